@@ -1,0 +1,1 @@
+"""What operators read: gRPC, health and metrics."""

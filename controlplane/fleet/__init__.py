@@ -1,0 +1,1 @@
+"""Finding proxies and keeping each one on the revision it should hold."""

@@ -1,0 +1,94 @@
+"""One proxy as the control plane knows it, and what its sync task needs from the rest."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from controlplane.model.dialect import Dialect
+from controlplane.resources.base import Key
+
+
+class Contents(Protocol):
+    """A series of revisions, which knows from which of them on it has each object's present version."""
+
+    def since(self, key: Key, version: str) -> int | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    """Two revisions have one hash when an edit changed no bytes, or undid an earlier one."""
+
+    series: Contents
+    number: int
+    hash: str
+    beacon: str | None
+
+    def contains(self, key: Key, version: str) -> bool:
+        since = self.series.since(key, version)
+        return since is not None and since <= self.number
+
+
+class Config(NamedTuple):
+    revision: Revision
+    body: bytes
+
+
+class State(enum.Enum):
+    JOINING = "joining"  # The first contact has neither succeeded nor failed yet.
+    SYNCED = "synced"
+    STALE = "stale"
+    PUSHING = "pushing"
+    CONFIRMING = "confirming"
+    REJECTED = "rejected"
+    UNREACHABLE = "unreachable"
+    INCOMPATIBLE = "incompatible"
+
+
+@dataclass(eq=False)
+class Member:
+    """Written by its own sync task alone. Times are the event loop's."""
+
+    fleet: str
+    id: str  # The pod's UID, else the address.
+    name: str  # The pod's name, else the address.
+    address: str  # host:port
+    ready: bool = False
+    terminating: bool = False
+    excused: bool = False  # Unreachable and unready for longer than the operator will wait.
+    state: State = State.JOINING
+    version: str = ""
+    dialect: Dialect | None = None
+    reported_hash: str | None = None
+    # What it is proven to serve, and will go on serving whatever becomes of a push in flight.
+    held: Revision | None = None
+    confirms_serving: bool = True  # False where the hash alone counts.
+    behind_since: float | None = None
+    last_push_at: float | None = None
+    last_error: str = field(default="")
+
+    @property
+    def counts(self) -> bool:
+        """Whether Programmed waits for it."""
+        return not (self.terminating or self.excused)
+
+
+class Director(Protocol):
+    """Decides what each proxy should hold. Only `rejected` may wait."""
+
+    def wanted(self, member: Member) -> Config | None:
+        """None while there is nothing to give it, or it is to be left alone."""
+
+    def recognise(self, member: Member, hash: str) -> Revision | None:
+        """The newest of the recent revisions that has this hash."""
+
+    def recent(self, member: Member) -> list[Revision]:
+        """Newest first, for a proxy that can only be asked through its beacon."""
+
+    def may_push(self) -> bool:
+        """Asked right before each push."""
+
+    def changed(self, member: Member) -> None:
+        """It joined or left, or its state, dialect, `counts` or `held` changed."""
+
+    async def rejected(self, member: Member, config: Config, client: object, error: Exception) -> None:
+        """The proxy refused the config, or keeps failing on it."""

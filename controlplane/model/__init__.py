@@ -1,0 +1,1 @@
+"""What a proxy should serve, in no proxy's syntax."""

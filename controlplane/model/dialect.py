@@ -1,0 +1,36 @@
+"""What about a proxy decides the bytes it gets. Proxies of one dialect share a config."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+ProxyKind = Literal["kong", "caddy"]
+Router = Literal["expressions", "traditional_compatible", "traditional"]
+
+
+class Listen(NamedTuple):
+    """A port that a Kong says it listens on."""
+
+    port: int
+    protocol: Literal["http", "https", "tcp", "tls", "udp"]
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    proxy: ProxyKind
+    router: Router | None = None
+    version: tuple[int, int] | None = None
+    # None where it is not known: offline, on Caddy, and until a proxy has answered.
+    plugins: frozenset[str] | None = None
+    listens: tuple[Listen, ...] | None = None
+
+    @property
+    def name(self) -> str:
+        version = "{}.{}".format(*self.version) if self.version else None
+        return "-".join(part for part in (self.proxy, version, self.router) if part)
+
+
+# Assumed for a fleet until one of its proxies has answered.
+ASSUMED: dict[ProxyKind, Dialect] = {
+    "kong": Dialect("kong", "expressions", (3, 9)),
+    "caddy": Dialect("caddy"),
+}

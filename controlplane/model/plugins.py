@@ -1,0 +1,45 @@
+"""Kong plugins and what they authenticate against."""
+
+from dataclasses import dataclass
+
+from controlplane.model.origin import Origin, Sensitive
+
+
+@dataclass(frozen=True, slots=True)
+class Plugin:
+    """Part of a route, service or consumer. On its own, as an entity, it is global."""
+
+    name: str
+    origin: Origin
+    config: Sensitive  # JSON with sorted keys.
+    public_config: str  # The same, with what came from Secrets masked.
+    protocols: tuple[str, ...] = ()
+    enabled: bool = True
+    instance_name: str = ""
+    consumer: str = ""  # The `Consumer.name` that it is limited to.
+
+
+@dataclass(frozen=True, slots=True)
+class Credential:
+    type: str  # As in the konghq.com/credential label.
+    origin: Origin
+    fields: Sensitive  # JSON with sorted keys, in Kong's field names.
+
+
+@dataclass(frozen=True, slots=True)
+class Consumer:
+    name: str  # The username, or else the custom id.
+    origin: Origin
+    username: str = ""
+    custom_id: str = ""
+    credentials: tuple[Credential, ...] = ()
+    plugins: tuple[Plugin, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Vault:
+    name: str  # The prefix.
+    origin: Origin
+    backend: str
+    config: str  # JSON with sorted keys.
+    description: str = ""

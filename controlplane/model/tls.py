@@ -1,0 +1,39 @@
+"""Listeners and certificates."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from controlplane.model.origin import Origin, Sensitive
+
+
+@dataclass(frozen=True, slots=True)
+class Listener:
+    """A port to listen on, for a proxy whose config decides that."""
+
+    port: int
+    protocol: Literal["http", "https"]
+
+    @property
+    def name(self) -> str:
+        return str(self.port)
+
+
+@dataclass(frozen=True, slots=True)
+class Certificate:
+    name: str  # A UUID.
+    origin: Origin
+    chain: str
+    key: Sensitive
+
+
+@dataclass(frozen=True, slots=True)
+class Sni:
+    name: str  # A host, `*.suffix`, or `*` for every other name.
+    certificate: str
+
+
+@dataclass(frozen=True, slots=True)
+class CaCertificate:
+    name: str  # A UUID.
+    origin: Origin
+    pem: str

@@ -1,0 +1,1 @@
+"""The model as bytes, for each dialect. No I/O, no clock."""

@@ -1,0 +1,24 @@
+"""What every renderer offers."""
+
+from collections.abc import Collection
+from typing import NamedTuple, Protocol
+
+from controlplane.model.entity import Entity
+
+
+class Rendered(NamedTuple):
+    body: bytes
+    hash: str  # What a proxy that holds the body reports.
+    beacon: str | None  # The digest that the config's beacon answers to, where it has one.
+
+
+class Renderer(Protocol):
+    """Keeps one fleet's entities as bytes, so that a change costs its own entities and one join.
+
+    The bytes depend on the set of entities alone, never on the order in which they came and went.
+    """
+
+    def update(self, removed: Collection[Entity], added: Collection[Entity]) -> None:
+        """Take `removed` out, then put `added` in. References resolve once `render` is called."""
+
+    def render(self) -> Rendered: ...

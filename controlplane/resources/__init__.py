@@ -1,0 +1,1 @@
+"""Frozen models of the Kubernetes fields we read."""

@@ -1,0 +1,100 @@
+"""What every resource shares.
+
+Models leave out `resourceVersion`, foreign annotations and (Services aside) `status`, so an update
+that touches only those compares equal and causes no translation.
+"""
+
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic.alias_generators import to_camel
+
+OUR_ANNOTATIONS = (
+    "konghq.com/",
+    "fleetgate.io/",
+    "ingress.kubernetes.io/",
+    "ingressclass.kubernetes.io/",
+    "kubernetes.io/ingress.class",
+)
+
+T = TypeVar("T")
+# Go writes an empty list as null.
+Items = Annotated[tuple[T, ...], BeforeValidator(lambda items: () if items is None else items)]
+
+
+class Key(NamedTuple):
+    """Names one object. Cluster-scoped objects have an empty namespace."""
+
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, alias_generator=to_camel, populate_by_name=True, hide_input_in_errors=True
+    )
+
+
+class Metadata(Frozen):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    generation: int = 0
+    creation_timestamp: str = ""
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("creation_timestamp", mode="before")
+    @classmethod
+    def _unset_time(cls, value: Any) -> Any:
+        return value or ""
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _unset_labels(cls, value: Any) -> Any:
+        return value or {}
+
+    @field_validator("annotations", mode="before")
+    @classmethod
+    def _only_ours(cls, value: Any) -> Any:
+        # Besides saving memory, this drops kubectl's copy of a Secret's values.
+        if isinstance(value, dict):
+            return {name: text for name, text in value.items() if str(name).startswith(OUR_ANNOTATIONS)}
+        return value or {}
+
+
+class Resource(Frozen):
+    """A subclass is named exactly as its kind."""
+
+    metadata: Metadata
+
+    @property
+    def key(self) -> Key:
+        return Key(type(self).__name__, self.metadata.namespace, self.metadata.name)
+
+    @property
+    def seniority(self) -> tuple[str, str, str]:
+        """Sorts claimants so that the winner is first: the older, then by namespace and name."""
+        return self.metadata.creation_timestamp, self.metadata.namespace, self.metadata.name
+
+
+class OnDemand(Resource):
+    """A kind that is watched as metadata, and whose content is fetched once something refers to it."""
+
+    # The resourceVersion of the content. Empty while only the metadata is held.
+    loaded_version: str = ""
+
+
+class Unreadable(Resource):
+    """Stands in for an object that does not fit its model. Lookups treat it as absent."""
+
+    kind: str
+    cause: str
+
+    @property
+    def key(self) -> Key:
+        return Key(self.kind, self.metadata.namespace, self.metadata.name)

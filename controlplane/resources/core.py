@@ -1,0 +1,98 @@
+"""Services, their endpoints, Secrets, ConfigMaps and Namespaces."""
+
+from base64 import b64decode
+from typing import Any
+
+from pydantic import Field, SecretBytes, field_validator
+
+from controlplane.resources.base import Frozen, Items, OnDemand, Resource
+
+SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+
+
+class Namespace(Resource):
+    pass
+
+
+class ServicePort(Frozen):
+    name: str = ""
+    port: int
+    target_port: int | str | None = None
+    protocol: str = "TCP"
+    app_protocol: str | None = None
+
+
+class ServiceSpec(Frozen):
+    type: str = "ClusterIP"
+    ports: Items[ServicePort] = ()
+    external_name: str = ""
+    cluster_ips: Items[str] = Field((), alias="clusterIPs")
+    external_ips: Items[str] = Field((), alias="externalIPs")
+
+
+class LoadBalancerAddress(Frozen):
+    ip: str = ""
+    hostname: str = ""
+
+
+class LoadBalancerStatus(Frozen):
+    ingress: Items[LoadBalancerAddress] = ()
+
+
+class ServiceStatus(Frozen):
+    load_balancer: LoadBalancerStatus = LoadBalancerStatus()
+
+
+class Service(Resource):
+    spec: ServiceSpec = ServiceSpec()
+    status: ServiceStatus = ServiceStatus()
+
+
+class EndpointConditions(Frozen):
+    ready: bool | None = None
+    serving: bool | None = None
+    terminating: bool | None = None
+
+
+class TargetRef(Frozen):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class Endpoint(Frozen):
+    addresses: Items[str] = ()
+    conditions: EndpointConditions = EndpointConditions()
+    target_ref: TargetRef | None = None
+
+
+class EndpointPort(Frozen):
+    name: str = ""
+    port: int | None = None
+    protocol: str = "TCP"
+
+
+class EndpointSlice(Resource):
+    address_type: str = "IPv4"
+    endpoints: Items[Endpoint] = ()
+    ports: Items[EndpointPort] = ()
+
+    @property
+    def service_name(self) -> str:
+        return self.metadata.labels.get(SERVICE_NAME_LABEL, "")
+
+
+class Secret(OnDemand):
+    type: str = "Opaque"
+    data: dict[str, SecretBytes] = Field(default_factory=dict)
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _decode(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data or {}
+        return {name: b64decode(text) if isinstance(text, str) else text for name, text in data.items()}
+
+
+class ConfigMap(OnDemand):
+    data: dict[str, str] = Field(default_factory=dict)

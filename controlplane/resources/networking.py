@@ -1,0 +1,11 @@
+"""Ingress and its class."""
+
+from controlplane.resources.base import Resource
+
+
+class Ingress(Resource):
+    pass
+
+
+class IngressClass(Resource):
+    pass
