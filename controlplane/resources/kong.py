@@ -1,38 +1,142 @@
 """Kong's custom resources."""
 
-from controlplane.resources.base import Resource
+from typing import Any
+
+from pydantic import Field
+
+from controlplane.resources.base import Frozen, Items, Resource
 
 
-class KongPlugin(Resource):
+class SecretKeyRef(Frozen):
+    name: str
+    key: str
+    namespace: str = ""  # Read for a KongClusterPlugin only.
+
+
+class ConfigSource(Frozen):
+    secret_key_ref: SecretKeyRef
+
+
+class ConfigPatch(Frozen):
+    path: str
+    value_from: ConfigSource
+
+
+class PluginResource(Resource):
+    plugin: str
+    config: dict[str, Any] | None = None
+    config_from: ConfigSource | None = None
+    config_patches: Items[ConfigPatch] = ()
+    disabled: bool = False
+    protocols: Items[str] = ()
+    instance_name: str = Field("", alias="instance_name")
+    ordering: dict[str, Any] | None = None
+
+
+class KongPlugin(PluginResource):
     pass
 
 
-class KongClusterPlugin(Resource):
+class KongClusterPlugin(PluginResource):
     pass
 
 
 class KongConsumer(Resource):
-    pass
+    username: str = ""
+    custom_id: str = Field("", alias="custom_id")
+    credentials: Items[str] = ()
+    consumer_groups: Items[str] = ()
+
+
+class HashSource(Frozen):
+    input: str | None = None
+    header: str | None = None
+    cookie: str | None = None
+    cookie_path: str | None = None
+    query_arg: str | None = None
+    uri_capture: str | None = None
+
+
+class HealthThresholds(Frozen):
+    http_statuses: tuple[int, ...] | None = None
+    interval: int | None = None
+    successes: int | None = None
+    http_failures: int | None = None
+    tcp_failures: int | None = None
+    timeouts: int | None = None
+
+
+class PassiveHealthcheck(Frozen):
+    type: str | None = None
+    healthy: HealthThresholds | None = None
+    unhealthy: HealthThresholds | None = None
+
+
+class ActiveHealthcheck(PassiveHealthcheck):
+    concurrency: int | None = None
+    headers: dict[str, tuple[str, ...]] | None = None
+    http_path: str | None = None
+    https_sni: str | None = None
+    https_verify_certificate: bool | None = None
+    timeout: int | None = None
+
+
+class Healthchecks(Frozen):
+    """The attributes here and in its parts are named as Kong's fields are."""
+
+    active: ActiveHealthcheck | None = None
+    passive: PassiveHealthcheck | None = None
+    threshold: int | None = None
+
+
+class StickySessions(Frozen):
+    cookie: str
+    cookie_path: str = "/"
+
+
+class UpstreamPolicySpec(Frozen):
+    algorithm: str | None = None
+    slots: int | None = None
+    hash_on: HashSource | None = None
+    hash_on_fallback: HashSource | None = None
+    healthchecks: Healthchecks | None = None
+    sticky_sessions: StickySessions | None = None
 
 
 class KongUpstreamPolicy(Resource):
-    pass
+    spec: UpstreamPolicySpec = UpstreamPolicySpec()
+
+
+class VaultSpec(Frozen):
+    backend: str
+    prefix: str
+    description: str = ""
+    config: dict[str, Any] | None = None
 
 
 class KongVault(Resource):
-    pass
+    spec: VaultSpec
+
+
+class ClassParametersSpec(Frozen):
+    service_upstream: bool = False
+    enable_legacy_regex_detection: bool = False
 
 
 class IngressClassParameters(Resource):
-    pass
+    spec: ClassParametersSpec = ClassParametersSpec()
 
 
 class KongConsumerGroup(Resource):
     pass
 
 
+class CustomEntitySpec(Frozen):
+    controller_name: str = ""
+
+
 class KongCustomEntity(Resource):
-    pass
+    spec: CustomEntitySpec = CustomEntitySpec()
 
 
 class KongIngress(Resource):
@@ -40,4 +144,4 @@ class KongIngress(Resource):
 
 
 class KongLicense(Resource):
-    pass
+    enabled: bool = True
