@@ -1,0 +1,114 @@
+"""From a set of objects to a config for each fleet and dialect. No I/O and no clock."""
+
+from collections.abc import Callable, Iterator, Mapping, Set
+from functools import partial
+
+from controlplane.model.dialect import Dialect
+from controlplane.model.fleets import FleetSpec
+from controlplane.resources.base import Key, Resource
+from controlplane.runtime.renderers import unsupported
+from controlplane.runtime.track import Track
+from controlplane.translate.options import Options
+from controlplane.translate.outcome import Outcome
+from controlplane.translate.translator import Delta, Translator
+from controlplane.translate.view import View
+
+TrackId = tuple[str, Dialect]  # The fleet's name, and the dialect.
+
+
+class Builder:
+    """Call `apply` and `require`, then exhaust `build`. What it shows changes only when a config does."""
+
+    def __init__(self, options: Options, prime: Callable[[View], None] = lambda _: None) -> None:
+        """`prime` gives each new dialect's view the facts that are already known."""
+        self.options = options
+        self.objects: dict[Key, Resource] = {}
+        self.translators: dict[Dialect, Translator] = {}
+        self.tracks: dict[TrackId, Track] = {}
+        self.own_fleets: dict[Key, FleetSpec] = {}  # By Gateway.
+        # Objects whose outcome, or whose losses to others, changed. For the caller to drain.
+        self.changed: set[Key] = set()
+        self._prime = prime
+        self._required: Set[TrackId] = frozenset()
+        self._whole: set[Dialect] = set()
+
+    def apply(self, changes: Mapping[Key, Resource | None]) -> None:
+        for key, resource in changes.items():
+            if resource is None:
+                self.objects.pop(key, None)
+            else:
+                self.objects[key] = resource
+        for translator in self.translators.values():
+            translator.apply(changes)
+
+    def require(self, tracks: Set[TrackId]) -> None:
+        self._required = tracks
+        for dialect in {dialect for _, dialect in tracks} - self.translators.keys():
+            translator = Translator(self.options, dialect, partial(unsupported, dialect))
+            self._prime(translator.view)
+            translator.apply(self.objects)
+            self.translators[dialect] = translator
+
+    def build(self) -> Iterator[None]:
+        """Yields often, so that a caller can share the CPU."""
+        for dialect, translator in list(self.translators.items()):
+            yield from translator.view.settle()
+            # A first config that left out the objects still waiting for a Secret would delete live routes.
+            if dialect in self._whole or not translator.view.awaited:
+                self._whole.add(dialect)
+                yield from self._advance(dialect, translator)
+        if self.complete:
+            self._retire()
+
+    @property
+    def complete(self) -> bool:
+        """Whether every required track has a config."""
+        return bool(self._required) and self._required <= self.tracks.keys()
+
+    @property
+    def wanted(self) -> set[Key]:
+        """The Secrets and ConfigMaps that something refers to."""
+        return set().union(*(each.view.wanted for each in self.translators.values()))
+
+    @property
+    def awaited(self) -> set[Key]:
+        return set().union(*(each.view.awaited for each in self.translators.values()))
+
+    def outcomes(self, key: Key) -> dict[Dialect, Outcome]:
+        found = ((dialect, each.outcomes.get(key)) for dialect, each in self.translators.items())
+        return {dialect: outcome for dialect, outcome in found if outcome}
+
+    def keys(self) -> set[Key]:
+        """Every object that is ours."""
+        return set().union(*(each.outcomes for each in self.translators.values()))
+
+    def tracks_of(self, fleet: str) -> list[Track]:
+        found = (self.tracks.get((fleet, dialect)) for dialect in self.translators)
+        return sorted(filter(None, found), key=lambda track: track.dialect.name)
+
+    def _advance(self, dialect: Dialect, translator: Translator) -> Iterator[None]:
+        delta = translator.publish()
+        for track in [track for track in self.tracks.values() if track.dialect == dialect]:
+            yield from track.advance(delta, translator.upstreams)
+            self.changed |= track.claims.retold
+            track.claims.retold.clear()
+        for track_id in self._required - self.tracks.keys():
+            if track_id[1] == dialect:
+                track = Track(*track_id)
+                yield from track.advance(Delta(dict(translator.outcomes), set()), translator.upstreams)
+                self.tracks[track_id] = track
+                self.changed |= translator.outcomes.keys()
+        self.changed |= delta.outcomes.keys()
+        for key, outcome in delta.outcomes.items():
+            if outcome and outcome.own_fleet:
+                self.own_fleets[key] = outcome.own_fleet
+            else:
+                self.own_fleets.pop(key, None)
+
+    def _retire(self) -> None:
+        for track_id in self.tracks.keys() - self._required:
+            del self.tracks[track_id]
+            self.changed |= self.translators[track_id[1]].outcomes.keys()
+        for dialect in self.translators.keys() - {dialect for _, dialect in self._required}:
+            del self.translators[dialect]
+            self._whole.discard(dialect)

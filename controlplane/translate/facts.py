@@ -1,0 +1,20 @@
+"""Inputs to translation that come back from the proxies. Each is kept for one dialect and one object."""
+
+from dataclasses import dataclass
+
+from controlplane.resources.base import Resource
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    """A proxy refused this version of the object."""
+
+    version: str
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class LastAccepted:
+    """The newest version of the object that a proxy has served."""
+
+    resource: Resource

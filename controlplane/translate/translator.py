@@ -1,0 +1,83 @@
+"""Keeps every object's outcome, and every upstream's targets, current for one dialect."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from controlplane.model.backends import Upstream
+from controlplane.model.dialect import Dialect
+from controlplane.resources.base import Key, Resource
+from controlplane.translate import upstreams
+from controlplane.translate.judge import TRANSLATORS, Unsupported, judge
+from controlplane.translate.options import Options
+from controlplane.translate.outcome import Outcome, UpstreamRef
+from controlplane.translate.view import Call, NotYetKnown, Raised, View
+
+
+class Delta(NamedTuple):
+    outcomes: dict[Key, Outcome | None]
+    upstreams: set[UpstreamRef]
+
+
+class Translator:
+    """Apply changes, exhaust `view.settle()`, then `publish`. Until then `outcomes` stays as it was."""
+
+    def __init__(self, options: Options, dialect: Dialect, unsupported: Unsupported) -> None:
+        self.view = View(options, dialect)
+        self.outcomes: dict[Key, Outcome] = {}
+        self.upstreams: dict[UpstreamRef, Upstream] = {}
+        self._unsupported = unsupported
+        self._users = Counter[UpstreamRef]()
+        self._unpublished = Delta({}, set())
+
+    def apply(self, changes: Mapping[Key, Resource | None]) -> None:
+        self.view.apply(changes)
+        for key, resource in changes.items():
+            if key.kind not in TRANSLATORS and key != self.view.options.default_fleet.publish_service:
+                continue
+            call = (judge, key, self._unsupported)
+            if resource is None:
+                self.view.forget(call)
+                self._judged(call, None)
+            else:
+                self.view.observe(call, self._judged)
+
+    def publish(self) -> Delta:
+        delta, self._unpublished = self._unpublished, Delta({}, set())
+        for key, outcome in delta.outcomes.items():
+            if outcome is None:
+                self.outcomes.pop(key, None)
+            else:
+                self.outcomes[key] = outcome
+        return delta
+
+    def _judged(self, call: Call, outcome: Outcome | Raised | None) -> None:
+        if isinstance(outcome, Raised):
+            if outcome.type is NotYetKnown:
+                return
+            raise RuntimeError(f"judging {call[1]} raised {outcome}")
+        key = call[1]
+        earlier = self._unpublished.outcomes.get(key, self.outcomes.get(key))
+        if outcome is None and earlier is None:
+            return
+        self._unpublished.outcomes[key] = outcome
+        for ref in _upstreams_of(outcome):
+            self._users[ref] += 1
+            self.view.observe((upstreams.resolve, ref), self._resolved)
+        for ref in _upstreams_of(earlier):
+            self._users[ref] -= 1
+            if not self._users[ref]:
+                del self._users[ref]
+                self.upstreams.pop(ref, None)
+                self.view.forget((upstreams.resolve, ref))
+
+    def _resolved(self, call: Call, upstream: Upstream | Raised) -> None:
+        if isinstance(upstream, Raised):
+            raise RuntimeError(f"resolving upstream {call[1].name} raised {upstream}")
+        self.upstreams[call[1]] = upstream
+        self._unpublished.upstreams.add(call[1])
+
+
+def _upstreams_of(outcome: Outcome | None) -> Iterator[UpstreamRef]:
+    for placement in outcome.placements if outcome else ():
+        yield from placement.upstreams
