@@ -1,0 +1,51 @@
+"""The `fleetgate` command. A subcommand's module is imported only when it is used."""
+
+import importlib
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+# Name: where its click command is, as `module:attribute` under controlplane.cli, and its summary.
+COMMANDS = {
+    "run": ("run_command:command", "Run the control plane."),
+}
+
+
+class Mistake(click.ClickException):
+    """A usage error without the usage text, which in a pod's log would bury the one line that matters."""
+
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, _, attribute = COMMANDS[cmd_name][0].partition(":")
+        command: click.Command = getattr(importlib.import_module(f"controlplane.cli.{module}"), attribute)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [CompletionItem(name, help=summary) for name, (_, summary) in COMMANDS.items()]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [item for item in names if item.value.startswith(incomplete)] + options
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            raise Mistake(error.format_message()) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="fleetgate", message="fleetgate %(version)s")
+def main() -> None:
+    """A Kubernetes control plane for a fleet of DB-less Kong or Caddy proxies."""
