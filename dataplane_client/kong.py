@@ -1,0 +1,136 @@
+"""A client for one DB-less Kong, 3.4 or later."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+from urllib.parse import quote
+
+import orjson
+
+from dataplane_client import _kong_errors, _kong_identity, probe
+from dataplane_client._admin_api import AdminApi, Reply
+from dataplane_client.client import Identity
+from dataplane_client.errors import (
+    ConfigRejected,
+    ConfigTooLarge,
+    FieldError,
+    ProxyError,
+    ProxyIncompatible,
+    ProxyUnreachable,
+)
+from dataplane_client.options import ClientOptions
+
+NO_CONFIG = "0" * 32
+INVALID_CONFIG = 14  # Kong's error code.
+RAISE_BODY_LIMITS = "raise nginx_admin_client_max_body_size and nginx_admin_client_body_buffer_size"
+# Nginx explains these in HTML, with status 400.
+TLS_REFUSALS = {
+    b"No required SSL certificate": "access denied: it requires a client certificate",
+    b"SSL certificate error": "access denied: it does not accept the client certificate",
+    b"plain HTTP request was sent to HTTPS port": "it speaks https, and the URL says http",
+}
+
+
+class KongClient:
+    """A `ProxyClient`. A config's hash is the MD5 of its bytes."""
+
+    def __init__(self, url: str, options: ClientOptions | None = None) -> None:
+        self._options = options or ClientOptions()
+        self._api = AdminApi(url, self._options)
+        self._identity: Identity | None = None
+        self._identified_on = 0
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def identify(self) -> Identity:
+        # No restart or reload leaves a connection open, so the answer holds until there is a new one.
+        if self._identity is None or self._identified_on != self._api.connections_opened:
+            self._identity = None
+            reply = await self._get("/")
+            self._identity = _kong_identity.identity(reply.body, self._api.url.host or "")
+            self._identified_on = self._api.connections_opened
+        return self._identity
+
+    async def read_hash(self) -> str | None:
+        match (await self._get("/status")).json():
+            case {"configuration_hash": str(reported)}:
+                return None if reported == NO_CONFIG else reported
+        await self.identify()  # It has the better explanation, a database above all.
+        raise ProxyIncompatible("its /status reports no configuration hash")
+
+    async def push(self, body: bytes) -> None:
+        reply = await self._api.request(
+            "POST",
+            "/config?check_hash=1&flatten_errors=1",
+            body=body,
+            # Even for JSON: only then does Kong hash the bytes as they were sent.
+            headers={"Content-Type": "application/yaml"},
+            timeout=self._options.push_timeout,
+            discard_success=True,  # It is four times the config, and repeats its secrets.
+        )
+        if reply.status not in (201, 304):
+            raise _refusal(reply, body)
+
+    async def confirm(self, digest: str) -> bool:
+        identity = self._identity or await self.identify()
+        if identity.beacon is None:
+            raise ProxyIncompatible("it has no plain HTTP listener on which to ask the beacon")
+        timeout = self._options.timeout
+        return await probe.confirm(identity.beacon, digest, workers=identity.workers, timeout=timeout)
+
+    async def validate(self, collection: str, entity: Mapping[str, Any]) -> tuple[FieldError, ...]:
+        reply = await self._api.request(
+            "POST",
+            f"/schemas/{quote(collection, safe='')}/validate",
+            body=orjson.dumps(dict(entity)),
+            headers={"Content-Type": "application/json"},
+        )
+        match reply.status, reply.json():
+            case 200, _:
+                return ()
+            case 400, dict(document):
+                return _kong_errors.violations(document, entity)
+            case 413, _:
+                raise ConfigTooLarge(f"the entity is too large for Kong's Admin API: {RAISE_BODY_LIMITS}")
+        raise _unexpected(reply, f"POST /schemas/{collection}/validate")
+
+    async def dump(self) -> bytes:
+        """As YAML, with Kong's defaults filled in."""
+        match (await self._get("/config", self._options.push_timeout)).json():
+            case {"config": str(config)}:
+                return config.encode()
+        raise ProxyIncompatible("its /config holds no config")
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def _get(self, path: str, timeout: float | None = None) -> Reply:
+        reply = await self._api.request("GET", path, timeout=timeout)
+        if reply.status != 200:
+            raise _unexpected(reply, f"GET {path}")
+        return reply
+
+
+def _refusal(reply: Reply, sent: bytes) -> ProxyError:
+    too_large = f"the config's {len(sent):,} bytes are too many for Kong's"
+    match reply.status, reply.json():
+        case 413, dict():
+            return ConfigTooLarge(f"{too_large} store: raise lmdb_map_size")
+        # Kong does not see a body that nginx has moved from its buffer to a file.
+        case (413, _) | (400, {"message": "expected a declarative configuration"}) if sent:
+            return ConfigTooLarge(f"{too_large} Admin API: {RAISE_BODY_LIMITS}")
+        case 400, dict(document) if document.get("code") == INVALID_CONFIG:
+            return _kong_errors.rejection(document, sent)
+        case 400, dict():
+            return ConfigRejected("Kong could not read the config")
+    return _unexpected(reply, "POST /config")
+
+
+def _unexpected(reply: Reply, request: str) -> ProxyError:
+    for sign, cause in TLS_REFUSALS.items():
+        if reply.status == 400 and sign in reply.body:
+            return ProxyUnreachable(cause)
+    return ProxyIncompatible(f"{request} answered {reply.status}, which Kong's Admin API does not")

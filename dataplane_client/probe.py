@@ -1,0 +1,55 @@
+"""Asks a Kong's beacon, through its proxy port, which config it is serving."""
+
+import asyncio
+import re
+
+from dataplane_client import beacon
+from dataplane_client._admin_api import describe
+from dataplane_client.client import BeaconAddress
+from dataplane_client.errors import ProxyUnreachable
+
+# Each connection reaches one worker, and not by turns. So with several workers, rounds of
+# simultaneous connections must all agree for a while.
+SETTLING_TIME = 0.25
+ROUNDS = 5
+PROBES_PER_WORKER = 2
+MAX_PROBES_PER_ROUND = 32
+
+
+async def confirm(address: BeaconAddress, digest: str, *, workers: int = 1, timeout: float = 5.0) -> bool:
+    """Whether the proxy routes by the config with this digest. Returns at the first sign that it does not."""
+    if not re.fullmatch(r"[a-z0-9-]{1,63}", digest):
+        raise ValueError("a beacon's digest must be one lower-case DNS label")
+    if not await _ask(address, digest, timeout):
+        return False
+    for _ in range(ROUNDS if workers > 1 else 0):
+        await asyncio.sleep(SETTLING_TIME / ROUNDS)
+        probes = range(min(workers * PROBES_PER_WORKER, MAX_PROBES_PER_ROUND))
+        answers = await asyncio.gather(*(_ask(address, digest, timeout) for _ in probes))
+        if not all(answers):
+            return False
+    return True
+
+
+async def _ask(address: BeaconAddress, digest: str, timeout: float) -> bool:
+    # Written by hand because HTTP clients cannot send a PROXY line first.
+    preamble = "PROXY UNKNOWN\r\n" if address.proxy_protocol else ""
+    request = (
+        f"{preamble}{beacon.METHOD} {beacon.PATH} HTTP/1.1\r\n"
+        f"Host: {beacon.host(digest)}\r\n"
+        f"{beacon.HEADER}: {beacon.HEADER_VALUE}\r\n"
+        "User-Agent: fleetgate-beacon\r\n"
+        "Connection: close\r\n\r\n"
+    )
+    try:
+        async with asyncio.timeout(timeout):
+            reader, writer = await asyncio.open_connection(address.host, address.port)
+            try:
+                writer.write(request.encode())
+                start = await reader.readexactly(len("HTTP/1.1 200"))
+            finally:
+                writer.close()
+    except (OSError, EOFError) as error:
+        cause = f"no answer within {timeout:g} s" if isinstance(error, TimeoutError) else describe(error)
+        raise ProxyUnreachable(f"proxy port {address.port} cannot be reached: {cause}") from None
+    return start == b"HTTP/1.1 %d" % beacon.SERVING
