@@ -1,4 +1,4 @@
-"""Inputs to translation that come back from the proxies. Each is kept for one dialect and one object."""
+"""Inputs to translation that are no Kubernetes objects. Each is kept for one dialect and one object."""
 
 from dataclasses import dataclass
 
@@ -18,3 +18,11 @@ class LastAccepted:
     """The newest version of the object that a proxy has served."""
 
     resource: Resource
+
+
+@dataclass(frozen=True, slots=True)
+class InUse:
+    """Outcomes name the object in their `uses`."""
+
+    fleets: frozenset[str]
+    kinds: frozenset[str]  # Of the users.

@@ -35,7 +35,9 @@ def judge(view: View, key: Key, unsupported: Unsupported) -> Outcome | None:
     earlier = _attempt(view, accepted.resource, unsupported)
     if earlier is None or any(fault.effect is Effect.BROKEN for fault in earlier.faults):
         return current
-    return replace(current, placements=earlier.placements, fallback=accepted.resource)
+    return replace(
+        current, placements=earlier.placements, uses=current.uses | earlier.uses, fallback=accepted.resource
+    )
 
 
 def _attempt(view: View, resource: Resource, unsupported: Unsupported) -> Outcome | None:

@@ -11,7 +11,7 @@ import orjson
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import FleetSpec
 from controlplane.model.origin import Origin
-from controlplane.resources.base import Resource
+from controlplane.resources.base import Key, Resource
 from controlplane.translate.reports import Report
 
 
@@ -73,6 +73,7 @@ class Outcome:
     own_fleet: FleetSpec | None = None  # Of a Gateway that has one.
     # The earlier version that the placements come from, while this one is broken.
     fallback: Resource | None = None
+    uses: frozenset[Key] = frozenset()  # Objects that are ours only while something of ours uses them.
 
     @property
     def faults(self) -> tuple[Problem, ...]:

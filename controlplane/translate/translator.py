@@ -8,6 +8,7 @@ from controlplane.model.backends import Upstream
 from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key, Resource
 from controlplane.translate import upstreams
+from controlplane.translate.facts import InUse
 from controlplane.translate.judge import TRANSLATORS, Unsupported, judge
 from controlplane.translate.options import Options
 from controlplane.translate.outcome import Outcome, UpstreamRef
@@ -28,6 +29,7 @@ class Translator:
         self.upstreams: dict[UpstreamRef, Upstream] = {}
         self._unsupported = unsupported
         self._users = Counter[UpstreamRef]()
+        self._uses: dict[Key, Counter[tuple[str, str | None]]] = {}
         self._unpublished = Delta({}, set())
 
     def apply(self, changes: Mapping[Key, Resource | None]) -> None:
@@ -61,6 +63,25 @@ class Translator:
         if outcome is None and earlier is None:
             return
         self._unpublished.outcomes[key] = outcome
+        self._count_uses(outcome, earlier)
+        self._count_upstreams(outcome, earlier)
+
+    def _count_uses(self, outcome: Outcome | None, earlier: Outcome | None) -> None:
+        touched: set[Key] = set()
+        for user, step in ((outcome, 1), (earlier, -1)):
+            if user is None or not user.uses:
+                continue
+            touched |= user.uses
+            ways = [(user.resource.key.kind, each.fleet if each else None) for each in user.placements or [None]]
+            for used in user.uses:
+                self._uses.setdefault(used, Counter()).update(dict.fromkeys(ways, step))
+        for used in touched:
+            if left := +self._uses.pop(used):
+                self._uses[used] = left
+            fleets = frozenset(fleet for _, fleet in left if fleet)
+            self.view.set_fact(InUse, used, InUse(fleets, frozenset(kind for kind, _ in left)) if left else None)
+
+    def _count_upstreams(self, outcome: Outcome | None, earlier: Outcome | None) -> None:
         for ref in _upstreams_of(outcome):
             self._users[ref] += 1
             self.view.observe((upstreams.resolve, ref), self._resolved)
