@@ -1,0 +1,174 @@
+"""Ingress."""
+
+from dataclasses import replace
+
+from controlplane.model.backends import Service
+from controlplane.model.fleets import DEFAULT_FLEET
+from controlplane.model.routes import Host, Match, Path, PathChange, Route, precedence
+from controlplane.resources.networking import Ingress, IngressBackend, IngressPath, ServiceBackend
+from controlplane.translate import ingress_claims, ingress_paths
+from controlplane.translate.annotations import route_annotations
+from controlplane.translate.backends import resolve_backend
+from controlplane.translate.ingress_tls import add_tls
+from controlplane.translate.needs import Needs
+from controlplane.translate.origins import origin_of
+from controlplane.translate.outcome import Backend, Invalid, Outcome
+from controlplane.translate.patterns import check_regex
+from controlplane.translate.plugins import attach_plugins
+from controlplane.translate.reports import AddressReport
+from controlplane.translate.services import add_service
+from controlplane.translate.values import PREFIX, Annotations, quoted, wildcard_hostname
+from controlplane.translate.view import View
+
+
+def translate_ingress(view: View, ingress: Ingress) -> Outcome | None:
+    if not ingress_claims.is_ours(view, ingress):
+        return None
+    needs = Needs()
+    routes = _Routes(view, needs, ingress)
+    for rule_index, rule in enumerate(ingress.spec.rules):
+        for path_index, path in enumerate(rule.http.paths if rule.http else ()):
+            try:
+                routes.add_path(rule.host, path, (rule_index, path_index))
+            except Invalid as error:
+                needs.broken(str(error))
+    if ingress.spec.default_backend:
+        routes.add_default(ingress.spec.default_backend)
+    add_tls(view, needs, ingress, ingress.spec.tls)
+    placement = needs.placement(DEFAULT_FLEET, *routes.by_match.values())
+    return needs.outcome(ingress, [placement], AddressReport())
+
+
+class _Routes:
+    def __init__(self, view: View, needs: Needs, ingress: Ingress) -> None:
+        self.by_match: dict[tuple[Match, bool], Route] = {}
+        self._view, self._needs, self._ingress = view, needs, ingress
+        self._name = f"{ingress.metadata.namespace}.{ingress.metadata.name}"
+        self._origin = origin_of(ingress)
+        self._given = Annotations(ingress)
+        self._annotations = route_annotations(needs, ingress)
+        self._plugins = attach_plugins(view, needs, ingress)
+        self._closed = self._annotations.closed or self._plugins is None
+        self._services: dict[str, Service | None] = {}
+        self._rewrite = self._read_rewrite()
+
+    def add_path(self, host: str, given: IngressPath, position: tuple[int, int]) -> None:
+        hosts = self._hosts(host)
+        regex_prefix = self._given.text("regex-prefix") or ingress_paths.DEFAULT_REGEX_PREFIX
+        path = ingress_paths.path_of(self._view, self._needs, given, regex_prefix)
+        target = given.backend.service
+        backend_name, port = (target.name, _port(target)) if target else ("resource", "undefined")
+        name = f"{self._name}.{backend_name}.{host.replace('*', '_')}.{port}"
+        service = self._service(given.backend)
+        try:
+            groups = check_regex(path.value, self._view.dialect) if path.type == "regex" else 0
+        except Invalid:
+            # What it should match is unknown. Where it has guards, keep the likely requests off open routes.
+            guarded = self._closed or self._plugins or service is None or service.plugins
+            if guarded and (start := ingress_paths.literal_start(path.value)):
+                self._add(name, hosts, start, None, position)
+            raise
+        try:
+            if self._rewrite:
+                ingress_paths.check_groups(self._rewrite, path, groups)
+        except Invalid as error:
+            self._needs.broken(str(error))
+            service = None
+        self._add(name, hosts, path, service, position)
+        if older := ingress_claims.older_with_path(self._view, self._ingress, host, given):
+            self._needs.warn(f"requests for {quoted(host + given.path)} go to {older}, which is older")
+
+    def add_default(self, backend: IngressBackend) -> None:
+        if older := ingress_claims.older_with_default_backend(self._view, self._ingress):
+            self._needs.warn(f"the default backend is that of {older}, which is older")
+        else:
+            self._add(self._name, self._hosts(""), ingress_paths.ROOT, self._service(backend), None)
+
+    def _add(
+        self,
+        name: str,
+        hosts: tuple[Host | None, ...],
+        path: Path,
+        service: Service | None,
+        position: tuple[int, int] | None,
+    ) -> None:
+        """Without a service the route is closed. Without a position it is the default backend's."""
+        annotations, is_default = self._annotations, position is None
+        handling = annotations.handling
+        if self._rewrite and not is_default:
+            handling = replace(handling, rewrite_path=self._rewrite)
+        for host in hosts:
+            match = annotations.narrow(Match(host, path))
+            rank = precedence(
+                match,
+                "Ingress",
+                self._ingress.seniority,
+                position or (0, 0),
+                regex_priority=annotations.regex_priority,
+                last_resort=is_default,
+            )
+            route = Route(
+                name,
+                self._origin,
+                match,
+                rank,
+                service.name if service else None,
+                handling,
+                self._plugins or (),
+                grpc=annotations.grpc,
+                regex_priority=annotations.regex_priority,
+            )
+            closed = self._closed or service is None
+            self.by_match.setdefault((match, is_default), route.closed() if closed else route)
+
+    def _hosts(self, host: str) -> tuple[Host | None, ...]:
+        aliases = self._annotations.host_aliases
+        if not host:
+            # As in KIC, aliases narrow a rule that has no host.
+            return aliases if self._given.text("host-aliases") else (None,)
+        try:
+            return Host(wildcard_hostname(host), one_label=host.startswith("*.")), *aliases
+        except ValueError as error:
+            raise Invalid(f"host {quoted(host)} must be {error}") from None
+
+    def _service(self, backend: IngressBackend) -> Service | None:
+        if (target := backend.service) is None:
+            kind = f"a {backend.resource.kind}" if backend.resource else "empty"
+            self._needs.broken(f"a backend is {kind}, and only Services are served")
+            return None
+        namespace, port = self._ingress.metadata.namespace, _port(target)
+        name = f"{namespace}.{target.name}.{port}"
+        if name not in self._services:
+            backends: tuple[Backend, ...] = ()
+            try:
+                wanted = target.port.name or target.port.number or None
+                backends = (resolve_backend(self._view, namespace, target.name, wanted),)
+            except Invalid as error:
+                self._needs.warn(f"{error}, so its requests are answered with 503")
+            self._services[name] = add_service(
+                self._view,
+                self._needs,
+                name=name,
+                upstream=f"{target.name}.{namespace}.{port}.svc",
+                backends=backends,
+                owner=self._ingress,
+                path="/",
+            )
+        return self._services[name]
+
+    def _read_rewrite(self) -> PathChange | None:
+        if PREFIX + "rewrite" not in self._given.all:
+            return None
+        try:
+            if not self._view.options.rewrite_uris:
+                raise Invalid("it needs --feature-gates=RewriteURIs=true")
+            return ingress_paths.rewrite_of(self._given.text("rewrite"))
+        except Invalid as error:
+            # Unrewritten, a request would reach a part of the backend that was never meant to be public.
+            self._needs.broken(f"{self._given.describe('rewrite')}: {error}")
+            self._closed = True
+            return None
+
+
+def _port(target: ServiceBackend) -> str:
+    return target.port.name or str(target.port.number or "undefined")

@@ -1,0 +1,28 @@
+"""The object behind an entity, and its owner's tags."""
+
+import re
+
+from controlplane.model.origin import Origin
+from controlplane.resources.base import Resource
+from controlplane.translate.needs import Needs
+from controlplane.translate.values import items, quoted
+
+_ANNOTATION = "konghq.com/tags"
+# Kong refuses slashes and control characters. The tags that name an object are how a rejection is traced
+# to it, so nobody may write those for another's.
+_TAG = re.compile(r"(?!k8s-(name|namespace|kind|uid|group|version):)[^/\x00-\x1f\x7f]+")
+
+
+def origin_of(resource: Resource, *extra_tags: str) -> Origin:
+    written = resource.metadata.annotations.get(_ANNOTATION)
+    tags = filter(_TAG.fullmatch, items(written)) if written else ()
+    return Origin(resource.key, resource.metadata.uid, (*extra_tags, *tags))
+
+
+def check_tags(needs: Needs, resource: Resource) -> None:
+    for tag in items(resource.metadata.annotations.get(_ANNOTATION, "")):
+        if not _TAG.fullmatch(tag):
+            needs.warn(
+                f"tag {quoted(tag)} of {resource.key} is left out: a tag has no slash or control "
+                "character, and is none of the k8s- tags that name an object"
+            )
