@@ -130,5 +130,5 @@ def _conflicts(settings: Settings, fields_given: set[str]) -> Iterator[str]:
 
     if settings.election_lease_duration <= settings.election_renew_deadline:
         yield "--election-lease-duration must be longer than --election-renew-deadline."
-    if settings.election_renew_deadline <= settings.election_retry_period:
-        yield "--election-renew-deadline must be longer than --election-retry-period."
+    if settings.election_renew_deadline <= 1.2 * settings.election_retry_period:
+        yield "--election-renew-deadline must be longer than 1.2 times --election-retry-period."

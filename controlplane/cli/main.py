@@ -1,10 +1,15 @@
 """The `fleetgate` command. A subcommand's module is imported only when it is used."""
 
 import importlib
+import os
 from typing import Any
 
 import click
 from click.shell_completion import CompletionItem
+
+# Read when gRPC is imported. Its own log is in neither of our formats, and repeats the errors that it returns.
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 # Name: where its click command is, as `module:attribute` under controlplane.cli, and its summary.
 COMMANDS = {

@@ -87,6 +87,12 @@ class Settings:
     proxy_timeout_seconds: float = proxies(NUMBER, "30", "How long a proxy has to load a config.")
     gateway_discovery_readiness_check_timeout: float = proxies(
         PERIOD, "5s", "How long a proxy has to say what it is and which config it holds.")
+    proxy_poll_interval: float = proxies(
+        PERIOD, "1s", "How often each proxy's hash is read in a small fleet. Larger ones are read less often.",
+        ours=True)
+    min_push_interval: float = proxies(
+        DURATION, "200ms", "The least that a proxy rests between pushes while changes keep coming.", ours=True)
+    max_concurrent_pushes: int = proxies(COUNT, "64", "The most pushes in flight at once.", ours=True)
     confirm_serving: str = proxies(
         one_of("on", "off"), "on",
         "Count a Kong as holding a config only once it routes by it. With `off` the hash alone counts.",
@@ -156,10 +162,13 @@ class Settings:
     election_retry_period: float = election(PERIOD, "2s", "The time between renewals.", ours=True)
 
     kubeconfig: Path | None = cluster(
-        FILE, "", "Without it: `KUBECONFIG`, the pod's service account or `~/.kube/config`.")
+        FILE, "", "Without it, the pod's service account. `KUBECONFIG` and `~/.kube/config` are never read.")
     apiserver_host: str = cluster(TEXT, "", "The API server's URL, in place of the configured one.")
     apiserver_qps: float = cluster(NUMBER, "100", "The most writes in a second, on average.")
     apiserver_burst: int = cluster(COUNT, "300", "The most writes at once.")
+    apiserver_page_size: int = cluster(COUNT, "500", "How many objects to list at a time.", ours=True)
+    apiserver_watch_timeout: float = cluster(
+        PERIOD, "30s", "How long a watch may be silent before it is opened again.", ours=True)
 
     admin_bind_address: Address | None = admin(
         LISTEN, "127.0.0.1:10257",
