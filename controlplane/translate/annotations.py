@@ -46,7 +46,7 @@ _KNOWN = (
 
 @dataclass(frozen=True, slots=True)
 class RouteAnnotations:
-    handling: Handling = Handling()
+    handling: Handling
     schemes: tuple[Scheme, ...] = ()
     grpc: bool = False
     methods: tuple[str, ...] = ()
@@ -69,7 +69,7 @@ class RouteAnnotations:
         )
 
 
-_NONE = RouteAnnotations()
+_NONE = RouteAnnotations(Handling())
 
 
 def route_annotations(needs: Needs, resource: Resource) -> RouteAnnotations:
@@ -112,12 +112,6 @@ def route_annotations(needs: Needs, resource: Resource) -> RouteAnnotations:
     )
     needs.problems += guards.problems
     return annotations
-
-
-def matching_annotations(resource: Resource) -> tuple[tuple[str, str], ...]:
-    """Those that tell apart two routes with one host and path, as written."""
-    names = (_HEADERS, *(PREFIX + name for name in ("methods", "snis", "protocols", "host-aliases")))
-    return tuple(sorted(pair for pair in resource.metadata.annotations.items() if pair[0].startswith(names)))
 
 
 def _method(text: str) -> str:

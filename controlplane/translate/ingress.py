@@ -5,10 +5,12 @@ from dataclasses import replace
 from controlplane.model.backends import Service
 from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.model.routes import Host, Match, Path, PathChange, Route, precedence
+from controlplane.resources.base import Key
 from controlplane.resources.networking import Ingress, IngressBackend, IngressPath, ServiceBackend
-from controlplane.translate import ingress_claims, ingress_paths
+from controlplane.translate import ingress_paths
 from controlplane.translate.annotations import route_annotations
 from controlplane.translate.backends import resolve_backend
+from controlplane.translate.classes import has_our_class
 from controlplane.translate.ingress_tls import add_tls
 from controlplane.translate.needs import Needs
 from controlplane.translate.origins import origin_of
@@ -18,11 +20,11 @@ from controlplane.translate.plugins import attach_plugins
 from controlplane.translate.reports import AddressReport
 from controlplane.translate.services import add_service
 from controlplane.translate.values import PREFIX, Annotations, quoted, wildcard_hostname
-from controlplane.translate.view import View
+from controlplane.translate.view import Index, View
 
 
 def translate_ingress(view: View, ingress: Ingress) -> Outcome | None:
-    if not ingress_claims.is_ours(view, ingress):
+    if not _is_ours(view, ingress):
         return None
     needs = Needs()
     routes = _Routes(view, needs, ingress)
@@ -37,6 +39,19 @@ def translate_ingress(view: View, ingress: Ingress) -> Outcome | None:
     add_tls(view, needs, ingress, ingress.spec.tls)
     placement = needs.placement(DEFAULT_FLEET, *routes.by_match.values())
     return needs.outcome(ingress, [placement], AddressReport())
+
+
+def _is_ours(view: View, ingress: Ingress) -> bool:
+    return has_our_class(view, ingress, ingress.spec.ingress_class_name)
+
+
+_WITH_DEFAULT = Index(
+    Ingress, lambda view, each: [None] if each.spec.default_backend and _is_ours(view, each) else []
+)
+
+
+def _oldest_default(view: View) -> tuple[tuple[str, str, str], Key] | None:
+    return next(((each.seniority, each.key) for each in view.select(_WITH_DEFAULT, None)), None)
 
 
 class _Routes:
@@ -75,12 +90,11 @@ class _Routes:
             self._needs.broken(str(error))
             service = None
         self._add(name, hosts, path, service, position)
-        if older := ingress_claims.older_with_path(self._view, self._ingress, host, given):
-            self._needs.warn(f"requests for {quoted(host + given.path)} go to {older}, which is older")
 
     def add_default(self, backend: IngressBackend) -> None:
-        if older := ingress_claims.older_with_default_backend(self._view, self._ingress):
-            self._needs.warn(f"the default backend is that of {older}, which is older")
+        oldest = self._view.derive(_oldest_default)
+        if oldest and oldest[0] < self._ingress.seniority:
+            self._needs.warn(f"the default backend is that of {oldest[1]}, which is older")
         else:
             self._add(self._name, self._hosts(""), ingress_paths.ROOT, self._service(backend), None)
 

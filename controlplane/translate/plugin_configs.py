@@ -96,7 +96,8 @@ def _add(config: Any, path: str, value: Any) -> Any:
         if isinstance(parent, dict):
             parent = parent.setdefault(part, empty)
         elif isinstance(parent, list) and part == str(len(parent)):
-            parent.append(parent := empty)
+            parent.append(empty)
+            parent = empty
         else:
             parent = pointer.walk(parent, part)
     if not path:
