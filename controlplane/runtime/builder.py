@@ -87,7 +87,7 @@ class Builder:
         return sorted(filter(None, found), key=lambda track: track.dialect.name)
 
     def _advance(self, dialect: Dialect, translator: Translator) -> Iterator[None]:
-        delta = translator.publish()
+        delta = translator.unpublished
         for track in [track for track in self.tracks.values() if track.dialect == dialect]:
             yield from track.advance(delta, translator.upstreams)
             self.changed |= track.claims.retold
@@ -95,9 +95,12 @@ class Builder:
         for track_id in self._required - self.tracks.keys():
             if track_id[1] == dialect:
                 track = Track(*track_id)
-                yield from track.advance(Delta(dict(translator.outcomes), set()), translator.upstreams)
+                everything = Delta({**translator.outcomes, **delta.outcomes}, set())
+                yield from track.advance(everything, translator.upstreams)
                 self.tracks[track_id] = track
-                self.changed |= translator.outcomes.keys()
+                self.changed |= everything.outcomes.keys()
+        # Last, so that a new outcome is never taken as served on the strength of the old one's revision.
+        translator.publish()
         self.changed |= delta.outcomes.keys()
         for key, outcome in delta.outcomes.items():
             if outcome and outcome.own_fleet:

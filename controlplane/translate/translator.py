@@ -30,7 +30,7 @@ class Translator:
         self._unsupported = unsupported
         self._users = Counter[UpstreamRef]()
         self._uses: dict[Key, Counter[tuple[str, str | None]]] = {}
-        self._unpublished = Delta({}, set())
+        self.unpublished = Delta({}, set())
 
     def apply(self, changes: Mapping[Key, Resource | None]) -> None:
         self.view.apply(changes)
@@ -44,14 +44,13 @@ class Translator:
             else:
                 self.view.observe(call, self._judged)
 
-    def publish(self) -> Delta:
-        delta, self._unpublished = self._unpublished, Delta({}, set())
+    def publish(self) -> None:
+        delta, self.unpublished = self.unpublished, Delta({}, set())
         for key, outcome in delta.outcomes.items():
             if outcome is None:
                 self.outcomes.pop(key, None)
             else:
                 self.outcomes[key] = outcome
-        return delta
 
     def _judged(self, call: Call, outcome: Outcome | Raised | None) -> None:
         if isinstance(outcome, Raised):
@@ -59,10 +58,10 @@ class Translator:
                 return
             raise RuntimeError(f"judging {call[1]} raised {outcome}")
         key = call[1]
-        earlier = self._unpublished.outcomes.get(key, self.outcomes.get(key))
+        earlier = self.unpublished.outcomes.get(key, self.outcomes.get(key))
         if outcome is None and earlier is None:
             return
-        self._unpublished.outcomes[key] = outcome
+        self.unpublished.outcomes[key] = outcome
         self._count_uses(outcome, earlier)
         self._count_upstreams(outcome, earlier)
 
@@ -72,14 +71,18 @@ class Translator:
             if user is None or not user.uses:
                 continue
             touched |= user.uses
-            ways = [(user.resource.key.kind, each.fleet if each else None) for each in user.placements or [None]]
+            ways = [
+                (user.resource.key.kind, each.fleet if each else None) for each in user.placements or [None]
+            ]
             for used in user.uses:
                 self._uses.setdefault(used, Counter()).update(dict.fromkeys(ways, step))
         for used in touched:
             if left := +self._uses.pop(used):
                 self._uses[used] = left
             fleets = frozenset(fleet for _, fleet in left if fleet)
-            self.view.set_fact(InUse, used, InUse(fleets, frozenset(kind for kind, _ in left)) if left else None)
+            self.view.set_fact(
+                InUse, used, InUse(fleets, frozenset(kind for kind, _ in left)) if left else None
+            )
 
     def _count_upstreams(self, outcome: Outcome | None, earlier: Outcome | None) -> None:
         for ref in _upstreams_of(outcome):
@@ -96,7 +99,7 @@ class Translator:
         if isinstance(upstream, Raised):
             raise RuntimeError(f"resolving upstream {call[1].name} raised {upstream}")
         self.upstreams[call[1]] = upstream
-        self._unpublished.upstreams.add(call[1])
+        self.unpublished.upstreams.add(call[1])
 
 
 def _upstreams_of(outcome: Outcome | None) -> Iterator[UpstreamRef]:

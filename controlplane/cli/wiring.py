@@ -1,0 +1,101 @@
+"""Settings, as the options that each part takes."""
+
+import os
+import socket
+from pathlib import Path
+
+from controlplane.cli.settings import Settings
+from controlplane.kube.client import KubeOptions
+from controlplane.kube.lease import ElectionOptions
+from controlplane.kube.watches import WatchOptions
+from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
+from controlplane.resources.base import Key
+from controlplane.resources.kinds import KINDS
+from controlplane.runtime.plane import PlaneOptions
+from controlplane.translate.options import Options
+
+SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+def own_pod() -> Key | None:
+    name, namespace = os.environ.get("POD_NAME"), os.environ.get("POD_NAMESPACE")
+    return Key("Pod", namespace, name) if name and namespace else None
+
+
+def own_namespace(settings: Settings) -> str:
+    """Where the Lease and our own state are kept."""
+    if namespace := settings.election_namespace or os.environ.get("POD_NAMESPACE"):
+        return namespace
+    return SERVICE_ACCOUNT_NAMESPACE.read_text().strip() if SERVICE_ACCOUNT_NAMESPACE.exists() else "default"
+
+
+def kube_options(settings: Settings) -> KubeOptions:
+    return KubeOptions(
+        str(settings.kubeconfig or ""),
+        settings.apiserver_host,
+        settings.apiserver_qps,
+        settings.apiserver_burst,
+    )
+
+
+def watch_options(settings: Settings) -> WatchOptions:
+    admin_service = default_fleet(settings).admin_service
+    return WatchOptions(
+        namespaces=tuple(sorted(_watched_namespaces(settings))),
+        fleet_namespaces=tuple(
+            each.namespace for each in (admin_service, settings.publish_service_udp) if each
+        ),
+        disabled_switches=frozenset(kind.switch for kind in KINDS if not settings.watches(kind.switch)),
+        secret_label=settings.secret_label_selector,
+        configmap_label=settings.configmap_label_selector,
+    )
+
+
+def election_options(settings: Settings, advertise_address: str) -> ElectionOptions:
+    return ElectionOptions(
+        name=settings.election_id,
+        namespace=own_namespace(settings),
+        pod_name=os.environ.get("POD_NAME") or socket.gethostname(),
+        advertise_address=advertise_address,
+        lease_duration=settings.election_lease_duration,
+        renew_deadline=settings.election_renew_deadline,
+        retry_period=settings.election_retry_period,
+    )
+
+
+def default_fleet(settings: Settings) -> FleetSpec:
+    if settings.caddy_admin_svc:
+        return FleetSpec(DEFAULT_FLEET, "caddy", settings.caddy_admin_svc, settings.publish_service)
+    return FleetSpec(DEFAULT_FLEET, "kong", settings.kong_admin_svc, settings.publish_service)
+
+
+def plane_options(settings: Settings, unwatched_kinds: frozenset[str]) -> PlaneOptions:
+    translation = Options(
+        default_fleet=default_fleet(settings),
+        ingress_class=settings.ingress_class,
+        gateway_controller_name=settings.gateway_api_controller_name,
+        gateway_to_reconcile=settings.gateway_to_reconcile,
+        gateway_fleet_namespaces=frozenset(settings.gateway_fleet_namespaces),
+        publish_service_udp=settings.publish_service_udp,
+        kong_admin_port_names=settings.kong_admin_svc_port_names,
+        cluster_domain=settings.cluster_domain,
+        combined_services=settings.combined_services_from_different_httproutes,
+        drain_support=settings.enable_drain_support,
+        rewrite_uris=settings.gate("RewriteURIs"),
+        denied_plugins=frozenset(settings.deny_plugins),
+        unwatched_kinds=unwatched_kinds,
+    )
+    return PlaneOptions(
+        translation,
+        watched_namespaces=_watched_namespaces(settings),
+        status_addresses=settings.publish_status_address,
+        status_addresses_udp=settings.publish_status_address_udp,
+        shadow=settings.shadow,
+    )
+
+
+def _watched_namespaces(settings: Settings) -> frozenset[str]:
+    # KIC watches the publish Service's namespace too, and routes there must not vanish on switching.
+    if settings.watch_namespace and settings.publish_service:
+        return frozenset({*settings.watch_namespace, settings.publish_service.namespace})
+    return frozenset(settings.watch_namespace)

@@ -1,0 +1,98 @@
+"""The fleets that exist: starts and stops each, and hands it its EndpointSlices."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import NoReturn
+
+from controlplane.fleet.fleet import Fleet
+from controlplane.fleet.member import State
+from controlplane.kube.store import Store
+from controlplane.model.dialect import ASSUMED, Dialect
+from controlplane.model.fleets import FleetSpec
+from controlplane.resources.base import Key
+from controlplane.resources.core import EndpointSlice
+from controlplane.runtime.tasks import essential
+
+
+class Roster:
+    def __init__(self, store: Store, open_fleet: Callable[[FleetSpec], Fleet], on_change: Callable[[], None]):
+        self.fleets: dict[str, Fleet] = {}
+        self.specs: dict[str, FleetSpec] = {}
+        self._store = store
+        self._open_fleet = open_fleet
+        self._on_change = on_change
+        self._wanted: dict[str, FleetSpec] = {}
+        self._tasks: dict[str, asyncio.Task[NoReturn]] = {}
+        self._slices: dict[Key, dict[Key, EndpointSlice]] = {}  # By Service, for those of the fleets.
+        self._changed_services: set[Key] = set()
+        self._dialects: dict[str, set[Dialect]] = {}
+        self._wake = asyncio.Event()
+        store.on_object.append(self._file_slice)
+
+    def want(self, specs: Iterable[FleetSpec]) -> None:
+        wanted = {spec.name: spec for spec in specs}
+        if wanted != self._wanted:
+            self._wanted = wanted
+            self._wake.set()
+
+    def dialects(self, name: str) -> set[Dialect]:
+        """What to translate for: what its proxies speak, else what they last spoke, else an assumption."""
+        members = self.fleets[name].members.values()
+        if spoken := {each.dialect for each in members if each.dialect}:
+            self._dialects[name] = spoken
+        elif name not in self._dialects and not any(each.state is State.JOINING for each in members):
+            self._dialects[name] = {ASSUMED[self.specs[name].proxy]}
+        return self._dialects.get(name, set())
+
+    async def run(self) -> NoReturn:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                await self._wake.wait()
+                self._wake.clear()
+                if self.specs != self._wanted:
+                    self._replace_fleets(tasks)
+                for name, spec in self.specs.items():
+                    if self._changed_services & {spec.admin_service, spec.publish_service}:
+                        self._hand_slices(name)
+                self._changed_services.clear()
+        raise AssertionError("a task group never swallows the end of an endless loop")
+
+    def _replace_fleets(self, tasks: asyncio.TaskGroup) -> None:
+        for name in [name for name, spec in self.specs.items() if self._wanted.get(name) != spec]:
+            self._tasks.pop(name).cancel()
+            del self.fleets[name], self.specs[name]
+            self._dialects.pop(name, None)
+        services = [
+            each for spec in self._wanted.values() for each in (spec.admin_service, spec.publish_service)
+        ]
+        self._slices = {service: {} for service in services if service}
+        for key in self._store.objects:
+            self._file_slice(key)
+        for name in sorted(self._wanted.keys() - self.specs.keys()):
+            self.specs[name] = self._wanted[name]
+            self.fleets[name] = self._open_fleet(self._wanted[name])
+            self._hand_slices(name)
+            self._tasks[name] = tasks.create_task(
+                essential(f"fleet {name}", self.fleets[name].run()), name=name
+            )
+        self._on_change()
+
+    def _hand_slices(self, name: str) -> None:
+        spec = self.specs[name]
+        admin, publish = (
+            [each for _, each in sorted(self._slices[service].items())] if service else []
+            for service in (spec.admin_service, spec.publish_service)
+        )
+        self.fleets[name].set_slices(admin, publish)
+
+    def _file_slice(self, key: Key) -> None:
+        if key.kind != "EndpointSlice":
+            return
+        found = self._store.objects.get(key)
+        for service, slices in self._slices.items():
+            if isinstance(found, EndpointSlice) and service[1:] == (key.namespace, found.service_name):
+                slices[key] = found
+            elif slices.pop(key, None) is None:
+                continue
+            self._changed_services.add(service)
+            self._wake.set()

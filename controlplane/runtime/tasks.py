@@ -1,0 +1,24 @@
+"""Two habits of every long-running loop."""
+
+import asyncio
+from collections.abc import Awaitable, Iterable
+from typing import NoReturn
+
+# The longest that computing keeps the event loop from probes, renewals and pushes.
+TIME_SLICE = 0.01
+
+
+async def essential(name: str, work: Awaitable[object]) -> NoReturn:
+    """A task group ignores a task that returns, so make that a failure."""
+    await work
+    raise RuntimeError(f"{name} stopped before shutdown")
+
+
+async def exhaust(steps: Iterable[object]) -> None:
+    """Run a long computation, letting other tasks in between its steps."""
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + TIME_SLICE
+    for _ in steps:
+        if clock() >= deadline:
+            await asyncio.sleep(0)
+            deadline = clock() + TIME_SLICE

@@ -1,0 +1,198 @@
+"""Follows every object from a change until its fleets serve it, and says when its status is due."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+import orjson
+import structlog
+
+from controlplane.resources.base import Key
+from controlplane.status import metrics
+from controlplane.status.agenda import Agenda
+from controlplane.status.conditions import Json
+from controlplane.status.desired import desired_status, parent_key
+from controlplane.status.programmed import TooEarly, pending
+from controlplane.status.standing import Situation, Standing, lagging_in, standing_of
+from controlplane.translate.options import Options
+from controlplane.translate.outcome import Problem
+from controlplane.translate.reports import Condition, ListenerId, ParentReport, PolicyReport, RouteReport
+
+log = structlog.get_logger()
+
+# A change that converges within this time costs one write. After it, the wait is explained.
+GRACE = 1.0
+# A burst of new routes costs their Gateway one write in this time.
+ATTACHED_ROUTES_DELAY = 0.5
+# The proxies that a waiting object names are rewritten no more often than this.
+RENAME_LAGGING_EVERY = 5.0
+
+
+class Cluster(Situation, Protocol):
+    def addresses(self, fleet: str, *, udp: bool = False) -> list[str]: ...
+
+    def is_known_absent(self, key: Key) -> bool:
+        """Whether it does not exist, as opposed to being out of this installation's sight."""
+
+    def held_back(self, key: Key) -> Condition | None:
+        """Why a new version is kept from the proxies on purpose, if it is."""
+
+
+class _Wait(NamedTuple):
+    version: str
+    since: float
+
+
+class Board:
+    def __init__(self, cluster: Cluster, options: Options) -> None:
+        self.controller_name = options.gateway_controller_name
+        self.ingress_class = options.ingress_class
+        self.agenda = Agenda()
+        self.waiting: dict[Key, _Wait] = {}
+        self.broken: set[Key] = set()
+        self.troubled: dict[Key, tuple[Problem, ...]] = {}  # Warnings included.
+        self.on_problems: list[Callable[[Key], None]] = []
+        self._cluster = cluster
+        self._parents: dict[Key, tuple[ParentReport, ...]] = {}  # Of every object that is ours.
+        self._former_parents: dict[Key, set[Key]] = {}
+        self._attached = Counter[ListenerId]()
+        self._explained: set[Key] = set()
+        self._rename: asyncio.TimerHandle | None = None
+
+    def standing(self, key: Key) -> Standing | None:
+        return standing_of(self._cluster, key)
+
+    def review(self, keys: Iterable[Key]) -> Iterator[None]:
+        """Take in changed outcomes. Yields after each."""
+        for key in keys:
+            standing = self.standing(key)
+            self._follow_parents(key, standing)
+            self._follow_wait(key, standing)
+            self.broken.discard(key)
+            if standing and standing.outcome.faults:
+                self.broken.add(key)
+            self._follow_problems(key, standing.problems if standing else ())
+            self.agenda.add(key)
+            yield
+        self._count()
+
+    def review_waiting(self) -> Iterator[None]:
+        """Some fleet's floor has moved."""
+        for key in list(self.waiting):
+            standing = self.standing(key)
+            self._follow_wait(key, standing)
+            if standing is None or not standing.waiting or len(standing.fleets) > 1:
+                self.agenda.add(key)
+            yield
+        self._count()
+
+    def members_changed(self) -> None:
+        if self._explained and self._rename is None:
+            self._rename = asyncio.get_running_loop().call_later(RENAME_LAGGING_EVERY, self._rename_lagging)
+
+    def desired(self, key: Key, stored: Json, now: str) -> Json:
+        """The status to write, which is `stored` when there is nothing to say yet."""
+        standing = self.standing(key)
+        self._follow_wait(key, standing)
+        try:
+            status = desired_status(key, standing, stored, self, now)
+        except TooEarly:
+            return stored
+        if status == stored:
+            self._former_parents.pop(key, None)
+        return status
+
+    # What `desired_status` asks.
+
+    def addresses(self, fleet: str, *, udp: bool = False) -> list[str]:
+        return self._cluster.addresses(fleet, udp=udp)
+
+    def attached_routes(self, listener: ListenerId) -> int:
+        return self._attached[listener]
+
+    def explain_wait(self, key: Key, fleets: Collection[str]) -> Condition:
+        self._explained.add(key)
+        if condition := self._cluster.held_back(key):
+            return condition
+        left = self.waiting[key].since + GRACE - asyncio.get_running_loop().time()
+        if left > 0:
+            self.agenda.add_after(key, left + 0.001)
+            raise TooEarly
+        return pending([member for fleet in fleets for member in lagging_in(self._cluster, fleet, key)])
+
+    def may_remove(self, key: Key, parent: Key) -> bool:
+        if parent in self._former_parents.get(key, ()) or self._cluster.is_known_absent(parent):
+            return True
+        return parent.kind != "Service" and parent in self._parents
+
+    def forget(self, key: Key) -> None:
+        """The object has been deleted."""
+        self._former_parents.pop(key, None)
+
+    def _follow_wait(self, key: Key, standing: Standing | None) -> None:
+        now = asyncio.get_running_loop().time()
+        if standing and standing.waiting:
+            if key not in self.waiting or self.waiting[key].version != standing.outcome.version:
+                self.waiting[key] = _Wait(standing.outcome.version, now)
+        elif wait := self.waiting.pop(key, None):
+            self._explained.discard(key)
+            if standing and standing.served:
+                metrics.CONVERGENCE.observe(now - wait.since)
+
+    def _follow_problems(self, key: Key, problems: tuple[Problem, ...]) -> None:
+        before = self.troubled.pop(key, ())
+        if problems:
+            self.troubled[key] = problems
+        for problem in problems:
+            if problem not in before:
+                log.warning("An object has a problem", object=str(key), cause=problem.message)
+        if before or problems:
+            for notify in self.on_problems:
+                notify(key)
+
+    def _follow_parents(self, key: Key, standing: Standing | None) -> None:
+        before = self._parents.pop(key, ())
+        after = _parents_of(standing) if standing else ()
+        if standing:
+            self._parents[key] = after
+        if before == after:
+            return
+        if before and not self._cluster.is_known_absent(key):
+            references = (orjson.loads(parent.reference) for parent in before)
+            former = self._former_parents.setdefault(key, set())
+            former.update(parent_key(reference, key.namespace) for reference in references)
+        left, joined = (
+            {each for parent in parents for each in parent.listeners} for parents in (before, after)
+        )
+        for listener in left ^ joined:
+            self._attached[listener] += 1 if listener in joined else -1
+            if not self._attached[listener]:
+                del self._attached[listener]
+            self.agenda.add_after(listener.owner, ATTACHED_ROUTES_DELAY)
+
+    def _rename_lagging(self) -> None:
+        self._rename = None
+        for key in self._explained:
+            self.agenda.add_to_backlog(key)
+
+    def _count(self) -> None:
+        broken, waiting = len(self.broken), len(self.waiting)
+        metrics.OBJECTS.labels("broken").set(broken)
+        metrics.OBJECTS.labels("pending").set(waiting)
+        metrics.OBJECTS.labels("settled").set(max(0, len(self._parents) - broken - waiting))
+
+
+def _parents_of(standing: Standing) -> tuple[ParentReport, ...]:
+    match standing.outcome.report:
+        case PolicyReport(ancestors=ancestors):
+            return ancestors
+        case RouteReport():
+            return tuple(
+                parent
+                for fleet, each in standing.fleets.items()
+                if isinstance(each.outcome.report, RouteReport)
+                for parent in each.outcome.report.parents
+                if parent.fleet == fleet
+            )
+    return ()

@@ -1,0 +1,53 @@
+"""Whether every proxy of a fleet serves a version of an object."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from controlplane.fleet.member import Contents, Member, Revision
+from controlplane.model.dialect import Dialect
+from controlplane.resources.base import Key
+
+# An object's present version, as each dialect's translation has it.
+Versions = Mapping[Dialect, str]
+
+
+@dataclass(frozen=True)
+class Floor:
+    """The oldest revisions that a fleet's members hold. Whatever they contain, every member serves.
+
+    It is empty while the fleet has no member, or has one that holds nothing: all of none is not convergence.
+    """
+
+    oldest: frozenset[tuple[Dialect, Revision]] = frozenset()
+
+    def serves(self, key: Key, versions: Versions) -> bool:
+        return bool(self.oldest) and all(
+            _contains(revision, dialect, key, versions) for dialect, revision in self.oldest
+        )
+
+
+def floor_of(members: Iterable[Member]) -> Floor:
+    oldest: dict[Contents, tuple[Dialect, Revision]] = {}
+    for member in members:
+        if not member.counts:
+            continue
+        if member.held is None or member.dialect is None:
+            return Floor()
+        known = oldest.get(member.held.series)
+        if known is None or member.held.number < known[1].number:
+            oldest[member.held.series] = member.dialect, member.held
+    return Floor(frozenset(oldest.values()))
+
+
+def lagging(members: Iterable[Member], key: Key, versions: Versions) -> list[Member]:
+    behind = (
+        member
+        for member in members
+        if member.counts
+        and not (member.held and member.dialect and _contains(member.held, member.dialect, key, versions))
+    )
+    return sorted(behind, key=lambda member: (member.name, member.id))
+
+
+def _contains(revision: Revision, dialect: Dialect, key: Key, versions: Versions) -> bool:
+    return dialect in versions and revision.contains(key, versions[dialect])

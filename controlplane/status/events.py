@@ -1,0 +1,152 @@
+"""Tells owners of their objects' problems, and operators of pushes, in Events with KIC's reasons.
+
+An Event is named for what it says, so one that an earlier leader sent is refused as a duplicate.
+"""
+
+import asyncio
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, NoReturn
+
+import structlog
+
+from controlplane.fleet.member import Member, State
+from controlplane.kube.client import Api, ApiError, ApiUnreachable
+from controlplane.resources.base import Key
+from controlplane.resources.kinds import BY_NAME
+from controlplane.status import metrics
+from controlplane.status.agenda import Agenda
+from controlplane.status.board import Board
+from controlplane.status.writer import timestamp
+
+log = structlog.get_logger()
+
+# The API server drops an Event after an hour, and an Ingress has nowhere else to show a problem.
+RESEND_EVERY = 65 * 60.0
+RETRY_AFTER = 5.0
+MAX_MESSAGE = 1024
+MAX_PER_OBJECT = 10
+
+
+class Event(NamedTuple):
+    about: Key
+    uid: str
+    occasion: str  # Tells apart two Events with one message.
+    reason: str
+    message: str
+
+    @property
+    def name(self) -> str:
+        digest = hashlib.sha256(repr(tuple(self)).encode()).hexdigest()[:16]
+        return f"{self.about.name[:200].rstrip('.-')}.{digest}"
+
+
+class Events:
+    def __init__(self, api: Api, board: Board, pod: Key | None, may_write: Callable[[], bool]) -> None:
+        self._api = api
+        self._board = board
+        self._pod = pod
+        self._may_write = may_write
+        self._agenda = Agenda()
+        self._sent: dict[Key, set[Event]] = {}
+        self._push_results: dict[str, str] = {}
+        self._unsent_pushes: dict[str, Event] = {}
+        board.on_problems.append(self._agenda.add)
+
+    def check_everything(self) -> None:
+        for key in self._board.troubled:
+            self._agenda.add_to_backlog(key)
+
+    def member_changed(self, member: Member, present: bool) -> None:
+        """One Event when a proxy first takes a config, and one each time that it stops or starts again."""
+        if not present:
+            self._push_results.pop(member.id, None)
+            self._unsent_pushes.pop(member.id, None)
+            return
+        if member.state is State.SYNCED:
+            reason, message = "KongConfigurationSucceeded", f"{member.name} serves its config"
+        elif member.state is State.REJECTED:
+            reason, message = "KongConfigurationApplyFailed", f"{member.name}: {member.last_error}"
+        else:
+            return
+        if self._pod and member.last_push_at is not None and self._push_results.get(member.id) != reason:
+            self._push_results[member.id] = reason
+            self._unsent_pushes[member.id] = Event(self._pod, "", str(member.last_push_at), reason, message)
+            self._agenda.add_to_backlog(self._pod)
+
+    async def run(self) -> NoReturn:
+        while True:
+            try:
+                async with asyncio.timeout(RESEND_EVERY):
+                    await self._work()
+            except TimeoutError:
+                self._sent.clear()
+                self.check_everything()
+
+    async def _work(self) -> NoReturn:
+        while True:
+            key = await self._agenda.take()
+            try:
+                await (self._send_push() if key == self._pod else self._send_problems(key))
+            except (ApiError, ApiUnreachable):
+                self._agenda.add_after(key, RETRY_AFTER)
+            finally:
+                self._agenda.done(key)
+            await asyncio.sleep(0)
+
+    async def _send_push(self) -> None:
+        if self._unsent_pushes:
+            event = self._unsent_pushes.pop(next(iter(self._unsent_pushes)))
+            await self._send(event)
+            self._agenda.add_to_backlog(event.about)
+
+    async def _send_problems(self, key: Key) -> None:
+        events = list(self._problems_of(key))
+        before = self._sent.pop(key, set())
+        sent = {event for event in events if event in before or await self._send(event)}
+        if sent:
+            self._sent[key] = sent
+
+    def _problems_of(self, key: Key) -> Iterator[Event]:
+        if standing := self._board.standing(key):
+            uid, version = standing.outcome.resource.metadata.uid, standing.outcome.version
+            for problem in standing.problems[:MAX_PER_OBJECT]:
+                reason = "KongConfiguration" + ("ApplyFailed" if problem.rejected else "TranslationFailed")
+                yield Event(key, uid, version, reason, problem.message)
+
+    async def _send(self, event: Event) -> bool:
+        """False if it is not ours to send. Raises where another try may succeed."""
+        if not self._may_write():
+            return False
+        await self._api.limiter.acquire()
+        if not self._may_write():
+            return False
+        about = event.about
+        body = {
+            "metadata": {"name": event.name},
+            "involvedObject": {
+                "apiVersion": BY_NAME[about.kind].api_version if about.kind in BY_NAME else "v1",
+                "kind": about.kind,
+                "namespace": about.namespace,
+                "name": about.name,
+                "uid": event.uid,
+            },
+            "type": "Warning" if event.reason.endswith("Failed") else "Normal",
+            "reason": event.reason,
+            "message": event.message[:MAX_MESSAGE],
+            "source": {"component": "kong-client"},
+            "count": 1,
+            "firstTimestamp": timestamp(),
+            "lastTimestamp": timestamp(),
+        }
+        try:
+            await self._api.request(
+                "POST", f"/api/v1/namespaces/{about.namespace or 'default'}/events", body=body
+            )
+            metrics.EVENTS.labels(event.reason).inc()
+        except ApiError as error:
+            if error.status >= 429:
+                raise
+            if error.status != 409:
+                log.warning("Cannot send an Event", object=str(about), cause=str(error))
+        return True

@@ -1,0 +1,73 @@
+"""The Programmed condition."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from controlplane.fleet.member import Member, State
+from controlplane.status.conditions import PROGRAMMED, Json
+from controlplane.status.standing import InFleet
+from controlplane.translate.outcome import Outcome, version_of
+from controlplane.translate.reports import Condition
+
+NAMED_PROXIES = 5
+_STUCK = (State.UNREACHABLE, State.INCOMPATIBLE, State.REJECTED)
+
+
+class Reasons(NamedTuple):
+    served: str
+    broken: str
+
+
+ROUTE_REASONS = Reasons("ConfiguredInGateway", "TranslationError")
+OTHER_REASONS = Reasons("Programmed", "Invalid")
+
+
+class TooEarly(Exception):
+    """The object has only just begun to wait. Saying so now would cost a second write for nothing."""
+
+
+def programmed(
+    fleets: Iterable[InFleet],
+    outcome: Outcome,
+    stored: Json | None,
+    reasons: Reasons,
+    explain_wait: Callable[[], Condition],
+) -> Condition:
+    if outcome.faults:
+        return Condition(PROGRAMMED, False, reasons.broken, describe_faults(outcome))
+    placed = [each for each in fleets if each.placed]
+    if not placed:
+        return Condition(PROGRAMMED, False, "Invalid", "It is not accepted, so no proxy is given it.")
+    served = Condition(PROGRAMMED, True, reasons.served, f"Every proxy serves version {outcome.version}.")
+    if all(each.served for each in placed) or _already(served, stored, outcome):
+        return served
+    return explain_wait()
+
+
+def _already(served: Condition, stored: Json | None, outcome: Outcome) -> bool:
+    # The message names the version, which makes the cluster the memory that survives a failover.
+    wanted = ("True", served.message, outcome.resource.metadata.generation)
+    return stored is not None and wanted == tuple(
+        map(stored.get, ("status", "message", "observedGeneration"))
+    )
+
+
+def describe_faults(outcome: Outcome) -> str:
+    causes = [fault.message.rstrip(".") for fault in outcome.faults]
+    message = "; ".join(dict.fromkeys(causes)) + "."
+    if earlier := outcome.fallback:
+        generation = earlier.metadata.generation
+        served = f"The last accepted version (generation {generation}, spec {version_of(earlier)}) is served."
+        return f"{served} This one is broken: {message}"
+    return message
+
+
+def pending(behind: Sequence[Member]) -> Condition:
+    if not behind:
+        return Condition(PROGRAMMED, False, "Pending", "The fleet has no proxies.")
+    names = [
+        f"{member.name} ({member.state.value})" if member.state in _STUCK else member.name
+        for member in behind[:NAMED_PROXIES]
+    ]
+    more = f" and {len(behind) - NAMED_PROXIES} more" if len(behind) > NAMED_PROXIES else ""
+    return Condition(PROGRAMMED, False, "Pending", f"Waiting for {', '.join(names)}{more}.")

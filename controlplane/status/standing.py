@@ -1,0 +1,103 @@
+"""Where one object stands: its verdict, and whether each of its fleets serves it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from controlplane.fleet.member import Member
+from controlplane.model.dialect import Dialect
+from controlplane.model.fleets import DEFAULT_FLEET, EVERY_FLEET
+from controlplane.resources.base import Key
+from controlplane.status.convergence import Floor, lagging
+from controlplane.translate.outcome import Effect, Outcome, Problem
+from controlplane.translate.reports import ClassReport, GatewayReport, PolicyReport, RouteReport
+
+
+class Situation(Protocol):
+    """What status is computed from."""
+
+    def outcomes(self, key: Key) -> Mapping[Dialect, Outcome]: ...
+
+    def losses(self, key: Key) -> list[str]:
+        """What the object claims and other objects won."""
+
+    def fleet_names(self) -> Collection[str]: ...
+
+    def dialects(self, fleet: str) -> Collection[Dialect]: ...
+
+    def members(self, fleet: str) -> Collection[Member]: ...
+
+    def floor(self, fleet: str) -> Floor: ...
+
+
+@dataclass(frozen=True, slots=True)
+class InFleet:
+    outcome: Outcome  # Of the dialect that fares worst.
+    placed: bool
+    served: bool  # By every member, now.
+
+    @property
+    def waiting(self) -> bool:
+        return self.placed and not self.served and not self.outcome.faults
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    outcome: Outcome  # Of the fleet that fares worst.
+    fleets: Mapping[str, InFleet]
+    problems: tuple[Problem, ...]
+
+    @property
+    def waiting(self) -> bool:
+        return any(each.waiting for each in self.fleets.values())
+
+    @property
+    def served(self) -> bool:
+        """Whether it is sound, is meant for some fleet, and every proxy of those fleets serves it now."""
+        placed = [each for each in self.fleets.values() if each.placed]
+        return bool(placed) and not self.outcome.faults and all(each.served for each in placed)
+
+
+def standing_of(situation: Situation, key: Key) -> Standing | None:
+    """None for an object that is not ours."""
+    outcomes = situation.outcomes(key)
+    if not outcomes:
+        return None
+    versions = {dialect: outcome.version for dialect, outcome in outcomes.items()}
+    fleets = {}
+    for fleet in sorted({name for outcome in outcomes.values() for name in _fleets_of(situation, outcome)}):
+        own = [outcomes[dialect] for dialect in situation.dialects(fleet) if dialect in outcomes]
+        worst = max(own or outcomes.values(), key=_badness)
+        placed = any(each.fleet in (fleet, EVERY_FLEET) for each in worst.placements)
+        fleets[fleet] = InFleet(worst, placed, placed and situation.floor(fleet).serves(key, versions))
+    judged = [each.outcome for each in fleets.values()] or list(outcomes.values())
+    problems = dict.fromkeys(problem for outcome in judged for problem in outcome.problems)
+    losses = (Problem(Effect.WARNING, loss) for loss in situation.losses(key))
+    return Standing(max(judged, key=_badness), fleets, (*problems, *losses))
+
+
+def lagging_in(situation: Situation, fleet: str, key: Key) -> list[Member]:
+    versions = {dialect: outcome.version for dialect, outcome in situation.outcomes(key).items()}
+    return lagging(situation.members(fleet), key, versions)
+
+
+def _badness(outcome: Outcome) -> tuple[int, ...]:
+    features = len(outcome.report.supported_features) if isinstance(outcome.report, ClassReport) else 0
+    return len(outcome.faults), len(outcome.problems), -len(outcome.placements), -features
+
+
+def _fleets_of(situation: Situation, outcome: Outcome) -> Iterator[str]:
+    for placement in outcome.placements:
+        if placement.fleet == EVERY_FLEET:
+            yield from [name for name in situation.fleet_names() if situation.members(name)] or [
+                DEFAULT_FLEET
+            ]
+        else:
+            yield placement.fleet
+    match outcome.report:
+        case RouteReport(parents=parents) | PolicyReport(ancestors=parents):
+            yield from (parent.fleet for parent in parents if parent.fleet != EVERY_FLEET)
+        case GatewayReport(fleet=fleet):
+            yield fleet
+        case ClassReport():
+            yield DEFAULT_FLEET
