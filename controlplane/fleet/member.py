@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 
 from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key
+from dataplane_client.client import ProxyClient
+from dataplane_client.errors import ProxyError
 
 
 class Contents(Protocol):
@@ -26,6 +28,10 @@ class Revision:
     def contains(self, key: Key, version: str) -> bool:
         since = self.series.since(key, version)
         return since is not None and since <= self.number
+
+    def precedes(self, other: "Revision") -> bool:
+        """Whether `other` contains every present version that this one does."""
+        return self.series is other.series and self.number <= other.number
 
 
 class Config(NamedTuple):
@@ -51,7 +57,9 @@ class Member:
     fleet: str
     id: str  # The pod's UID, else the address.
     name: str  # The pod's name, else the address.
-    address: str  # host:port
+    address: str  # host:port, or the host alone if `beacon_only`.
+    url: str = ""  # Of its admin API.
+    beacon_only: bool = False  # Another sidecar's proxy, which is asked but never pushed to.
     ready: bool = False
     terminating: bool = False
     excused: bool = False  # Unreachable and unready for longer than the operator will wait.
@@ -88,7 +96,7 @@ class Director(Protocol):
         """Asked right before each push."""
 
     def changed(self, member: Member) -> None:
-        """It joined or left, or its state, dialect, `counts` or `held` changed."""
+        """It joined or left, or its state, dialect, `counts`, `held` or `last_error` changed."""
 
-    async def rejected(self, member: Member, config: Config, client: object, error: Exception) -> None:
-        """The proxy refused the config, or keeps failing on it."""
+    async def rejected(self, member: Member, config: Config, client: ProxyClient, error: ProxyError) -> None:
+        """The proxy refused the config, or keeps failing on it. A ProxyError from here earns another try."""

@@ -1,0 +1,45 @@
+"""The fleet's one way to the network, so that a simulation can put another in its place."""
+
+import asyncio.sslproto
+import dataclasses
+from typing import Protocol
+
+from controlplane.model.fleets import FleetSpec
+from dataplane_client import probe
+from dataplane_client.client import BeaconAddress, ProxyClient
+from dataplane_client.kong import KongClient
+from dataplane_client.options import ClientOptions
+
+TLS_READ_BUFFER = 16 * 1024
+
+
+class Connector(Protocol):
+    def client(self, spec: FleetSpec, url: str) -> ProxyClient:
+        """A client of its own for one member, who closes it."""
+
+    async def confirm(self, address: BeaconAddress, digest: str, workers: int) -> bool:
+        """Ask the beacon of a Kong whose admin API is out of reach."""
+
+
+class NetworkConnector:
+    def __init__(self, kong: ClientOptions) -> None:
+        self._kong = kong
+        # Kong's credentials are for Kong alone.
+        self._caddy = ClientOptions(timeout=kong.timeout, push_timeout=kong.push_timeout)
+        # asyncio gives every TLS connection a 256 KiB buffer, and has no setting for it.
+        asyncio.sslproto.SSLProtocol.max_size = TLS_READ_BUFFER
+
+    def client(self, spec: FleetSpec, url: str) -> ProxyClient:
+        if spec.proxy == "caddy":
+            from dataplane_client.caddy import CaddyClient
+
+            return CaddyClient(url, self._caddy)
+        options = self._kong
+        if spec.admin_service and not options.server_name:
+            # The name that Kong Ingress Controller verifies, so its certificates keep working.
+            name = f"pod.{spec.admin_service.name}.{spec.admin_service.namespace}.svc"
+            options = dataclasses.replace(options, server_name=name)
+        return KongClient(url, options)
+
+    async def confirm(self, address: BeaconAddress, digest: str, workers: int) -> bool:
+        return await probe.confirm(address, digest, workers=workers, timeout=self._kong.timeout)

@@ -1,0 +1,156 @@
+"""The fleet's metrics, and Kong Ingress Controller's push metrics for the alerts that use them."""
+
+import contextlib
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator, Mapping
+
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from controlplane.fleet.member import Member, State
+from dataplane_client import errors
+
+Clock = Callable[[], float]
+
+OUTCOMES = {
+    errors.ConfigRejected: "rejected",
+    errors.ConfigTooLarge: "too_large",
+    errors.ProxyBusy: "busy",
+    errors.ProxyUnreachable: "unreachable",
+    errors.ProxyServerError: "server_error",
+    errors.ProxyIncompatible: "incompatible",
+}
+REPAIR_CAUSES = ("new", "restarted", "drifted")
+STATES = (*(state.value for state in State), "terminating", "excused")
+SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60)
+BYTES = tuple(1024 * 4**power for power in range(10))
+
+PUSHES = Counter("fleetgate_pushes", "Pushes, by outcome.", ["fleet", "outcome"])
+PUSH_DURATION = Histogram(
+    "fleetgate_push_duration_seconds",
+    "Time until a push was answered.",
+    ["fleet", "outcome"],
+    buckets=SECONDS,
+)
+PUSH_SIZE = Histogram("fleetgate_push_size_bytes", "Size of pushed configs.", ["fleet"], buckets=BYTES)
+CONFIRM_DURATION = Histogram(
+    "fleetgate_confirm_duration_seconds",
+    "Time from a proxy reporting a config to its beacon proving that it serves it.",
+    ["fleet"],
+    buckets=SECONDS,
+)
+REPAIRS = Counter("fleetgate_repairs", "Pushes that the proxy's own state called for.", ["fleet", "cause"])
+
+_KIC = "ingress_controller_configuration_push"
+_KIC_LABELS = ["dataplane", "protocol", "success"]
+# A gauge, because a counter's name would get the suffix `_total`, which KIC's lacks.
+KIC_COUNT = Gauge(f"{_KIC}_count", "Pushes. It only rises.", [*_KIC_LABELS, "failure_reason"])
+KIC_DURATION = Histogram(
+    f"{_KIC}_duration_milliseconds",
+    "Time until a push was answered.",
+    _KIC_LABELS,
+    buckets=(100, 300, 1_000, 3_000, 10_000, 30_000),
+)
+KIC_SIZE = Gauge(f"{_KIC}_size", "Bytes in the last push.", _KIC_LABELS)
+KIC_BROKEN = Gauge(f"{_KIC}_broken_resource_count", "Entities blamed for the last push.", ["dataplane"])
+KIC_LAST_SUCCESS = Gauge(f"{_KIC}_last_successful", "Unix time of the last accepted push.", ["dataplane"])
+
+
+class _Members(Collector):
+    """Reads the members when scraped, so that one who leaves takes its series along."""
+
+    def __init__(self) -> None:
+        self.fleets: dict[str, tuple[Mapping[str, Member], Clock]] = {}
+
+    def collect(self) -> Iterator[Metric]:
+        proxies = GaugeMetricFamily("fleetgate_proxies", "Proxies, by state.", labels=["fleet", "state"])
+        lag = GaugeMetricFamily(
+            "fleetgate_proxy_lag_seconds",
+            "How long a proxy has not been serving the wanted config.",
+            labels=["fleet", "proxy"],
+        )
+        for fleet, (by_id, clock) in list(self.fleets.items()):
+            members, now = list(by_id.values()), clock()
+            tally = Tally(map(_state, members))
+            for state in STATES:
+                proxies.add_metric([fleet, state], tally[state])
+            # By name, which a replaced pod may briefly share with its predecessor.
+            for name, since in {
+                each.name: each.behind_since for each in members if not each.terminating
+            }.items():
+                lag.add_metric([fleet, name], 0 if since is None else now - since)
+        yield proxies
+        yield lag
+
+
+_MEMBERS = _Members()
+REGISTRY.register(_MEMBERS)
+
+
+@contextlib.contextmanager
+def exported(fleet: str, members: Mapping[str, Member], clock: Clock) -> Iterator[None]:
+    entry = _MEMBERS.fleets[fleet] = (members, clock)
+    # A series that starts at one shows no increase, so all start at zero.
+    for outcome in ("accepted", *OUTCOMES.values()):
+        PUSHES.labels(fleet, outcome)
+    for cause in REPAIR_CAUSES:
+        REPAIRS.labels(fleet, cause)
+    try:
+        yield
+    finally:
+        for member in members.values():
+            forget(member)
+        if _MEMBERS.fleets.get(fleet) is entry:
+            del _MEMBERS.fleets[fleet]
+            for metric in (PUSHES, PUSH_DURATION, PUSH_SIZE, CONFIRM_DURATION, REPAIRS):
+                metric.remove_by_labels({"fleet": fleet})
+
+
+@contextlib.contextmanager
+def pushing(member: Member, size: int, clock: Clock) -> Iterator[None]:
+    started = clock()
+    try:
+        yield
+    except errors.ProxyError as error:
+        _pushed(member, size, clock() - started, error)
+        raise
+    _pushed(member, size, clock() - started, None)
+
+
+def confirmed(member: Member, seconds: float) -> None:
+    CONFIRM_DURATION.labels(member.fleet).observe(seconds)
+
+
+def repaired(member: Member, cause: str) -> None:
+    REPAIRS.labels(member.fleet, cause).inc()
+
+
+def forget(member: Member) -> None:
+    for success in ("true", "false"):
+        labels = (member.url, "db-less", success)
+        KIC_DURATION.remove(*labels)
+        KIC_SIZE.remove(*labels)
+        for reason in ("", "network", "other"):
+            KIC_COUNT.remove(*labels, reason)
+    KIC_BROKEN.remove(member.url)
+    KIC_LAST_SUCCESS.remove(member.url)
+
+
+def _pushed(member: Member, size: int, seconds: float, error: errors.ProxyError | None) -> None:
+    outcome = OUTCOMES.get(type(error), "server_error") if error else "accepted"
+    PUSHES.labels(member.fleet, outcome).inc()
+    PUSH_DURATION.labels(member.fleet, outcome).observe(seconds)
+    PUSH_SIZE.labels(member.fleet).observe(size)
+
+    labels = (member.url, "db-less", "false" if error else "true")
+    KIC_COUNT.labels(*labels, {"accepted": "", "unreachable": "network"}.get(outcome, "other")).inc()
+    KIC_DURATION.labels(*labels).observe(seconds * 1000)
+    KIC_SIZE.labels(*labels).set(size)
+    KIC_BROKEN.labels(member.url).set(len(error.entities) if isinstance(error, errors.ConfigRejected) else 0)
+    if not error:
+        KIC_LAST_SUCCESS.labels(member.url).set_to_current_time()
+
+
+def _state(member: Member) -> str:
+    return "terminating" if member.terminating else "excused" if member.excused else member.state.value

@@ -1,0 +1,344 @@
+"""The task that brings one proxy to the wanted config, and proves what it holds.
+
+`Member.held` rises only on fresh evidence: an accepted push or a hash just read, and then the beacon.
+It may stay during a push only because a later revision keeps every present version of an earlier one.
+It is withdrawn when contact is lost, the proxy restarts, or its hash changes by another's hand.
+
+What it cannot know is a change to the proxy since the last poll.
+"""
+
+import asyncio
+import math
+from dataclasses import dataclass
+
+import structlog
+
+from controlplane.fleet import metrics
+from controlplane.fleet.member import Config, Member, Revision, State
+from controlplane.fleet.pacing import Pace, PushSlots
+from controlplane.fleet.tracker import Surroundings, Tracker
+from controlplane.model.dialect import Dialect, Listen
+from dataplane_client.client import Identity, ProxyClient
+from dataplane_client.errors import (
+    ConfigRejected,
+    ConfigTooLarge,
+    ProxyBusy,
+    ProxyError,
+    ProxyIncompatible,
+    ProxyServerError,
+    ProxyUnreachable,
+)
+
+log = structlog.get_logger()
+
+FIRST_PUSH_RETRY, LAST_PUSH_RETRY = 0.25, 30.0
+SERVER_ERRORS_BEFORE_BLAME = 2
+# How long a push that got no reply is given to land, once the proxy answers again.
+MIN_DOUBT, MAX_DOUBT, POLL_IN_DOUBT = 1.0, 10.0, 0.2
+# How long a newer config waits for the last push to be confirmed. Without it churn would starve status.
+MIN_PATIENCE, PATIENCE_IN_LOAD_TIMES, MAX_PATIENCE_DOUBLINGS = 1.0, 3, 3
+# The beacon is asked again after this share of the time that it has taken so far.
+ASK_AGAIN_AFTER, MIN_ASK_INTERVAL = 0.1, 0.005
+SLOW_TO_SERVE = 10.0
+
+
+@dataclass(slots=True)
+class Doubt:
+    """A push whose outcome is unknown. No other starts, and no later revision is claimed, until it ends."""
+
+    revision: Revision
+    lasts: float
+    until: float | None = None
+
+
+@dataclass(slots=True)
+class Loaded:
+    """The config that the proxy reports, and how far its serving is proven."""
+
+    hash: str | None
+    since: float
+    revision: Revision | None = None
+    is_served: bool = False
+    ask_at: float = -math.inf
+    patience_until: float = -math.inf
+    cause: str = ""
+
+
+class ProxySync(Tracker):
+    def __init__(
+        self, member: Member, surroundings: Surroundings, client: ProxyClient, slots: PushSlots
+    ) -> None:
+        super().__init__(member, surroundings)
+        self.client = client
+        self.identity: Identity | None = None
+        self._slots = slots
+        self._pace = Pace(self._options.min_push_interval)
+        self._loaded: Loaded | None = None  # None while out of contact.
+        self._last_hash: str | None = None
+        self._doubt: Doubt | None = None
+        self._asking: asyncio.Timeout | None = None
+        self._unconfirmed_pushes = 0
+        self._repair: str | None = None
+        self._forget_failed_pushes()
+
+    def wake(self) -> None:
+        super().wake()
+        self._limit_asking()
+
+    def resync(self) -> None:
+        self._forget_failed_pushes()
+        if self._loaded:
+            self._loaded.is_served, self._loaded.ask_at = False, -math.inf
+        super().resync()
+
+    async def _step(self) -> None:
+        if self._is_due(self._poll_at) or self._has_gained_a_revision():
+            await self._read()
+        if self._is_due(self._push_at()):
+            await self._push()
+        if self._is_due(self._ask_at()):
+            await self._ask_beacon()
+        self._settle()
+
+    def _next_step_at(self) -> float:
+        return min(self._poll_at, self._push_at(), self._ask_at())
+
+    async def _close(self) -> None:
+        await self.client.close()
+
+    def _lose_contact(self, error: ProxyError) -> None:
+        self._loaded = None
+        super()._lose_contact(error)
+
+    def _settle(self) -> None:
+        if not (loaded := self._loaded):
+            return
+        wanted = self._director.wanted(self.member)
+        goal = wanted.revision if wanted else next(iter(self._director.recent(self.member)), None)
+        if goal and goal.hash == loaded.hash and loaded.is_served and not self._doubt:
+            self._repair = None
+            self._forget_failed_pushes()
+            self._enter(State.SYNCED)
+        elif goal and goal.hash == loaded.hash:
+            self._enter(State.CONFIRMING, loaded.cause)
+        elif goal and goal.hash == self._refused:
+            self._enter(State.REJECTED, self._push_failure)
+        else:
+            self._enter(State.STALE, self._push_failure or loaded.cause)
+
+    # Reading
+
+    async def _read(self) -> None:
+        self._poll_within(POLL_IN_DOUBT if self._doubt else math.inf)
+        reported = await self.client.read_hash()
+        restarted = self._accept_identity(await self.client.identify())
+        now, doubt = self._loop.time(), self._doubt
+        landed = doubt.revision if doubt and doubt.revision.hash == reported else None
+        if doubt:
+            doubt.until = doubt.until or now + doubt.lasts
+            if restarted or landed or now >= doubt.until:
+                self._doubt = None
+        if restarted or (reported != self._last_hash and not landed):
+            self._forget_failed_pushes()
+            if self.member.last_push_at is not None or self._last_hash is not None:
+                self._repair = "restarted" if restarted or reported is None else "drifted"
+        if reported is None:
+            self._repair = self._repair or "new"
+        if restarted or self._loaded is None or self._loaded.hash != reported:
+            self.member.held = None
+            self._loaded = Loaded(reported, now, landed)
+        self.member.reported_hash = self._last_hash = reported
+        self._failed_contacts = 0
+        self._claim()
+
+    def _accept_identity(self, identity: Identity) -> bool:
+        """Returns whether the proxy has restarted, or reloaded with other settings."""
+        changed = self.identity is not None and identity != self.identity
+        if (
+            changed
+            and self.member.terminating
+            and self.identity
+            and identity.instance != self.identity.instance
+        ):
+            # A terminating pod is not restarted, so this is someone else's proxy.
+            raise ProxyIncompatible("another proxy has taken its address")
+        if changed or self.member.dialect is None:
+            member = self.member
+            member.version, member.dialect, member.held = identity.version, _dialect(identity), None
+            can_confirm = self._options.confirm_serving and identity.beacon is not None
+            member.confirms_serving = can_confirm or not identity.serves_late
+            self.identity, self._loaded = identity, None
+            self._enter(State.STALE)  # The director learns of the dialect before it is asked about it.
+        return changed
+
+    def _has_gained_a_revision(self) -> bool:
+        """Whether a newer revision has the bytes that it holds, as after an edit that changed none."""
+        loaded = self._loaded
+        if not loaded or not loaded.hash:
+            return False
+        return self._director.recognise(self.member, loaded.hash) not in (None, loaded.revision)
+
+    def _claim(self) -> None:
+        """To be called right after the proxy has given evidence."""
+        loaded = self._loaded
+        if not loaded or not loaded.hash:
+            return
+        revision = loaded.revision = self._director.recognise(self.member, loaded.hash) or loaded.revision
+        if revision and not self._needs_beacon(revision):
+            loaded.is_served = True
+        if revision and loaded.is_served and (not self._doubt or revision.precedes(self._doubt.revision)):
+            self.member.held = revision
+
+    # Confirming
+
+    def _needs_beacon(self, revision: Revision) -> bool:
+        serves_late = self.identity is not None and self.identity.serves_late
+        return serves_late and self.member.confirms_serving and revision.beacon is not None
+
+    def _ask_at(self) -> float:
+        loaded = self._loaded
+        return loaded.ask_at if loaded and loaded.revision and not loaded.is_served else math.inf
+
+    async def _ask_beacon(self) -> None:
+        loaded = self._loaded
+        assert loaded and loaded.revision and loaded.revision.beacon
+        self._settle()
+        try:
+            async with asyncio.timeout(None) as self._asking:
+                self._limit_asking()
+                loaded.is_served = await self.client.confirm(loaded.revision.beacon)
+        except TimeoutError:
+            return
+        except ProxyError as error:
+            # Whether the proxy is still there at all is for its admin API to say.
+            if not loaded.cause:
+                self._poll_at = -math.inf
+            self.member.held, loaded.cause, loaded.patience_until = None, str(error), -math.inf
+        finally:
+            self._asking = None
+        waited = self._loop.time() - loaded.since
+        if loaded.is_served:
+            loaded.cause, self._unconfirmed_pushes = "", 0
+            metrics.confirmed(self.member, waited)
+            self._claim()
+            return
+        pause = min(max(waited * ASK_AGAIN_AFTER, MIN_ASK_INTERVAL), self._surroundings.poll_interval())
+        loaded.ask_at = self._loop.time() + pause
+        if waited > SLOW_TO_SERVE and not loaded.cause:
+            loaded.cause = "it reports the config but does not route by it"
+
+    def _limit_asking(self) -> None:
+        """A silent proxy port must not hold up the next push."""
+        if self._asking and not self._asking.expired():
+            push_at = self._push_at()
+            self._asking.reschedule(None if push_at == math.inf else max(push_at, self._loop.time()))
+
+    # Pushing
+
+    def _due_config(self) -> Config | None:
+        if not self._loaded or self._doubt or not self._director.may_push():
+            return None
+        config = self._director.wanted(self.member)
+        return config if config and config.revision.hash not in (self._loaded.hash, self._refused) else None
+
+    def _push_at(self) -> float:
+        if not self._loaded or not (config := self._due_config()):
+            return math.inf
+        # A backoff is for the config that failed. Its successor may be the fix.
+        backoff_until = self._retry_at if config.revision.hash == self._failed_hash else -math.inf
+        patience_until = -math.inf if self._loaded.is_served else self._loaded.patience_until
+        return max(self._pace.next_push_at, self._busy_until, backoff_until, patience_until)
+
+    async def _push(self) -> None:
+        self._settle()
+        async with self._slots.hold(self.member.url):
+            if not (config := self._due_config()):
+                return
+            held = self.member.held
+            self.member.held = held if held and held.precedes(config.revision) else None
+            self._enter(State.PUSHING, self.member.last_error)
+            if not self._director.may_push():
+                return
+            started = self.member.last_push_at = self._loop.time()
+            try:
+                with metrics.pushing(self.member, len(config.body), self._loop.time):
+                    await self.client.push(config.body)
+            except ProxyError as error:
+                failure = error
+            else:
+                self._record_success(config, started)
+                return
+        await self._record_failure(config, started, failure)
+
+    def _record_success(self, config: Config, started: float) -> None:
+        member, revision, now = self.member, config.revision, self._loop.time()
+        log.info(
+            "pushed config",
+            fleet=member.fleet,
+            proxy=member.name,
+            hash=revision.hash,
+            cause=self._repair or "changed",
+            seconds=round(now - started, 3),
+        )
+        if self._repair:
+            metrics.repaired(member, self._repair)
+        self._repair = None
+        self._forget_failed_pushes()
+        self._pace.record(started, now)
+        self._slots.record(now - started)
+        patience = max(MIN_PATIENCE, PATIENCE_IN_LOAD_TIMES * self._pace.load_time)
+        patience *= 2 ** min(self._unconfirmed_pushes, MAX_PATIENCE_DOUBLINGS)
+        self._unconfirmed_pushes += 1
+        # A beacon that could not be reached before is not waited for.
+        cause = self._loaded.cause if self._loaded else ""
+        self._loaded = Loaded(
+            revision.hash, now, revision, patience_until=now if cause else now + patience, cause=cause
+        )
+        member.reported_hash = self._last_hash = revision.hash
+        self._poll_within()
+        self._claim()
+
+    async def _record_failure(self, config: Config, started: float, error: ProxyError) -> None:
+        now, identity = self._loop.time(), self.identity
+        self._push_failure, self._failed_hash = str(error), config.revision.hash
+        self._retry_at = now + min(FIRST_PUSH_RETRY * 2 ** min(self._failed_pushes, 16), LAST_PUSH_RETRY)
+        self._failed_pushes += 1
+        self._server_errors = self._server_errors + 1 if isinstance(error, ProxyServerError) else 0
+        if isinstance(error, ProxyUnreachable | ProxyIncompatible):
+            if isinstance(error, ProxyUnreachable) and error.maybe_delivered:
+                lasts = max(MIN_DOUBT, now - started, 2 * self._pace.load_time)
+                self._doubt = Doubt(config.revision, min(lasts, MAX_DOUBT))
+            else:
+                self._busy_until = now + self._options.min_push_interval
+            raise error
+        self._pace.record(started, now)
+        if isinstance(error, ProxyBusy):
+            self._busy_until = now + error.retry_after
+        await self._read()
+        if self.identity != identity:
+            return  # The config was meant for what ran here before.
+        self._push_failure = str(error)
+        if isinstance(error, ConfigRejected | ConfigTooLarge):
+            self._refused = config.revision.hash
+        if isinstance(error, ConfigRejected) or self._server_errors >= SERVER_ERRORS_BEFORE_BLAME:
+            await self._report_rejection(config, error)
+
+    async def _report_rejection(self, config: Config, error: ProxyError) -> None:
+        self._settle()
+        try:
+            await self._director.rejected(self.member, config, self.client, error)
+        except ProxyError:
+            self._refused = None
+            raise
+
+    def _forget_failed_pushes(self) -> None:
+        self._refused: str | None = None
+        self._failed_hash: str | None = None
+        self._push_failure = ""
+        self._failed_pushes = self._server_errors = 0
+        self._retry_at = self._busy_until = -math.inf
+
+
+def _dialect(identity: Identity) -> Dialect:
+    listens = None if identity.listeners is None else tuple(Listen(*each) for each in identity.listeners)
+    return Dialect(identity.proxy, identity.router, identity.release, identity.plugins, listens)
