@@ -5,6 +5,7 @@ import socket
 from pathlib import Path
 
 from controlplane.cli.settings import Settings
+from controlplane.fleet.options import FleetOptions
 from controlplane.kube.client import KubeOptions
 from controlplane.kube.lease import ElectionOptions
 from controlplane.kube.watches import WatchOptions
@@ -13,6 +14,7 @@ from controlplane.resources.base import Key
 from controlplane.resources.kinds import KINDS
 from controlplane.runtime.plane import PlaneOptions
 from controlplane.translate.options import Options
+from dataplane_client.options import ClientOptions, Tls
 
 SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -48,6 +50,8 @@ def watch_options(settings: Settings) -> WatchOptions:
         disabled_switches=frozenset(kind.switch for kind in KINDS if not settings.watches(kind.switch)),
         secret_label=settings.secret_label_selector,
         configmap_label=settings.configmap_label_selector,
+        page_size=settings.apiserver_page_size,
+        watch_timeout=settings.apiserver_watch_timeout,
     )
 
 
@@ -67,6 +71,33 @@ def default_fleet(settings: Settings) -> FleetSpec:
     if settings.caddy_admin_svc:
         return FleetSpec(DEFAULT_FLEET, "caddy", settings.caddy_admin_svc, settings.publish_service)
     return FleetSpec(DEFAULT_FLEET, "kong", settings.kong_admin_svc, settings.publish_service)
+
+
+def fleet_options(settings: Settings) -> FleetOptions:
+    return FleetOptions(
+        static_urls=settings.kong_admin_url,
+        kong_port_names=settings.kong_admin_svc_port_names,
+        pod_name=os.environ.get("POD_NAME", ""),
+        confirm_serving=settings.confirm_serving == "on",
+        excuse_unready_after=settings.excuse_unready_after,
+        poll_interval=settings.proxy_poll_interval,
+        min_push_interval=settings.min_push_interval,
+    )
+
+
+def client_options(settings: Settings) -> ClientOptions:
+    return ClientOptions(
+        tls=Tls(
+            ca=settings.kong_admin_ca_cert or settings.kong_admin_ca_cert_file,
+            certificate=settings.kong_admin_tls_client_cert or settings.kong_admin_tls_client_cert_file,
+            key=settings.kong_admin_tls_client_key or settings.kong_admin_tls_client_key_file,
+            skip_verify=settings.kong_admin_tls_skip_verify,
+        ),
+        server_name=settings.kong_admin_tls_server_name,
+        headers=tuple(settings.kong_admin_headers().items()),
+        timeout=settings.gateway_discovery_readiness_check_timeout,
+        push_timeout=settings.proxy_timeout_seconds,
+    )
 
 
 def plane_options(settings: Settings, unwatched_kinds: frozenset[str]) -> PlaneOptions:
