@@ -101,7 +101,11 @@ def _assemble(settings: Settings, api: Api) -> Parts:
 
     parts: Parts = {
         "probes": partial(serve_health, settings.health_probe_bind_address, unready),
-        "metrics": partial(serve_metrics, settings.metrics_bind_address),
+        "metrics": partial(
+            serve_metrics,
+            settings.metrics_bind_address,
+            api if settings.metrics_access_filter == "rbac" else None,
+        ),
         "watches": watches.run,
         "plane": plane.run,
         **_status_parts(settings, api, watches, plane),
