@@ -22,6 +22,13 @@ class Dialect:
     # None where it is not known: offline, on Caddy, and until a proxy has answered.
     plugins: frozenset[str] | None = None
     listens: tuple[Listen, ...] | None = None
+    runs_lua: bool = True  # False on a Kong with `untrusted_lua = off`.
+
+    def has_plugin(self, name: str) -> bool:
+        return self.plugins is None or name in self.plugins
+
+    def is_before(self, major: int, minor: int) -> bool:
+        return self.version is not None and self.version < (major, minor)
 
     @property
     def name(self) -> str:

@@ -1,0 +1,110 @@
+"""The config as bytes: cached fragments, joined in an order that depends on their ids alone."""
+
+import hashlib
+import zlib
+from collections import defaultdict
+from typing import Any
+
+import orjson
+
+from controlplane.model.dialect import Dialect
+from controlplane.render.base import Rendered
+from controlplane.render.kong.identity import entity_id
+from controlplane.render.kong.order import TOP_PRIORITY, TOP_REGEX_PRIORITY
+from dataplane_client import beacon
+
+# A change sorts and joins one bucket, and the rest is copied in large pieces.
+_BUCKETS = 256
+
+
+class _Bucket:
+    __slots__ = ("fragments", "joined")
+
+    def __init__(self) -> None:
+        self.fragments: dict[str, bytes] = {}
+        self.joined: bytes | None = None
+
+
+class Document:
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._sections: defaultdict[str, defaultdict[int, _Bucket]] = defaultdict(
+            lambda: defaultdict(_Bucket)
+        )
+
+    def put(self, section: str, id_: str, fragment: bytes) -> None:
+        self._touch(section, id_).fragments[id_] = fragment
+
+    def remove(self, section: str, id_: str) -> None:
+        self._touch(section, id_).fragments.pop(id_, None)
+
+    def renumber(self, route_id: str, priority: int) -> None:
+        """Replace a route's last field."""
+        fragments = self._touch("routes", route_id).fragments
+        fragment = fragments[route_id]
+        fragments[route_id] = b"%b:%d}" % (fragment[: fragment.rindex(b":")], priority)
+
+    def rendered(self) -> Rendered:
+        # Routes come last and end with the beacon, so one pass gives both its digest and the hash.
+        pieces = [b'{"_format_version":"3.0"']
+        for section in sorted(self._sections.keys() - {"routes"}):
+            if joined := self._joined(section):
+                pieces += [b',"%b":[' % section.encode(), *joined[:-1], b"]"]
+        pieces += [b',"routes":[', *self._joined("routes")]
+        md5 = hashlib.md5(usedforsecurity=False)
+        for piece in pieces:
+            md5.update(piece)
+        digest = md5.hexdigest()
+        ending = orjson.dumps(_beacon_routes(self._dialect, digest))[1:] + b"}"
+        md5.update(ending)
+        return Rendered(b"".join([*pieces, ending]), md5.hexdigest(), digest)
+
+    def _touch(self, section: str, id_: str) -> _Bucket:
+        bucket = self._sections[section][zlib.crc32(id_.encode()) % _BUCKETS]
+        bucket.joined = None
+        return bucket
+
+    def _joined(self, section: str) -> list[bytes]:
+        """Each bucket's bytes, and a comma after each."""
+        pieces = []
+        for _, bucket in sorted(self._sections[section].items()):
+            if bucket.joined is None:
+                bucket.joined = b",".join([bucket.fragments[id_] for id_ in sorted(bucket.fragments)])
+            if bucket.joined:
+                pieces += [bucket.joined, b","]
+        return pieces
+
+
+def _beacon_routes(dialect: Dialect, digest: str) -> list[dict[str, Any]]:
+    answers = (
+        ("serving", beacon.host(digest), beacon.SERVING),
+        ("other", beacon.ANY_HOST, beacon.NOT_SERVING),
+    )
+    return [
+        {
+            "id": entity_id("routes", f"fleetgate-beacon~{name}"),
+            "name": f"fleetgate-beacon~{name}",
+            "protocols": ["https"],
+            "https_redirect_status_code": status,
+            **_beacon_match(dialect, host, below),
+        }
+        for below, (name, host, status) in enumerate(answers)
+    ]
+
+
+def _beacon_match(dialect: Dialect, host: str, below: int) -> dict[str, Any]:
+    if dialect.router != "expressions":
+        return {
+            "hosts": [host],
+            "paths": [f"~{beacon.PATH}$"],
+            "methods": [beacon.METHOD],
+            "headers": {beacon.HEADER: [beacon.HEADER_VALUE]},
+            "regex_priority": TOP_REGEX_PRIORITY - below,
+        }
+    expression = f'http.host =^ "{host[1:]}"' if below else f'http.host == "{host}"'
+    # Kong caches matches by the fields in use, less the scheme. These two tell HTTP's from HTTPS's.
+    if dialect.is_before(3, 6):
+        expression += ' && (http.path ^= "/" || tls.sni != "")'
+    else:
+        expression += ' && (net.dst.port >= 0 || tls.sni != "")'
+    return {"expression": expression, "priority": TOP_PRIORITY - below}

@@ -1,0 +1,47 @@
+"""Ids and tags, as Kong Ingress Controller gives them: dashboards and rate-limit counters hang on these."""
+
+import hashlib
+import uuid
+from collections.abc import Iterable
+from functools import cache
+
+from controlplane.model.origin import Origin
+from controlplane.resources.base import Key
+from controlplane.resources.kinds import KINDS
+
+_ROOT = uuid.UUID("fd02801f-0957-4a15-a55a-c8d9606f30b5")
+_API_TAGS = {
+    kind.kind: [f"k8s-group:{kind.group}"] * bool(kind.group) + [f"k8s-version:{kind.versions[0]}"]
+    for kind in KINDS
+}
+
+
+@cache
+def _namespace(section: str) -> uuid.UUID:
+    return uuid.uuid5(_ROOT, section)
+
+
+def entity_id(section: str, key: str) -> str:
+    return str(uuid.uuid5(_namespace(section), key))
+
+
+def short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:9]
+
+
+def tags_of(origin: Origin) -> list[str]:
+    kind, namespace, name = origin.key
+    named = (("name", name), ("namespace", namespace), ("kind", kind), ("uid", origin.uid))
+    own = [f"k8s-{label}:{value}" for label, value in named if value]
+    return list(dict.fromkeys((*own, *_API_TAGS.get(kind, ()), *origin.tags)))
+
+
+def tagged_object(tags: Iterable[str]) -> Key | None:
+    """The object that an entity belongs to. Users' tags come last, so they cannot pose as another's."""
+    found: dict[str, str] = {}
+    for tag in tags:
+        label, _, value = tag.partition(":")
+        found.setdefault(label, value)
+        if label == "k8s-kind":
+            return Key(value, found.get("k8s-namespace", ""), found.get("k8s-name", ""))
+    return None

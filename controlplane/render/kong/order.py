@@ -1,0 +1,93 @@
+"""`Route.precedence` as Kong's integer priorities, such that one route's arrival renumbers few others.
+
+A priority is a band and a rank. The band comes from the route alone: how specific its host and path are.
+Two routes of one band can match the same request only if they share a host and a path (or both have a
+regex), and such rivals form a group, where they are ranked by their whole precedence.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple, cast
+
+from controlplane.model.dialect import Dialect
+from controlplane.model.routes import Route, StreamRoute
+from controlplane.render.kong.quoting import normal_path
+
+MAX_PATH_LENGTH = 2000
+_PATH_BITS = 11
+_EXACT_PATH, _REGEX_PATH = MAX_PATH_LENGTH + 2, MAX_PATH_LENGTH + 1
+_EXACT_HOST = 254  # A wildcard has its length; the beacon is above both.
+TOP_PRIORITY, TOP_REGEX_PRIORITY = 2**46 - 1, 2**32 - 1
+
+
+class Group(NamedTuple):
+    host: str
+    kind: str  # exact, regex, prefix or stream.
+    path: str
+
+
+class Entry:
+    """A route in its group."""
+
+    __slots__ = ("band", "group", "kong_id", "order", "rank", "route")
+
+    def __init__(self, dialect: Dialect, route: Route | StreamRoute) -> None:
+        self.route = route
+        self.rank = 0
+        self.kong_id = ""  # Of the Kong route that has this entry's priority, if one does.
+        self.order = route.precedence
+        if isinstance(route, StreamRoute):
+            self.group, self.band = Group("", "stream", ""), 0
+            return
+        self.group, self.band = _group(route), _band(route)
+        if dialect.router != "expressions" and _redirects_plain_http(route):
+            # These routers ignore the scheme, so it would also take the requests that it redirected.
+            self.order = (2, *route.precedence[1:])
+
+    def __lt__(self, other: "Entry") -> bool:
+        if self.order != other.order:
+            return self.order < other.order
+        return repr(self.route) < repr(other.route)
+
+    def priority(self, dialect: Dialect) -> int:
+        if dialect.router != "expressions" and self.group.kind == "stream":
+            return self.rank + 1  # As `created_at`, of which the lowest wins.
+        bits = 27 if dialect.router == "expressions" else 13
+        return self.band << bits | max(2**bits - 1 - self.rank, 0)
+
+    @property
+    def tier(self) -> tuple[int, bool]:
+        """Entries can share a priority only within a tier."""
+        return self.band >> _PATH_BITS, self.group.kind == "regex"
+
+    def groups_down_to(self, floor: "Entry") -> Iterator[Group]:
+        """The groups, besides its own, that share requests with it and lie between it and `floor`."""
+        host, kind, path = self.group
+        if self.band == floor.band:
+            return
+        if kind == "exact":
+            yield Group(host, "regex", "")
+        longest = len(path) if kind == "exact" else len(path) - 1
+        for length in range(min(len(floor.group.path), longest + 1), longest + 1):
+            yield Group(host, "prefix", path[:length])
+
+
+def _group(route: Route) -> Group:
+    host = route.match.host.name if route.match.host else ""
+    kind, value = route.match.path
+    if kind == "regex":
+        return Group(host, "regex", "")
+    return Group(host, "exact" if kind == "exact" else "prefix", normal_path(value))
+
+
+def _band(route: Route) -> int:
+    last_resort, host_rank, host_length, path_rank, _, path_length = cast(
+        tuple[int, ...], route.precedence[:6]
+    )
+    if last_resort:
+        return 0
+    host = (_EXACT_HOST, min(-host_length, _EXACT_HOST - 1), 0)[host_rank]
+    return host << _PATH_BITS | (_EXACT_PATH, _REGEX_PATH, min(-path_length, MAX_PATH_LENGTH))[path_rank]
+
+
+def _redirects_plain_http(route: Route) -> bool:
+    return route.handling.redirect is not None and route.match.schemes == ("http",)

@@ -1,0 +1,144 @@
+"""Route entities, with their plugins."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+from controlplane.model.backends import Service
+from controlplane.model.routes import Match, Route, StreamRoute
+from controlplane.render.kong import expressions, traditional
+from controlplane.render.kong.context import Context, Item
+from controlplane.render.kong.filters import Config, filters_of
+from controlplane.render.kong.identity import entity_id, short_digest, tags_of
+from controlplane.render.kong.merging import merge
+from controlplane.render.kong.order import Entry
+from controlplane.render.kong.plugins import generated_item, plugin_items, route_plugin_items
+
+_BOTH = frozenset({"http", "https"})
+
+
+def route_items(context: Context, entries: Sequence[Entry]) -> Iterator[Item]:
+    """Render the routes of one name. A route's last field is its priority, so it can be renumbered."""
+    for entry in entries:
+        entry.kong_id = ""
+    taken: set[str] = set()
+    for members in merge(context, entries):
+        floor = members[-1]
+        name = _free_name(floor.route, taken)
+        taken.add(name)
+        floor.kong_id = entity_id("routes", name)
+        if isinstance(floor.route, StreamRoute):
+            yield from _stream_items(context, name, floor, floor.route)
+        else:
+            yield from _http_items(context, name, members)
+
+
+def _free_name(route: Route | StreamRoute, taken: set[str]) -> str:
+    """A suffix follows a tilde, which no Kubernetes name has, and depends on the route alone."""
+    name = route.name
+    what = route.match if isinstance(route, Route) else (route.protocol, route.ports, route.snis)
+    while name in taken:
+        name = f"{route.name}~{short_digest(repr((name, tuple(route.origin.key), _plain(what))))}"
+    return name
+
+
+def _plain(what: object) -> object:
+    """What a suffix digests, free of class and field names so that it outlives changes to the model."""
+    if isinstance(what, tuple):
+        return tuple(map(_plain, what))
+    if isinstance(what, Match):
+        return _plain(
+            (what.host, what.path, what.methods, what.headers, what.query, what.schemes, what.ports)
+        )
+    return what
+
+
+def _http_items(context: Context, name: str, members: list[Entry]) -> Iterator[Item]:
+    dialect, floor = context.dialect, members[-1]
+    routes = [cast(Route, member.route) for member in members]
+    route = routes[-1]
+    handling = route.handling
+    service = context.find(Service, route.service) if route.service else None
+    schemes = frozenset(scheme for each in routes for scheme in each.match.schemes or _BOTH)
+
+    fields: dict[str, Any] = {"id": floor.kong_id, "name": name}
+    if service:
+        fields["service"] = entity_id("services", service.name)
+    if route.grpc or schemes != _BOTH:
+        fields["protocols"] = [
+            each.replace("http", "grpc") if route.grpc else each for each in sorted(schemes)
+        ]
+    if route.grpc or not handling.strip_path:
+        fields["strip_path"] = False
+    if handling.preserve_host:
+        fields["preserve_host"] = True
+    if handling.https_redirect_status not in (None, 426):
+        fields["https_redirect_status_code"] = handling.https_redirect_status
+    if handling.request_buffering is False:
+        fields["request_buffering"] = False
+    if handling.response_buffering is False:
+        fields["response_buffering"] = False
+    if handling.path_handling == "v1" and dialect.router != "expressions":
+        fields["path_handling"] = "v1"
+    fields["tags"] = tags_of(route.origin)
+    if dialect.router == "expressions":
+        fields["expression"] = expressions.http_expression(dialect, routes, schemes)
+        fields["priority"] = floor.priority(dialect)
+    else:
+        fields |= traditional.http_fields(dialect, routes, route if _is_plain_root(context, floor) else None)
+        fields["regex_priority"] = floor.priority(dialect)
+    yield Item("routes", fields)
+
+    generated = filters_of(dialect, route)
+    if service is None and handling.redirect is None:
+        refusal = _refusal(context, route)
+        yield from (generated_item(each, {"route": name}, route.origin, refusal[each]) for each in refusal)
+        generated = {each: config for each, config in generated.items() if each not in refusal}
+        own = [plugin for plugin in route.plugins if plugin.name not in refusal or plugin.consumer]
+        yield from route_plugin_items(context, name, route.origin, own, None, generated)
+    else:
+        yield from route_plugin_items(context, name, route.origin, route.plugins, service, generated)
+
+
+def _is_plain_root(context: Context, entry: Entry) -> bool:
+    """Whether it has nothing below it on its host, and nothing to capture."""
+    route = cast(Route, entry.route)
+    match = route.match
+    if entry.group.kind != "prefix" or match.path.value != "/" or route.handling.rewrite_path:
+        return False
+    if match.methods or match.headers or match.snis:
+        return False
+    if match.host is None:
+        return entry.band == 0 and context.group(entry.group)[-1] is entry
+    return not match.host.is_wildcard and context.group(entry.group)[-1] is entry
+
+
+def _refusal(context: Context, route: Route) -> dict[str, Config]:
+    """The plugins that make a route with no backend answer 500. Failing those, Kong answers 503."""
+    refusal: dict[str, Config] = {}
+    answers_itself = any(
+        plugin.name == "request-termination" and plugin.enabled and not plugin.consumer
+        for plugin in route.plugins
+    )
+    if context.dialect.has_plugin("request-termination") and not answers_itself:
+        refusal["request-termination"] = {"status_code": 500}
+    closed = not route.plugins and route.handling.cors is None
+    # Nearly every plugin runs before request-termination and may answer first, from a cache for instance.
+    # With Lua turned off this fails, which is a 500 too.
+    if closed and context.dialect.has_plugin("pre-function") and context.global_plugins():
+        refusal["pre-function"] = {"access": ["return kong.response.error(500)"]}
+    return refusal
+
+
+def _stream_items(context: Context, name: str, entry: Entry, route: StreamRoute) -> Iterator[Item]:
+    fields: dict[str, Any] = {"id": entry.kong_id, "name": name, "protocols": [route.protocol]}
+    if context.find(Service, route.service):
+        fields["service"] = entity_id("services", route.service)
+    fields["tags"] = tags_of(route.origin)
+    if context.dialect.router == "expressions":
+        fields["expression"] = expressions.stream_expression(route)
+        fields["priority"] = entry.priority(context.dialect)
+    else:
+        fields |= traditional.stream_fields(route)
+        fields["created_at"] = entry.priority(context.dialect)
+    yield Item("routes", fields)
+    yield from plugin_items(context, route.plugins, {"route": name})
