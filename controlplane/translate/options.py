@@ -14,6 +14,7 @@ class Options:
     gateway_to_reconcile: Key | None = None
     gateway_fleet_namespaces: frozenset[str] = frozenset()
     publish_service_udp: Key | None = None
+    publish_addresses: tuple[str, ...] = ()
     kong_admin_port_names: tuple[str, ...] = ("admin-tls", "kong-admin-tls")
     cluster_domain: str = ""
     combined_services: bool = False

@@ -1,0 +1,153 @@
+"""Which listeners a route attaches to, and what its status says of each parent.
+
+What a reference reaches is derived once for all routes of a kind and namespace, and holds no certificate. So
+a new route costs its own hostnames, and a renewed certificate translates no route.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from controlplane.model.dialect import Listen
+from controlplane.resources.base import Key
+from controlplane.resources.gateway import GROUP, ListenerSet
+from controlplane.resources.routes import AnyRoute, ParentReference
+from controlplane.translate.gateway.certificates import listener_certificate
+from controlplane.translate.gateway.conditions import ACCEPTED, Unresolved, refused, unprogrammed
+from controlplane.translate.gateway.features import has_full_router
+from controlplane.translate.gateway.hostnames import covers, intersection
+from controlplane.translate.gateway.listeners import (
+    WEB,
+    Layout,
+    Slot,
+    gateway_of,
+    layout_of,
+    terminates_tls,
+    web_ports,
+)
+from controlplane.translate.gateway.namespaces import admits
+from controlplane.translate.reports import Condition, ListenerId, ParentReport
+from controlplane.translate.view import View
+
+
+class Door(NamedTuple):
+    """A listener, as its routes see it."""
+
+    id: ListenerId
+    protocol: str
+    hostname: str | None
+    port: int
+    target: int
+    terminates_tls: bool
+    narrower: tuple[str, ...]  # Hostnames on the same port that belong to more specific listeners.
+    obstacle: str  # Why it does not serve, if it does not.
+
+
+@dataclass(frozen=True, slots=True)
+class Parent:
+    reference: str
+    gateway: Key
+    fleet: str
+    web_ports: frozenset[Listen]
+    doors: tuple[Door, ...]
+    refusal: Condition | None
+
+
+class Attachment(NamedTuple):
+    parent: Parent
+    doors: list[tuple[Door, list[str | None]]]  # Each with the hostnames that the route has on it.
+
+    @property
+    def serving(self) -> list[tuple[Door, list[str | None]]]:
+        return [(door, hosts) for door, hosts in self.doors if not door.obstacle]
+
+    def report(self, faults: Iterable[str], resolved: Condition) -> ParentReport:
+        """`faults` are those of the route's own text."""
+        parent, listeners = self.parent, tuple(door.id for door, _ in self.doors)
+        conditions: tuple[Condition, ...] = (ACCEPTED, resolved)
+        if not self.doors:
+            message = "no listener has a hostname in common with the route"
+            conditions = (parent.refusal or refused("NoMatchingListenerHostname", message), resolved)
+        elif message := "; ".join(dict.fromkeys(faults)):
+            conditions, listeners = (refused("UnsupportedValue", message), resolved), ()
+        elif not self.serving:
+            conditions += (unprogrammed("Invalid", self.doors[0][0].obstacle),)
+        return ParentReport(parent.reference, parent.fleet, conditions, listeners)
+
+
+def attachments_of(view: View, route: AnyRoute) -> list[Attachment]:
+    """One for each of the route's parents that is ours, whether or not it takes the route."""
+    kind, namespace, _ = route.key
+    attachments = []
+    for reference in dict.fromkeys(route.spec.parent_refs):
+        if parent := view.derive(_parent_of, reference, kind, namespace):
+            doors = [(door, intersection(door.hostname, route.spec.hostnames)) for door in parent.doors]
+            attachments.append(Attachment(parent, [(door, hosts) for door, hosts in doors if hosts]))
+    return attachments
+
+
+def _parent_of(view: View, reference: ParentReference, kind: str, namespace: str) -> Parent | None:
+    owner = Key(reference.kind, reference.namespace or namespace, reference.name)
+    gateway = _gateway_behind(view, owner) if reference.group == GROUP else None
+    layout = view.derive(layout_of, gateway) if gateway else None
+    if gateway is None or layout is None:
+        return None
+    named = [
+        slot
+        for slot in layout.slots.get(owner, ())
+        if reference.section_name in (None, slot.listener.name)
+        and reference.port in (None, slot.listener.port)
+    ]
+    doors = tuple(
+        _door(view, layout, slot)
+        for slot in named
+        if kind in slot.kinds
+        and admits(view, slot.listener.allowed_routes.namespaces, owner.namespace, namespace)
+    )
+    refusal = None
+    if owner not in layout.slots:
+        refusal = refused("NoMatchingParent", f"{gateway} does not allow {owner}")
+    elif not named:
+        refusal = refused("NoMatchingParent", f"{owner} has no listener with that name and port")
+    elif not doors:
+        message = f"no listener of {owner} allows {kind}s from namespace {namespace}"
+        refusal = refused("NotAllowedByListeners", message)
+    written = reference.model_dump_json(by_alias=True, exclude_none=True)
+    return Parent(written, gateway, layout.home.fleet, web_ports(view.dialect, layout), doors, refusal)
+
+
+def _gateway_behind(view: View, owner: Key) -> Key | None:
+    if owner.kind == "ListenerSet":
+        listener_set = view.get(ListenerSet, owner.namespace, owner.name)
+        return gateway_of(listener_set) if listener_set else None
+    return owner if owner.kind == "Gateway" else None
+
+
+def _door(view: View, layout: Layout, slot: Slot) -> Door:
+    listener = slot.listener
+    refusal = layout.refusal or slot.refusal
+    try:
+        listener_certificate(view, slot)
+    except Unresolved as error:
+        refusal = refusal or error.condition
+    obstacle = (
+        f"listener {listener.name} of {slot.id.owner} does not serve: {refusal.message}" if refusal else ""
+    )
+    narrower: list[str] = []
+    if listener.protocol in WEB and has_full_router(view.dialect):
+        neighbours = {
+            each.listener.hostname for each in layout.accepted if each.listener.port == listener.port
+        }
+        narrower = sorted(
+            name for name in neighbours - {listener.hostname} if name and covers(listener.hostname, name)
+        )
+    return Door(
+        slot.id,
+        listener.protocol,
+        listener.hostname,
+        listener.port,
+        slot.target,
+        terminates_tls(listener),
+        tuple(narrower),
+        obstacle,
+    )

@@ -1,0 +1,140 @@
+"""A rule's backendRefs, and the service and upstream that they become."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from controlplane.model.tls import Certificate
+from controlplane.resources.base import Key
+from controlplane.resources.routes import AnyRoute, BackendRef, Rule
+from controlplane.translate.backends import resolve_backend, service_port
+from controlplane.translate.gateway.backend_tls import Verification, verification_for
+from controlplane.translate.gateway.conditions import Unresolved
+from controlplane.translate.gateway.grants import is_granted
+from controlplane.translate.needs import Needs
+from controlplane.translate.outcome import Backend, Invalid
+from controlplane.translate.reports import Condition
+from controlplane.translate.services import add_service
+from controlplane.translate.view import View
+
+_APP_PROTOCOLS = {"kubernetes.io/h2c": "h2c", "kubernetes.io/wss": "https", "https": "https"}
+_OVER_TLS = {
+    "http": "https",
+    "https": "https",
+    "h2c": "https",
+    "grpc": "grpcs",
+    "grpcs": "grpcs",
+    "tcp": "tls",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Backends:
+    valid: tuple[Backend, ...] = ()  # Sorted, each once, and none of weight 0.
+    failing_share: float = 0.0
+    app_protocol: str | None = None
+    verification: Verification | None = None
+    failures: tuple[Condition, ...] = ()
+
+
+def backends_of(view: View, route: AnyRoute, rule: Rule) -> Backends:
+    weights: dict[Backend, int] = {}
+    manners: set[tuple[str | None, Verification | None]] = set()
+    failures = []
+    for reference in rule.backend_refs:
+        try:
+            backend = _resolve(view, route.key, reference)
+            manner = _manner_of(view, route.key.kind, backend)
+        except Unresolved as error:
+            failures.append(error.condition)
+            continue
+        if reference.weight:
+            weights[backend] = weights.get(backend, 0) + reference.weight
+            manners.add(manner)
+    if len(manners) > 1:
+        message = "the backends of one rule differ in appProtocol or BackendTLSPolicy"
+        return Backends(failures=(*failures, Unresolved(message, "UnsupportedProtocol").condition))
+    if not weights:
+        return Backends(failures=tuple(failures))
+    share = 1 - sum(weights.values()) / sum(reference.weight for reference in rule.backend_refs)
+    # A lone backend has no weight, so that every route to it can share its upstream.
+    valid = weights if len(weights) == 1 else sorted(each._replace(weight=weights[each]) for each in weights)
+    return Backends(tuple(valid), share, *manners.pop(), tuple(failures))
+
+
+def _resolve(view: View, route: Key, reference: BackendRef) -> Backend:
+    if (reference.group, reference.kind) not in (("", "Service"), ("core", "Service")):
+        raise Unresolved(f"backend {reference.name} is not a Service of the core group", "InvalidKind")
+    namespace = reference.namespace or route.namespace
+    if not is_granted(view, route.kind, route.namespace, "Service", namespace, reference.name):
+        message = f"no ReferenceGrant lets {route} use Service {namespace}/{reference.name}"
+        raise Unresolved(message, "RefNotPermitted")
+    transport = "UDP" if route.kind == "UDPRoute" else "TCP"
+    try:
+        return resolve_backend(view, namespace, reference.name, reference.port, protocol=transport)
+    except Invalid as error:
+        raise Unresolved(str(error), "BackendNotFound") from error
+
+
+def _manner_of(view: View, kind: str, backend: Backend) -> tuple[str | None, Verification | None]:
+    if kind == "UDPRoute":
+        return None, None
+    port = service_port(view, backend)
+    stated = _APP_PROTOCOLS.get(port.app_protocol.lower()) if port and port.app_protocol else None
+    return stated, verification_for(view, backend.namespace, backend.service, port.name if port else "")
+
+
+def add_backends(
+    view: View,
+    needs: Needs,
+    route: AnyRoute,
+    name: str,
+    backends: Backends,
+    protocol: str,
+    client: Certificate | None,
+    **overrides: Any,
+) -> str | None:
+    """Add the service and its upstream, and name it. With None, the routes to it are to be closed."""
+    upstream = upstream_name(backends.valid)
+    if verification := backends.verification:
+        needs.entities += verification.authorities
+        overrides |= {
+            "force_protocol": _OVER_TLS[protocol],
+            "tls_verify": True,
+            "tls_verify_depth": verification.depth,
+            "tls_server_name": verification.hostname,
+            "ca_certificates": tuple(sorted(each.name for each in verification.authorities)),
+        }
+        if view.dialect.proxy == "kong":
+            # Kong sends its Host header as the SNI. An Ingress to the same Service keeps its own upstream.
+            overrides["host_header"] = verification.hostname
+            upstream += ".tls"
+        if client:
+            needs.entities.append(client)
+            overrides["client_certificate"] = client.name
+            name += f".{digest(client.name)}"
+    service = add_service(
+        view,
+        needs,
+        name=name,
+        upstream=upstream,
+        backends=backends.valid,
+        owner=route,
+        protocol=protocol,
+        **overrides,
+    )
+    return service.name if service else None
+
+
+def upstream_name(backends: tuple[Backend, ...]) -> str:
+    """Named for its backends alone, so that routes share it. A lone one is named as for an Ingress."""
+    if not backends:
+        return "no-backends.invalid"
+    first = backends[0]
+    if len(backends) > 1:
+        return f"{first.service}.{first.namespace}.{digest(*map(tuple, backends))}.weighted"
+    return f"{first.service}.{first.namespace}.{first.port}.svc{'.udp' if first.protocol == 'UDP' else ''}"
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

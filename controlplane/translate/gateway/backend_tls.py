@@ -1,0 +1,109 @@
+"""BackendTLSPolicy: which one holds for a Service's port, and how it has the backend verified."""
+
+from typing import NamedTuple
+
+from controlplane.model.tls import CaCertificate
+from controlplane.resources.gateway import BackendTLSPolicy, PolicyTarget, Reference
+from controlplane.translate.certificates import ca_certificates_of
+from controlplane.translate.gateway.conditions import RESOLVED, Unresolved, refused, resolved_refs
+from controlplane.translate.outcome import Invalid
+from controlplane.translate.reports import Condition
+from controlplane.translate.view import Index, View
+
+_DEPTH_OPTION = "tls-verify-depth"
+
+
+class Verification(NamedTuple):
+    hostname: str
+    authorities: tuple[CaCertificate, ...] = ()  # With none, the proxy's system roots.
+    depth: int | None = None
+    refusal: Condition | None = None
+    resolved: Condition = RESOLVED
+
+
+def service_targets(policy: BackendTLSPolicy) -> list[PolicyTarget]:
+    return [target for target in policy.spec.target_refs if (target.group, target.kind) == ("", "Service")]
+
+
+_POLICIES = Index(
+    BackendTLSPolicy,
+    lambda _view, policy: (
+        (policy.metadata.namespace, target.name, target.section_name) for target in service_targets(policy)
+    ),
+)
+
+
+def winning_policy(view: View, namespace: str, service: str, section: str | None) -> BackendTLSPolicy | None:
+    return next(iter(view.select(_POLICIES, (namespace, service, section))), None)
+
+
+def verification_for(view: View, namespace: str, service: str, port_name: str) -> Verification | None:
+    """Raises `Unresolved` under a policy that cannot be applied, so that nothing is sent in the clear."""
+    if not view.derive(_any_policies):
+        return None
+    policy = winning_policy(view, namespace, service, port_name) or winning_policy(
+        view, namespace, service, None
+    )
+    if policy is None:
+        return None
+    verification = verification_of(view, policy)
+    if verification.refusal:
+        message = f"{policy.key} cannot be applied: {verification.refusal.message}"
+        raise Unresolved(message, "UnsupportedProtocol")
+    return verification
+
+
+def _any_policies(view: View) -> bool:
+    """Most clusters have none, and then no route has to remember that it looked for one."""
+    return bool(view.every(BackendTLSPolicy))
+
+
+def verification_of(view: View, policy: BackendTLSPolicy) -> Verification:
+    validation = policy.spec.validation
+    authorities: list[CaCertificate] = []
+    failures = []
+    for reference in validation.ca_certificate_refs:
+        try:
+            authorities += _authorities(view, policy.metadata.namespace, reference)
+        except Unresolved as error:
+            failures.append(error.condition)
+    resolved = resolved_refs(failures)
+    refusal = None
+    if fault := _fault_of(policy):
+        refusal = refused("Invalid", fault)
+    elif failures and not authorities:
+        refusal = refused("NoValidCACertificate", resolved.message)
+    depth = policy.spec.options.get(_DEPTH_OPTION) if not refusal else None
+    unique = tuple({each.name: each for each in authorities}.values())
+    return Verification(validation.hostname, unique, int(depth) if depth else None, refusal, resolved)
+
+
+def _authorities(view: View, namespace: str, reference: Reference) -> tuple[CaCertificate, ...]:
+    if reference.group or reference.kind not in ("ConfigMap", "Secret"):
+        raise Unresolved(
+            f"CA certificate {reference.name} is neither a ConfigMap nor a Secret", "InvalidKind"
+        )
+    try:
+        return ca_certificates_of(view, reference.kind, namespace, reference.name)
+    except Invalid as error:
+        raise Unresolved(str(error), "InvalidCACertificateRef") from error
+
+
+def _fault_of(policy: BackendTLSPolicy) -> str | None:
+    validation, options = policy.spec.validation, policy.spec.options
+    if len(service_targets(policy)) < len(policy.spec.target_refs):
+        return "only Services can be targets"
+    if validation.well_known_ca_certificates not in ("", "System"):
+        return "the only value of wellKnownCACertificates is System"
+    if bool(validation.well_known_ca_certificates) == bool(validation.ca_certificate_refs):
+        return "exactly one of caCertificateRefs and wellKnownCACertificates must be given"
+    if any(
+        (name.type, name.hostname) != ("Hostname", validation.hostname)
+        for name in validation.subject_alt_names
+    ):
+        return "subjectAltNames are not supported: the proxy verifies the hostname that it sends"
+    if unknown := sorted(options.keys() - {_DEPTH_OPTION}):
+        return f"these options are not supported: {', '.join(unknown)}"
+    if options.get(_DEPTH_OPTION, "0") not in map(str, range(65)):
+        return f"{_DEPTH_OPTION} must be a number from 0 to 64"
+    return None

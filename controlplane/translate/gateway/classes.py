@@ -1,0 +1,39 @@
+"""GatewayClasses: which are ours, and which fleet their Gateways ask for."""
+
+from controlplane.resources.gateway import GatewayClass
+from controlplane.translate.gateway.conditions import ACCEPTED, refused
+from controlplane.translate.gateway.features import supported_features
+from controlplane.translate.needs import Needs
+from controlplane.translate.outcome import Outcome
+from controlplane.translate.reports import ClassReport, Condition
+from controlplane.translate.view import View
+
+FLEET_ANNOTATION = "fleetgate.io/fleet"
+PER_GATEWAY = "per-gateway"
+
+
+def is_ours(view: View, gateway_class: GatewayClass) -> bool:
+    return gateway_class.spec.controller_name == view.options.gateway_controller_name
+
+
+def class_refusal(gateway_class: GatewayClass) -> Condition | None:
+    """A misspelt annotation must not put a Gateway's keys on the default fleet."""
+    asked = gateway_class.metadata.annotations.get(FLEET_ANNOTATION, PER_GATEWAY)
+    if asked == PER_GATEWAY:
+        return None
+    return refused(
+        "InvalidParameters",
+        f"{gateway_class.key} has {FLEET_ANNOTATION}: {asked!r}; the only value is {PER_GATEWAY!r}",
+    )
+
+
+def translate_class(view: View, gateway_class: GatewayClass) -> Outcome | None:
+    if not is_ours(view, gateway_class):
+        return None
+    needs = Needs()
+    accepted = class_refusal(gateway_class) or ACCEPTED
+    if accepted.status and gateway_class.spec.parameters_ref:
+        accepted = accepted._replace(message="parametersRef has no effect: Fleetgate deploys no proxies")
+    if accepted.message:
+        needs.warn(accepted.message)
+    return needs.outcome(gateway_class, (), ClassReport((accepted,), supported_features(view)))

@@ -1,0 +1,77 @@
+"""The fleets that a route goes to, and the outcome that it has across them."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from controlplane.model.tls import Certificate
+from controlplane.resources.routes import AnyRoute
+from controlplane.translate.gateway.attachment import Attachment
+from controlplane.translate.gateway.backend_refs import Backends
+from controlplane.translate.gateway.certificates import client_certificate
+from controlplane.translate.gateway.conditions import Unresolved, resolved_refs
+from controlplane.translate.needs import Needs
+from controlplane.translate.outcome import Effect, Outcome
+from controlplane.translate.reports import Condition, RouteReport
+from controlplane.translate.view import View
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    """Listeners that can share a route's services: those of one fleet that show backends one certificate."""
+
+    fleet: str
+    client: Certificate | None = None
+    client_fault: str = ""
+
+    def can_reach(self, needs: Needs, backends: Backends) -> bool:
+        if backends.verification and self.client_fault:
+            needs.close(f"the Gateway's client certificate cannot be used: {self.client_fault}")
+            return False
+        return bool(backends.valid)
+
+
+def place_route(
+    view: View,
+    needs: Needs,
+    route: AnyRoute,
+    attachments: list[Attachment],
+    backends: list[Backends],
+    failures: list[Condition],
+    add: Callable[[Destination, list[Attachment]], None],
+) -> Outcome:
+    """`add` puts into `needs` what one destination gets. Each fleet is given only its own."""
+    secured = any(each.verification for each in backends)
+    fleets: dict[str, dict[Destination, list[Attachment]]] = defaultdict(lambda: defaultdict(list))
+    for attachment in attachments:
+        if attachment.serving:
+            fleets[attachment.parent.fleet][_destination(view, attachment, secured)].append(attachment)
+
+    placements = []
+    for fleet, destinations in fleets.items():
+        for destination, attached in destinations.items():
+            add(destination, attached)
+        placements.append(needs.placement(fleet))
+        needs.entities.clear()
+        needs.upstreams.clear()
+
+    backend_failures = [failure for each in backends for failure in each.failures]
+    for failure in backend_failures:
+        needs.warn(failure.message)
+    resolved = resolved_refs(backend_failures + failures)
+    faults = [problem.message for problem in needs.problems if problem.effect is Effect.BROKEN]
+    parents = tuple(attachment.report(faults, resolved) for attachment in attachments)
+    for attachment, parent in zip(attachments, parents, strict=True):
+        if not attachment.doors:
+            needs.warn(parent.conditions[0].message)
+        elif not attachment.serving:
+            needs.warn(attachment.doors[0][0].obstacle)
+    return needs.outcome(route, placements, RouteReport(parents))
+
+
+def _destination(view: View, attachment: Attachment, secured: bool) -> Destination:
+    parent = attachment.parent
+    try:
+        return Destination(parent.fleet, view.derive(client_certificate, parent.gateway) if secured else None)
+    except Unresolved as error:
+        return Destination(parent.fleet, None, str(error))

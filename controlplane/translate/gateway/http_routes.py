@@ -1,0 +1,142 @@
+"""HTTPRoutes and GRPCRoutes: a route for each match of each rule, on each host that it has."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+from controlplane.model.routes import Handling, Match, Route, precedence
+from controlplane.resources.routes import GRPCRoute, HTTPRoute
+from controlplane.translate.annotations import RouteAnnotations, route_annotations
+from controlplane.translate.gateway.attachment import Attachment, attachments_of
+from controlplane.translate.gateway.destinations import Destination, place_route
+from controlplane.translate.gateway.features import has_full_router
+from controlplane.translate.gateway.filters import DEFAULT_PORTS
+from controlplane.translate.gateway.http_rules import ReadRule, read_rules
+from controlplane.translate.gateway.http_services import Services
+from controlplane.translate.gateway.names import host_part, stem
+from controlplane.translate.gateway.scopes import Scope, scopes_of
+from controlplane.translate.needs import Needs
+from controlplane.translate.outcome import Outcome
+from controlplane.translate.view import View
+
+# Hosts times matches. It keeps one object from filling a shared fleet's config.
+MOST_ROUTES = 10_000
+
+
+def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Outcome | None:
+    attachments = attachments_of(view, route)
+    if not attachments:
+        return None
+    needs = Needs()
+    annotations = _annotations(view, needs, route)
+    rules = read_rules(view, needs, route, annotations)
+
+    def add(destination: Destination, attached: list[Attachment]) -> None:
+        scopes = scopes_of(attached, has_full_router(view.dialect))
+        if scopes and scopes[0].host:
+            scopes += (scopes[0]._replace(host=alias) for alias in annotations.host_aliases)
+        if (count := len(scopes) * sum(len(rule.matches) for rule in rules)) > MOST_ROUTES:
+            needs.broken(f"its hostnames and matches make {count} routes, and the limit is {MOST_ROUTES}")
+            return
+        plain = any(socket.scheme == "http" for scope in scopes for socket in scope.sockets)
+        services = Services(view, needs, route, destination, plain)
+        routes = list(_routes(view, route, annotations, rules, scopes, services))
+        needs.entities += routes
+
+    failures = [failure for rule in rules for failure in rule.failures]
+    return place_route(view, needs, route, attachments, [rule.backends for rule in rules], failures, add)
+
+
+def _annotations(view: View, needs: Needs, route: HTTPRoute | GRPCRoute) -> RouteAnnotations:
+    """As in KIC, those that replace a route's own matches hold only on Kong's traditional routers."""
+    annotations = route_annotations(needs, route)
+    if annotations.host_aliases and has_full_router(view.dialect):
+        needs.warn("the host-aliases annotation has no effect here: list the hosts under hostnames")
+        annotations = replace(annotations, host_aliases=())
+    if (annotations.methods or annotations.headers) and view.dialect.router == "expressions":
+        needs.warn("the methods and headers annotations have no effect here: use the rules' matches")
+        annotations = replace(annotations, methods=(), headers=())
+    return annotations
+
+
+def _routes(
+    view: View,
+    route: HTTPRoute | GRPCRoute,
+    annotations: RouteAnnotations,
+    rules: list[ReadRule],
+    scopes: list[Scope],
+    services: Services,
+) -> Iterator[Route]:
+    key, seniority = route.key, route.seniority
+    grpc = isinstance(route, GRPCRoute)
+    merged: dict[Hashable, str] = {}
+    for rule in rules:
+        for scope, handling in _variants(view, rule, scopes, annotations):
+            service = None if rule.plugins is None else services.of(rule, scope)
+            schemes, ports = scope.schemes, scope.ports
+            for index, (own, ranks_as) in enumerate(rule.matches):
+                match = annotations.narrow(
+                    Match(
+                        scope.host,
+                        own.path,
+                        own.methods,
+                        own.headers,
+                        own.query,
+                        (),
+                        schemes,
+                        ports,
+                        scope.except_hosts,
+                    )
+                )
+                name = f"{stem(key)}.{rule.index}.{index}"
+                if has_full_router(view.dialect):
+                    name = f"{stem(key)}.{host_part(scope.host)}.{rule.index}.{index}"
+                elif not grpc:
+                    # KIC makes one route of the matches that differ only in their path.
+                    alike = (rule.spec.backend_refs, rule.treatment, own.methods, own.headers, own.query)
+                    name = merged.setdefault(alike, name)
+                rank = precedence(
+                    match if ranks_as is own.path else replace(match, path=ranks_as),
+                    key.kind,
+                    seniority,
+                    (rule.index, index),
+                    regex_priority=annotations.regex_priority,
+                )
+                served = Route(
+                    name,
+                    rule.origin,
+                    match,
+                    rank,
+                    service,
+                    handling,
+                    rule.plugins or (),
+                    grpc or annotations.grpc,
+                    rule.backends.failing_share,
+                    annotations.regex_priority,
+                )
+                yield (
+                    served if rule.plugins is not None and (service or handling.redirect) else served.closed()
+                )
+
+
+def _variants(
+    view: View, rule: ReadRule, scopes: list[Scope], annotations: RouteAnnotations
+) -> Iterator[tuple[Scope, Handling]]:
+    handling = rule.treatment.handling
+    if view.dialect.proxy != "kong":
+        if rule.treatment.request_timeout_ms:
+            handling = replace(handling, timeout_ms=rule.treatment.request_timeout_ms)
+    elif rule.backends.verification:
+        # Kong verifies the backend against the Host header, so that must be the policy's hostname.
+        handling = replace(handling, preserve_host=False)
+    redirect = handling.redirect
+    for scope in scopes:
+        if redirect is None or redirect.scheme:
+            yield scope, handling
+            continue
+        # A redirect that names no scheme takes it, and by default the port, from the listener.
+        sockets = [each for each in scope.sockets if each.scheme in annotations.schemes] or scope.sockets
+        for socket in sockets:
+            scheme = annotations.schemes[0] if annotations.schemes else socket.scheme
+            port = redirect.port or (socket.port if scheme == socket.scheme else DEFAULT_PORTS[scheme])
+            located = redirect._replace(scheme=scheme, port=port)
+            yield scope._replace(sockets=(socket,)), replace(handling, redirect=located)

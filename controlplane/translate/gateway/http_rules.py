@@ -1,0 +1,76 @@
+"""The rules of an HTTPRoute or GRPCRoute, read once for all of the listeners that it is on."""
+
+from dataclasses import dataclass
+
+from controlplane.model.origin import Origin
+from controlplane.model.plugins import Plugin
+from controlplane.model.routes import Handling
+from controlplane.resources.base import Key
+from controlplane.resources.kinds import KONG
+from controlplane.resources.routes import GRPCRoute, GRPCRule, HTTPRoute, HTTPRule
+from controlplane.translate.annotations import RouteAnnotations
+from controlplane.translate.gateway.backend_refs import Backends, backends_of
+from controlplane.translate.gateway.conditions import unresolved
+from controlplane.translate.gateway.filters import Treatment, treatment_of
+from controlplane.translate.gateway.matches import RuleMatch, matches_of
+from controlplane.translate.needs import Needs
+from controlplane.translate.origins import origin_of
+from controlplane.translate.outcome import Invalid
+from controlplane.translate.plugins import attach_plugins
+from controlplane.translate.reports import Condition
+from controlplane.translate.view import View
+
+
+@dataclass(frozen=True, slots=True)
+class ReadRule:
+    index: int
+    spec: HTTPRule | GRPCRule
+    origin: Origin
+    matches: list[RuleMatch]
+    treatment: Treatment
+    backends: Backends
+    plugins: tuple[Plugin, ...] | None  # None where the rule must refuse its requests.
+    failures: list[Condition]
+
+
+def read_rules(
+    view: View, needs: Needs, route: HTTPRoute | GRPCRoute, annotations: RouteAnnotations
+) -> list[ReadRule]:
+    shared_plugins = attach_plugins(view, needs, route)
+    rules = []
+    for index, rule in enumerate(route.spec.rules):
+        matches: list[RuleMatch] = []
+        failures: list[Condition] = []
+        plugins = None if annotations.closed else shared_plugins
+        try:
+            matches = matches_of(rule)
+            treatment = treatment_of(rule, matches, annotations.handling)
+        except Invalid as error:
+            needs.broken(f"rules[{index}]: {error}")
+            redirect_status = annotations.handling.https_redirect_status
+            treatment, plugins = Treatment(Handling(https_redirect_status=redirect_status)), None
+        if treatment.extensions:
+            extended, failures = _extended_plugins(view, needs, route, treatment)
+            plugins = None if plugins is None else extended
+        origin = origin_of(route, f"k8s-named-route-rule:{rule.name}") if rule.name else origin_of(route)
+        backends = backends_of(view, route, rule)
+        rules.append(ReadRule(index, rule, origin, matches, treatment, backends, plugins, failures))
+    return rules
+
+
+def _extended_plugins(
+    view: View, needs: Needs, route: HTTPRoute | GRPCRoute, treatment: Treatment
+) -> tuple[tuple[Plugin, ...] | None, list[Condition]]:
+    names, failures = [], []
+    for reference in treatment.extensions:
+        if (reference.group, reference.kind) != (KONG, "KongPlugin"):
+            message = f"ExtensionRef {reference.name} is not a KongPlugin of group {KONG}"
+            needs.close(message)
+            failures.append(unresolved("InvalidKind", message))
+            continue
+        names.append(reference.name)
+        plugin = Key("KongPlugin", route.metadata.namespace, reference.name)
+        if not (view.peek(plugin) or view.peek(Key("KongClusterPlugin", "", reference.name))):
+            failures.append(unresolved("ExtensionRefNotFound", f"{plugin} does not exist"))
+    plugins = attach_plugins(view, needs, route, names)
+    return None if failures else plugins, failures

@@ -1,0 +1,85 @@
+"""The services of an HTTPRoute's or GRPCRoute's rules."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from controlplane.resources.routes import GRPCRoute, HTTPRoute
+from controlplane.translate.gateway.backend_refs import add_backends, digest
+from controlplane.translate.gateway.destinations import Destination
+from controlplane.translate.gateway.filters import Treatment
+from controlplane.translate.gateway.http_rules import ReadRule
+from controlplane.translate.gateway.names import combined_service_name, host_part, stem
+from controlplane.translate.gateway.scopes import Scope
+from controlplane.translate.needs import Needs
+from controlplane.translate.view import View
+
+_NO_TIMEOUT_MS = 2**31 - 2  # The longest that Kong takes: 24 days.
+
+
+@dataclass(slots=True)
+class Services:
+    """Adds each service that one destination needs, once."""
+
+    view: View
+    needs: Needs
+    route: HTTPRoute | GRPCRoute
+    destination: Destination
+    has_plain_listener: bool
+    _added: dict[Hashable, str | None] = field(default_factory=dict)
+
+    def of(self, rule: ReadRule, scope: Scope) -> str | None:
+        """None where the rule has no backend that it may use."""
+        if not self.destination.can_reach(self.needs, rule.backends):
+            return None
+        timeouts = self._timeouts(rule.treatment)
+        name = self._name(rule, scope, timeouts)
+        # HTTPRoute rules with the same backends share the service of the first.
+        identity = name if isinstance(self.route, GRPCRoute) else (rule.backends, *timeouts.items())
+        if identity not in self._added:
+            self._added[identity] = add_backends(
+                self.view,
+                self.needs,
+                self.route,
+                name,
+                rule.backends,
+                self._protocol(rule),
+                self.destination.client,
+                **timeouts,
+            )
+        return self._added[identity]
+
+    def _name(self, rule: ReadRule, scope: Scope, timeouts: dict[str, int]) -> str:
+        key = self.route.key
+        if isinstance(self.route, GRPCRoute):
+            by_host = self.view.dialect.router == "expressions"
+            return (
+                f"{stem(key)}.{host_part(scope.host)}.{rule.index}"
+                if by_host
+                else f"{stem(key)}.{rule.index}"
+            )
+        # A name that leaves out an invalid backend's being invalid would be shared with a rule that differs.
+        if not self.view.options.combined_services or rule.backends.failures:
+            return f"{stem(key)}.{rule.index}"
+        name = combined_service_name(key.namespace, rule.spec)
+        return f"{name}.{digest(timeouts)}" if timeouts else name
+
+    def _protocol(self, rule: ReadRule) -> str:
+        stated = rule.backends.app_protocol
+        if isinstance(self.route, HTTPRoute):
+            return stated or "http"
+        if stated:
+            return "grpc" if stated == "h2c" else "grpcs"
+        # KIC takes a route that is on HTTPS listeners alone to have backends that speak TLS.
+        return "grpcs" if self.view.dialect.proxy == "kong" and not self.has_plain_listener else "grpc"
+
+    def _timeouts(self, treatment: Treatment) -> dict[str, int]:
+        request, backend = treatment.request_timeout_ms, treatment.backend_timeout_ms
+        # Kong has no timeout for a whole request. The nearest is a single attempt that is bounded.
+        whole = request if self.view.dialect.proxy == "kong" or request == 0 else None
+        limits = [
+            min(each or _NO_TIMEOUT_MS, _NO_TIMEOUT_MS) for each in (whole, backend) if each is not None
+        ]
+        if not limits:
+            return {}
+        timeouts = dict.fromkeys(("connect_timeout_ms", "read_timeout_ms", "write_timeout_ms"), min(limits))
+        return timeouts | {"retries": 0} if whole else timeouts

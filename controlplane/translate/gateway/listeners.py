@@ -1,0 +1,212 @@
+"""A Gateway's listeners, its ListenerSets' among them: which are accepted, and on which port of the proxy."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from controlplane.model.dialect import Dialect, Listen
+from controlplane.resources.base import Key
+from controlplane.resources.gateway import GROUP, Gateway, Listener, ListenerSet
+from controlplane.translate.gateway.conditions import refused
+from controlplane.translate.gateway.fleets import Home, home_of
+from controlplane.translate.gateway.namespaces import admits
+from controlplane.translate.reports import Condition, ListenerId
+from controlplane.translate.view import Index, View
+
+ROUTE_KINDS = {
+    "HTTP": ("HTTPRoute", "GRPCRoute"),
+    "HTTPS": ("HTTPRoute", "GRPCRoute"),
+    "TLS": ("TLSRoute",),
+    "TCP": ("TCPRoute",),
+    "UDP": ("UDPRoute",),
+}
+WEB = ("HTTP", "HTTPS")
+CONFLICTS = ("ProtocolConflict", "HostnameConflict")
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """A listener and the verdict on it, its certificate aside."""
+
+    id: ListenerId
+    listener: Listener
+    kinds: tuple[str, ...]
+    target: int  # The port that the proxy listens on.
+    refusal: Condition | None
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    home: Home
+    refusal: Condition | None  # Of the Gateway as a whole.
+    slots: dict[Key, tuple[Slot, ...]]  # For the Gateway, and for each ListenerSet that it allows.
+
+    @property
+    def accepted(self) -> Iterator[Slot]:
+        return (slot for slots in self.slots.values() for slot in slots if slot.refusal is None)
+
+
+def gateway_of(listener_set: ListenerSet) -> Key | None:
+    parent = listener_set.spec.parent_ref
+    if (parent.group, parent.kind) != (GROUP, "Gateway"):
+        return None
+    return Key("Gateway", parent.namespace or listener_set.metadata.namespace, parent.name)
+
+
+_LISTENER_SETS = Index(ListenerSet, lambda _view, listener_set: (gateway_of(listener_set),))
+
+
+def layout_of(view: View, key: Key) -> Layout | None:
+    """None for a Gateway that is absent or not ours."""
+    gateway = view.get(Gateway, key.namespace, key.name)
+    home = gateway and home_of(view, gateway)
+    if gateway is None or home is None:
+        return None
+    allowed = gateway.spec.allowed_listeners.namespaces
+    owners: list[Gateway | ListenerSet] = [gateway]
+    owners += (
+        each
+        for each in view.select(_LISTENER_SETS, key)
+        if admits(view, allowed, key.namespace, each.metadata.namespace)
+    )
+    slots: dict[Key, tuple[Slot, ...]] = {}
+    taken = _Taken()
+    for owner in owners:
+        slots[owner.key] = tuple(_slots_of(view.dialect, gateway, home, owner, taken))
+        taken.add(slots[owner.key])
+    return Layout(home, home.refusal or _gateway_refusal(gateway), slots)
+
+
+def _gateway_refusal(gateway: Gateway) -> Condition | None:
+    if reference := gateway.spec.infrastructure.parameters_ref:
+        message = f"Fleetgate deploys no proxies, so it cannot apply {reference.kind} {reference.name}"
+        return refused("InvalidParameters", message)
+    for address in gateway.spec.addresses:
+        if address.type not in ("IPAddress", "Hostname"):
+            return refused("UnsupportedAddress", f"addresses of type {address.type} are not supported")
+    return None
+
+
+def _socket(listener: Listener) -> tuple[int, bool]:
+    return listener.port, listener.protocol == "UDP"
+
+
+class _Taken:
+    """What earlier owners' listeners hold: the Gateway comes first, then its ListenerSets by age."""
+
+    def __init__(self) -> None:
+        self._sockets: dict[tuple[int, bool], Slot] = {}
+        self._hosts: dict[tuple[tuple[int, bool], str | None], Slot] = {}
+
+    def add(self, slots: tuple[Slot, ...]) -> None:
+        for slot in slots:
+            if slot.refusal is None:
+                self._sockets.setdefault(_socket(slot.listener), slot)
+                self._hosts[_socket(slot.listener), slot.listener.hostname] = slot
+
+    def conflict(self, listener: Listener) -> Condition | None:
+        holder = self._sockets.get(_socket(listener))
+        if holder and holder.listener.protocol != listener.protocol:
+            message = f"{holder.id.owner} uses port {listener.port} for {holder.listener.protocol}"
+            return refused("ProtocolConflict", message)
+        if holder := self._hosts.get((_socket(listener), listener.hostname)):
+            message = f"listener {holder.id.name} of {holder.id.owner} has the same port and hostname"
+            return refused("HostnameConflict", message)
+        return None
+
+
+def _slots_of(
+    dialect: Dialect, gateway: Gateway, home: Home, owner: Gateway | ListenerSet, taken: _Taken
+) -> Iterator[Slot]:
+    # Among one owner's listeners the spec lets none of those in conflict win.
+    protocols = defaultdict(set)
+    for listener in owner.spec.listeners:
+        if listener.protocol in ROUTE_KINDS and not taken.conflict(listener):
+            protocols[_socket(listener)].add(listener.protocol)
+    hosts = Counter((each.port, each.protocol, each.hostname) for each in owner.spec.listeners)
+
+    for listener in owner.spec.listeners:
+        target, refusal = _bind(dialect, home, listener)
+        if listener.protocol not in ROUTE_KINDS:
+            refusal = refused("UnsupportedProtocol", f"protocol {listener.protocol} is not supported")
+        elif conflict := taken.conflict(listener):
+            refusal = conflict
+        elif len(mixed := protocols[_socket(listener)]) > 1:
+            message = f"port {listener.port} is used for {' and '.join(sorted(mixed))}"
+            refusal = refused("ProtocolConflict", message)
+        elif hosts[listener.port, listener.protocol, listener.hostname] > 1:
+            refusal = refused("HostnameConflict", "another listener has the same port and hostname")
+        else:
+            refusal = refusal or _tls_refusal(gateway, listener)
+        yield Slot(ListenerId(owner.key, listener.name), listener, _kinds(dialect, listener), target, refusal)
+
+
+def _kinds(dialect: Dialect, listener: Listener) -> tuple[str, ...]:
+    if dialect.proxy == "caddy" and listener.protocol not in WEB:
+        return ()
+    asked = [(each.group, each.kind) for each in listener.allowed_routes.kinds]
+    return tuple(
+        kind for kind in ROUTE_KINDS.get(listener.protocol, ()) if not asked or (GROUP, kind) in asked
+    )
+
+
+def _bind(dialect: Dialect, home: Home, listener: Listener) -> tuple[int, Condition | None]:
+    """Follow a listener's port through the proxy Service to a port that speaks its protocol."""
+    port, protocol = listener.port, listener.protocol
+    if dialect.proxy == "caddy" and protocol not in WEB:
+        return port, refused("UnsupportedProtocol", f"Caddy serves HTTP and HTTPS, and not {protocol}")
+    if home.ports is None:
+        return port, None
+    published = next((each for each in home.ports if (each.port, each.udp) == _socket(listener)), None)
+    if published is None:
+        services = " or ".join(map(str, home.proxy_services))
+        transport = "UDP" if protocol == "UDP" else "TCP"
+        return port, refused("PortUnavailable", f"there is no {transport} port {port} on {services}")
+    target = published.target
+    if dialect.listens is not None and (target, protocol.lower()) not in dialect.listens:
+        message = f"port {port} leads to Kong's port {target}, which does not listen for {protocol}"
+        return target, refused("UnsupportedProtocol", message)
+    # One team's Gateway must not change what a shared port speaks.
+    if dialect.proxy == "caddy" and not home.own_fleet and published.scheme != protocol.lower():
+        message = (
+            f"port {port} of the proxy Service is for {published.scheme}, going by its name and appProtocol"
+        )
+        return target, refused("UnsupportedProtocol", message)
+    return target, None
+
+
+def _tls_refusal(gateway: Gateway, listener: Listener) -> Condition | None:
+    if listener.protocol not in ("HTTPS", "TLS"):
+        return None
+    if not terminates_tls(listener):
+        message = "an HTTPS listener cannot pass TLS through"
+        return refused("UnsupportedValue", message) if listener.protocol == "HTTPS" else None
+    if gateway.spec.tls.frontend.validates_clients(listener.port):
+        return refused("UnsupportedValue", "validating clients' certificates is not supported")
+    return None
+
+
+def terminates_tls(listener: Listener) -> bool:
+    return listener.protocol in ("HTTPS", "TLS") and (
+        listener.tls is None or listener.tls.mode == "Terminate"
+    )
+
+
+def web_ports(dialect: Dialect, layout: Layout) -> frozenset[Listen]:
+    """The proxies' ports that HTTP requests can arrive at. Empty where they are not known."""
+    home = layout.home
+    if dialect.proxy == "kong" and home.ports is None:
+        return frozenset()
+    if home.ports is not None and dialect.listens is not None:
+        targets = {port.target for port in home.ports if not port.udp}
+        return frozenset(each for each in dialect.listens if each.port in targets)
+    known = {
+        slot.target: Listen(slot.target, "https" if slot.listener.protocol == "HTTPS" else "http")
+        for slot in layout.accepted
+        if slot.listener.protocol in WEB
+    }
+    if not home.own_fleet:
+        known = {
+            each.target: Listen(each.target, each.scheme) for each in home.ports or () if not each.udp
+        } | known
+    return frozenset(known.values())

@@ -1,0 +1,85 @@
+"""The matches of HTTPRoutes and GRPCRoutes, less the hosts and ports that their listeners add."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from controlplane.model.routes import FieldMatch, Match, Path
+from controlplane.resources.routes import GRPCMatch, GRPCRule, HTTPMatch, HTTPRule, MethodMatch, ValueMatch
+from controlplane.translate.gateway.text import field_name, field_value, path_text
+from controlplane.translate.outcome import Invalid
+from controlplane.translate.patterns import check_regex
+
+_METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"}
+_ROOT = Path("prefix", "/")
+
+
+class RuleMatch(NamedTuple):
+    match: Match
+    ranks_as: Path  # The path that decides its precedence.
+
+
+def matches_of(rule: HTTPRule | GRPCRule) -> list[RuleMatch]:
+    """Raises `Invalid`."""
+    found = [_http(each) if isinstance(each, HTTPMatch) else _grpc(each) for each in rule.matches]
+    return found or [RuleMatch(Match(), _ROOT)]
+
+
+def _http(match: HTTPMatch) -> RuleMatch:
+    if match.method is not None and match.method not in _METHODS:
+        raise Invalid(f"method {match.method!r} is not supported")
+    kind, value = match.path.type, match.path.value
+    if kind == "PathPrefix":
+        path = Path("prefix", path_text(value).rstrip("/") or "/")
+    elif _is_regex(kind, value):
+        path = Path("regex", value)
+    else:
+        path = Path("exact", path_text(value))
+    return RuleMatch(
+        Match(
+            path=path,
+            methods=(match.method,) if match.method else (),
+            headers=_fields(match.headers, fold_case=True),
+            query=_fields(match.query_params, fold_case=False),
+        ),
+        path,
+    )
+
+
+def _grpc(match: GRPCMatch) -> RuleMatch:
+    path = _method_path(match.method)
+    # A method alone ranks below every service and above no match at all.
+    ranks_as = Path("prefix", "/m") if match.method.method and not match.method.service else path
+    return RuleMatch(Match(path=path, headers=_fields(match.headers, fold_case=True)), ranks_as)
+
+
+def _method_path(match: MethodMatch) -> Path:
+    service, method = match.service, match.method
+    if not service and not method:
+        return _ROOT
+    if _is_regex(match.type, service or "", method or ""):
+        parts = ((part or "[^/]+").removeprefix("^").removesuffix("$") for part in (service, method))
+        return Path("regex", "/(?:{})/(?:{})$".format(*parts))
+    if not service:
+        return Path("regex", f"/[^/]+{re.escape(path_text(f'/{method}'))}$")
+    return Path("exact" if method else "starts_with", path_text(f"/{service}/{method or ''}"))
+
+
+def _fields(matches: Iterable[ValueMatch], *, fold_case: bool) -> tuple[FieldMatch, ...]:
+    fields: dict[str, FieldMatch] = {}
+    for match in matches:
+        name = field_name(match.name).lower() if fold_case else field_name(match.name)
+        regex = _is_regex(match.type, match.value)
+        # Of those with the same name, the spec counts only the first.
+        fields.setdefault(name, FieldMatch(name, (field_value(match.value),), regex))
+    return tuple(fields.values())
+
+
+def _is_regex(kind: str, *patterns: str) -> bool:
+    if kind == "Exact":
+        return False
+    if kind != "RegularExpression":
+        raise Invalid(f"matches of type {kind!r} are not supported")
+    for pattern in patterns:
+        check_regex(pattern)
+    return True
