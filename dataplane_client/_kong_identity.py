@@ -30,6 +30,7 @@ class _Listen(BaseModel):
 class _Configuration(BaseModel):
     database: str
     role: str = "traditional"
+    untrusted_lua: str = "sandbox"
     router_flavor: Router = "traditional_compatible"
     nginx_worker_processes: int | Literal["auto"] = 1
     proxy_listeners: Annotated[list[_Listen], _AsList] = Field(default_factory=list)
@@ -81,6 +82,7 @@ def identity(reply: bytes, admin_host: str) -> Identity:
         router=settings.router_flavor,
         plugins=_shared(frozenset(root.plugins.available_on_server)),
         listeners=tuple(sorted(listeners)),
+        runs_lua=settings.untrusted_lua != "off",
         workers=_workers(root),
         serves_late=True,
         beacon=_beacon_address(settings.proxy_listeners, release, admin_host),

@@ -31,6 +31,7 @@ class Identity:
     router: Router | None = None
     plugins: frozenset[str] | None = None
     listeners: tuple[Listener, ...] | None = None
+    runs_lua: bool = True  # Whether configs may carry code and templates.
     workers: int = 1
     # Whether it reports a hash before it serves the config, so that serving takes `confirm` to prove.
     serves_late: bool = False

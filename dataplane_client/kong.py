@@ -99,10 +99,19 @@ class KongClient:
 
     async def dump(self) -> bytes:
         """As YAML, with Kong's defaults filled in."""
-        match (await self._get("/config", self._options.push_timeout)).json():
+        match await self.get("/config"):
             case {"config": str(config)}:
                 return config.encode()
         raise ProxyIncompatible("its /config holds no config")
+
+    async def get(self, path: str) -> dict[str, Any]:
+        """Read any path of the Admin API, such as "/routes?size=1000". The reply may hold secrets."""
+        if not path.startswith("/"):
+            raise ValueError("an Admin API path must start with /")
+        match (await self._get(path, self._options.push_timeout)).json():
+            case dict(document):
+                return document
+        raise ProxyIncompatible(f"GET {path} did not answer with a JSON object")
 
     async def close(self) -> None:
         await self._api.close()

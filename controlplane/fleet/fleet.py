@@ -71,7 +71,7 @@ class Fleet:
                 self._tasks.clear()
 
     def set_slices(self, admin: Sequence[EndpointSlice], publish: Sequence[EndpointSlice]) -> None:
-        """Take all the slices of the admin Service and of the publish Service. `members` is true on return."""
+        """Take all the slices of the admin and publish Services. `members` is true on return."""
         found = self._discover(admin, publish)
         moved = [self._leave(id_) for id_ in list(self.members) if id_ not in found]
         for id_, proxy in found.items():

@@ -14,25 +14,16 @@ from dataclasses import dataclass
 import structlog
 
 from controlplane.fleet import metrics
+from controlplane.fleet.failures import Failures
 from controlplane.fleet.member import Config, Member, Revision, State
 from controlplane.fleet.pacing import Pace, PushSlots
 from controlplane.fleet.tracker import Surroundings, Tracker
 from controlplane.model.dialect import Dialect, Listen
 from dataplane_client.client import Identity, ProxyClient
-from dataplane_client.errors import (
-    ConfigRejected,
-    ConfigTooLarge,
-    ProxyBusy,
-    ProxyError,
-    ProxyIncompatible,
-    ProxyServerError,
-    ProxyUnreachable,
-)
+from dataplane_client.errors import ProxyError, ProxyIncompatible, ProxyUnreachable
 
 log = structlog.get_logger()
 
-FIRST_PUSH_RETRY, LAST_PUSH_RETRY = 0.25, 30.0
-SERVER_ERRORS_BEFORE_BLAME = 2
 # How long a push that got no reply is given to land, once the proxy answers again.
 MIN_DOUBT, MAX_DOUBT, POLL_IN_DOUBT = 1.0, 10.0, 0.2
 # How long a newer config waits for the last push to be confirmed. Without it churn would starve status.
@@ -79,14 +70,14 @@ class ProxySync(Tracker):
         self._asking: asyncio.Timeout | None = None
         self._unconfirmed_pushes = 0
         self._repair: str | None = None
-        self._forget_failed_pushes()
+        self._failures = Failures()
 
     def wake(self) -> None:
         super().wake()
         self._limit_asking()
 
     def resync(self) -> None:
-        self._forget_failed_pushes()
+        self._failures = Failures()
         if self._loaded:
             self._loaded.is_served, self._loaded.ask_at = False, -math.inf
         super().resync()
@@ -117,14 +108,14 @@ class ProxySync(Tracker):
         goal = wanted.revision if wanted else next(iter(self._director.recent(self.member)), None)
         if goal and goal.hash == loaded.hash and loaded.is_served and not self._doubt:
             self._repair = None
-            self._forget_failed_pushes()
+            self._failures = Failures()
             self._enter(State.SYNCED)
         elif goal and goal.hash == loaded.hash:
             self._enter(State.CONFIRMING, loaded.cause)
-        elif goal and goal.hash == self._refused:
-            self._enter(State.REJECTED, self._push_failure)
+        elif goal and self._failures.refuses(goal.hash):
+            self._enter(State.REJECTED, self._failures.cause)
         else:
-            self._enter(State.STALE, self._push_failure or loaded.cause)
+            self._enter(State.STALE, self._failures.cause or loaded.cause)
 
     # Reading
 
@@ -139,7 +130,7 @@ class ProxySync(Tracker):
             if restarted or landed or now >= doubt.until:
                 self._doubt = None
         if restarted or (reported != self._last_hash and not landed):
-            self._forget_failed_pushes()
+            self._failures = Failures()
             if self.member.last_push_at is not None or self._last_hash is not None:
                 self._repair = "restarted" if restarted or reported is None else "drifted"
         if reported is None:
@@ -239,15 +230,15 @@ class ProxySync(Tracker):
         if not self._loaded or self._doubt or not self._director.may_push():
             return None
         config = self._director.wanted(self.member)
-        return config if config and config.revision.hash not in (self._loaded.hash, self._refused) else None
+        if not config or config.revision.hash == self._loaded.hash:
+            return None
+        return None if self._failures.refuses(config.revision.hash) else config
 
     def _push_at(self) -> float:
         if not self._loaded or not (config := self._due_config()):
             return math.inf
-        # A backoff is for the config that failed. Its successor may be the fix.
-        backoff_until = self._retry_at if config.revision.hash == self._failed_hash else -math.inf
         patience_until = -math.inf if self._loaded.is_served else self._loaded.patience_until
-        return max(self._pace.next_push_at, self._busy_until, backoff_until, patience_until)
+        return max(self._pace.next_push_at, self._failures.retry_at(config.revision.hash), patience_until)
 
     async def _push(self) -> None:
         self._settle()
@@ -283,7 +274,7 @@ class ProxySync(Tracker):
         if self._repair:
             metrics.repaired(member, self._repair)
         self._repair = None
-        self._forget_failed_pushes()
+        self._failures = Failures()
         self._pace.record(started, now)
         self._slots.record(now - started)
         patience = max(MIN_PATIENCE, PATIENCE_IN_LOAD_TIMES * self._pace.load_time)
@@ -300,27 +291,16 @@ class ProxySync(Tracker):
 
     async def _record_failure(self, config: Config, started: float, error: ProxyError) -> None:
         now, identity = self._loop.time(), self.identity
-        self._push_failure, self._failed_hash = str(error), config.revision.hash
-        self._retry_at = now + min(FIRST_PUSH_RETRY * 2 ** min(self._failed_pushes, 16), LAST_PUSH_RETRY)
-        self._failed_pushes += 1
-        self._server_errors = self._server_errors + 1 if isinstance(error, ProxyServerError) else 0
+        self._failures.record(config.revision.hash, error, now)
+        if isinstance(error, ProxyUnreachable) and error.maybe_delivered:
+            lasts = max(MIN_DOUBT, now - started, 2 * self._pace.load_time)
+            self._doubt = Doubt(config.revision, min(lasts, MAX_DOUBT))
         if isinstance(error, ProxyUnreachable | ProxyIncompatible):
-            if isinstance(error, ProxyUnreachable) and error.maybe_delivered:
-                lasts = max(MIN_DOUBT, now - started, 2 * self._pace.load_time)
-                self._doubt = Doubt(config.revision, min(lasts, MAX_DOUBT))
-            else:
-                self._busy_until = now + self._options.min_push_interval
             raise error
         self._pace.record(started, now)
-        if isinstance(error, ProxyBusy):
-            self._busy_until = now + error.retry_after
         await self._read()
-        if self.identity != identity:
-            return  # The config was meant for what ran here before.
-        self._push_failure = str(error)
-        if isinstance(error, ConfigRejected | ConfigTooLarge):
-            self._refused = config.revision.hash
-        if isinstance(error, ConfigRejected) or self._server_errors >= SERVER_ERRORS_BEFORE_BLAME:
+        # A proxy that has restarted was sent the config of what ran there before, which blames no one.
+        if self.identity == identity and self._failures.blame_the_config:
             await self._report_rejection(config, error)
 
     async def _report_rejection(self, config: Config, error: ProxyError) -> None:
@@ -328,17 +308,17 @@ class ProxySync(Tracker):
         try:
             await self._director.rejected(self.member, config, self.client, error)
         except ProxyError:
-            self._refused = None
+            self._failures.is_final = False
             raise
-
-    def _forget_failed_pushes(self) -> None:
-        self._refused: str | None = None
-        self._failed_hash: str | None = None
-        self._push_failure = ""
-        self._failed_pushes = self._server_errors = 0
-        self._retry_at = self._busy_until = -math.inf
 
 
 def _dialect(identity: Identity) -> Dialect:
     listens = None if identity.listeners is None else tuple(Listen(*each) for each in identity.listeners)
-    return Dialect(identity.proxy, identity.router, identity.release, identity.plugins, listens)
+    return Dialect(
+        identity.proxy,
+        identity.router,
+        identity.release,
+        identity.plugins,
+        listens,
+        runs_lua=identity.runs_lua,
+    )

@@ -1,0 +1,40 @@
+"""What a run of failed pushes to one proxy means for the next."""
+
+import math
+
+from dataplane_client.errors import ConfigRejected, ConfigTooLarge, ProxyBusy, ProxyError, ProxyServerError
+
+FIRST_RETRY, LAST_RETRY = 0.25, 30.0
+# One 500 may be chance. Some invalid plugin configs crash Kong's validator every time.
+SERVER_ERRORS_BEFORE_BLAME = 2
+
+
+class Failures:
+    def __init__(self) -> None:
+        self.cause = ""
+        self.is_final = False  # The same bytes would get the same answer.
+        self.blame_the_config = False
+        self._hash: str | None = None
+        self._count = self._server_errors = 0
+        self._same_at = self._other_at = -math.inf
+
+    def record(self, hash: str, error: ProxyError, now: float) -> None:
+        self._hash, self.cause = hash, str(error)
+        self._server_errors = self._server_errors + 1 if isinstance(error, ProxyServerError) else 0
+        self.is_final = isinstance(error, ConfigRejected | ConfigTooLarge)
+        self.blame_the_config = (
+            isinstance(error, ConfigRejected) or self._server_errors >= SERVER_ERRORS_BEFORE_BLAME
+        )
+        self._same_at = now + min(FIRST_RETRY * 2 ** min(self._count, 16), LAST_RETRY)
+        self._count += 1
+        if isinstance(error, ProxyBusy):
+            self._other_at = now + error.retry_after
+        else:
+            # Another config may be the fix, so it is spared the backoff.
+            self._other_at = now if self.is_final else now + FIRST_RETRY
+
+    def refuses(self, hash: str) -> bool:
+        return self.is_final and hash == self._hash
+
+    def retry_at(self, hash: str) -> float:
+        return max(self._same_at, self._other_at) if hash == self._hash else self._other_at
