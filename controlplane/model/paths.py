@@ -2,11 +2,12 @@
 
 import re
 import string
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 UNRESERVED = string.ascii_letters + string.digits + "-._~"
 
 _ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})")
+_RESERVED_ESCAPE = re.compile(r"%(?=2[1345-9A-CF]|3[ABDF]|40|5[BD])")
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
@@ -27,6 +28,11 @@ def normal_path(path: str) -> str:
     if written[-1] in ("", ".", ".."):
         segments.append("")
     return "/" + "/".join(segments)
+
+
+def decoded_path(normal: str) -> str:
+    """As Kong's router sees a normal path: decoded, but for reserved characters."""
+    return unquote(_RESERVED_ESCAPE.sub("%25", normal))
 
 
 def _normal_escape(escape: re.Match[str]) -> str:

@@ -1,0 +1,229 @@
+"""Which route a proxy picks for a request, and why.
+
+Caddy and Kong's expressions router follow `Route.precedence`. Kong's traditional routers first rank routes by
+the kinds of field that they match on, and have no field for some of a match.
+"""
+
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+from urllib.parse import parse_qsl, unquote
+
+import re2
+
+from controlplane.model.dialect import Dialect
+from controlplane.model.paths import decoded_path, normal_path
+from controlplane.model.routes import FieldMatch, Host, Match, Path, Route
+
+# One for each part of `Route.precedence`, from the loser's side.
+_REASONS = (
+    "a default backend is the last resort",
+    "its host is less specific",
+    "its wildcard is shorter",
+    "exact paths come first, then regexes, then prefixes",
+    "its regex priority is lower",
+    "its path is shorter",
+    "it matches no method",
+    "it matches fewer headers",
+    "it matches fewer query parameters",
+    "it matches no server name",
+    "Ingresses come first, then HTTPRoutes, then GRPCRoutes",
+    "its object is newer",
+    "its namespace sorts later",
+    "its name sorts later",
+    "its rule comes later",
+    "its match comes later in the rule",
+)
+_PATH_WORDS = {"exact": "is not", "prefix": "is not under", "starts_with": "does not start with"}
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    scheme: Literal["http", "https"]
+    host: str  # Without a port. Over TLS it is the server name too.
+    port: int  # The one that the client dials.
+    path: str = "/"  # As sent, like the query.
+    query: str = ""
+    method: str = "GET"
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+class Loser(NamedTuple):
+    route: Route
+    reason: str
+
+
+class Verdict(NamedTuple):
+    winner: Route | None  # With none, the proxy answers 404.
+    beaten: tuple[Loser, ...]  # They match too. The runner-up is first.
+    near_misses: tuple[Loser, ...]  # They are for this host, but do not match. The nearest is first.
+    # The winner is for HTTPS only, so this request gets a redirect or 426 rather than the backend.
+    demands_https: bool = False
+    doubt: str | None = None  # Why the proxy may pick another route after all.
+
+
+def explain(routes: Iterable[Route], dialect: Dialect, request: Request) -> Verdict:
+    trial = _Trial(dialect, request)
+    matching: list[Route] = []
+    missing: list[tuple[Route, list[str]]] = []
+    for route in routes:
+        if trial.is_for_host(route.match):
+            if misses := list(trial.misses(route)):
+                missing.append((route, misses))
+            else:
+                matching.append(route)
+    missing.sort(key=lambda miss: (len(miss[1]), miss[0].precedence))
+    near_misses = tuple(Loser(route, "; ".join(misses)) for route, misses in missing)
+    if not matching:
+        return Verdict(None, (), near_misses, doubt=trial.doubt)
+    winner, *others = sorted(matching, key=lambda route: [value for value, _ in _rank(dialect, route)])
+    return Verdict(
+        winner,
+        tuple(Loser(route, _why_beaten(dialect, route, winner)) for route in others),
+        near_misses,
+        demands_https=request.scheme == "http" and winner.match.schemes == ("https",),
+        doubt=trial.doubt,
+    )
+
+
+def _why_beaten(dialect: Dialect, loser: Route, winner: Route) -> str:
+    for (own, reason), (best, _) in zip(_rank(dialect, loser), _rank(dialect, winner), strict=True):
+        if own != best:
+            return reason
+    return "it ranks the same"
+
+
+def _rank(dialect: Dialect, route: Route) -> Iterator[tuple[Any, str]]:
+    """Lower wins."""
+    if _is_traditional(dialect):
+        match, router = route.match, f"Kong's {dialect.router} router"
+        has_snis = bool(match.snis) and match.schemes != ("http",)
+        fields = (bool(match.host), bool(match.headers), bool(match.methods), has_snis)
+        yield -sum(fields), f"{router} prefers more kinds of match"
+        if dialect.router == "traditional":
+            yield [not field for field in fields], f"{router} prefers host, then header, then method matches"
+        yield match.host is None or match.host.is_wildcard, f"{router} prefers an exact host"
+        yield -len(match.headers), f"{router} prefers more headers"
+    yield from zip(route.precedence, _REASONS, strict=True)
+
+
+def _is_traditional(dialect: Dialect) -> bool:
+    return dialect.proxy == "kong" and dialect.router != "expressions"
+
+
+class _Trial:
+    """One request, as one dialect sees it."""
+
+    def __init__(self, dialect: Dialect, request: Request) -> None:
+        self.doubt: str | None = None
+        self._request = request
+        self._is_kong = dialect.proxy == "kong"
+        self._is_traditional = _is_traditional(dialect)
+        # Kong learnt in 3.6 to match ports and to negate.
+        self._tells_listeners_apart = not self._is_traditional and not dialect.is_before(3, 6)
+        self._host = request.host.lower()
+        self._path = normal_path(request.path)
+        self._headers = [(name.lower(), value) for name, value in request.headers]
+        if all(name != "host" for name, _ in self._headers):
+            self._headers.append(("host", request.host))
+        self._query = parse_qsl(request.query, keep_blank_values=True)
+
+    def is_for_host(self, match: Match) -> bool:
+        return match.host is None or _covers(Host(match.host.name), self._host)
+
+    def misses(self, route: Route) -> Iterator[str]:
+        match, request = route.match, self._request
+        if match.host and not self._is_traditional and not _covers(match.host, self._host):
+            yield f"an Ingress's {match.host.name} covers one label only"
+        if not self._has_path(match.path):
+            yield f"the path {_PATH_WORDS.get(match.path.type, 'does not match')} {match.path.value}"
+        if match.methods and request.method not in match.methods:
+            yield f"the method is not {' or '.join(match.methods)}"
+        for header in match.headers:
+            if not self._has_field(header, self._headers, any_case=self._is_traditional):
+                yield _wanted("header", header)
+        for parameter in match.query:
+            if not self._has_field(parameter, self._query_for(parameter)):
+                yield _wanted("query parameter", parameter)
+        is_tls = request.scheme == "https"
+        if match.snis and is_tls and not any(_covers(Host(name), self._host) for name in match.snis):
+            yield f"the server name is not {' or '.join(match.snis)}"
+        yield from self._listener_misses(route)
+
+    def _listener_misses(self, route: Route) -> Iterator[str]:
+        match, request = route.match, self._request
+        answers_anyway = self._is_traditional or route.handling.https_redirect_status is not None
+        if match.schemes == ("https",) and request.scheme == "http" and not answers_anyway:
+            yield "it is for HTTPS only"
+        if match.schemes == ("http",) and request.scheme == "https" and not self._is_traditional:
+            yield "it is for plain HTTP only"
+        if not self._tells_listeners_apart:
+            return
+        if match.ports and all(request.port not in pair for pair in match.ports):
+            yield f"the port is not {' or '.join(str(dialled) for dialled, _ in match.ports)}"
+        for host in match.except_hosts:
+            if _covers(host, self._host):
+                yield f"the listener for {host.name} takes this host"
+
+    def _has_path(self, wanted: Path) -> bool:
+        if wanted.type == "regex":
+            return self._search(
+                f"^(?:{wanted.value})", decoded_path(self._path) if self._is_kong else self._path
+            )
+        path, value = self._comparable(self._path), self._comparable(normal_path(wanted.value))
+        if wanted.type == "starts_with" or (wanted.type == "prefix" and value == "/"):
+            return path.startswith(value)
+        return path == value or (wanted.type == "prefix" and path.startswith(f"{value}/"))
+
+    def _comparable(self, path: str) -> str:
+        if self._is_kong:
+            return decoded_path(path)
+        for escape in ("%21", "%27", "%28", "%29", "%2A", "%5B", "%5D"):  # Caddy takes these either way.
+            path = path.replace(escape, unquote(escape))
+        return path
+
+    def _query_for(self, wanted: FieldMatch) -> list[tuple[str, str]]:
+        values = [value for name, value in self._query if name == wanted.name]
+        if values and not self._is_kong and (wanted.regex or "*" in wanted.values):
+            return [(wanted.name, ",".join(values))]
+        return self._query
+
+    def _has_field(self, wanted: FieldMatch, given: list[tuple[str, str]], *, any_case: bool = False) -> bool:
+        values = [value for name, value in given if name == wanted.name]
+        if wanted.regex:
+            flags = "(?i)" if any_case else ""
+            return any(self._search(flags + regex, value) for regex in wanted.values for value in values)
+        if any_case:
+            return not {value.lower() for value in values}.isdisjoint(map(str.lower, wanted.values))
+        return not set(values).isdisjoint(wanted.values)
+
+    def _search(self, regex: str, text: str) -> bool:
+        compiled = _compile(regex)
+        if compiled is None:
+            self.doubt = f"only Kong can run the regex {regex}, which is taken not to match"
+        return bool(compiled and compiled.search(text))
+
+
+@functools.lru_cache(maxsize=1024)
+def _compile(regex: str) -> Any:
+    """With RE2, which cannot be made to backtrack and so to stall the controller."""
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(regex, options)
+    except re2.error:
+        return None
+
+
+def _covers(host: Host, name: str) -> bool:
+    if not host.is_wildcard:
+        return name == host.name
+    labels = name.removesuffix(host.name[1:])
+    return labels not in ("", name) and not (host.one_label and "." in labels)
+
+
+def _wanted(kind: str, field: FieldMatch) -> str:
+    return (
+        f"the {kind} {field.name} {'does not match' if field.regex else 'is not'} {' or '.join(field.values)}"
+    )
