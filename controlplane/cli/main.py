@@ -14,6 +14,8 @@ os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 # Name: where its click command is, as `module:attribute` under controlplane.cli, and its summary.
 COMMANDS = {
     "run": ("run_command:command", "Run the control plane."),
+    "translate": ("offline:translate", "Print the config that manifests would give, with no cluster."),
+    "validate": ("offline:validate", "List the problems in manifests, with no cluster."),
 }
 
 

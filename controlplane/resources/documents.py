@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable
 from typing import Any
 
+import orjson
 import yaml
 
 MAX_DEPTH = 64
@@ -47,6 +48,25 @@ class _Collection:
 
 
 def load_documents(text: bytes) -> list[Any]:
+    # JSON is nearly YAML, but YAML's parser is far slower and refuses JSON's way of escaping an emoji.
+    try:
+        document = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return _load_yaml(text)
+    if is_deeper_than(document, MAX_DEPTH):
+        raise Malformed(f"values are nested more than {MAX_DEPTH} deep")
+    return [document]
+
+
+def is_deeper_than(value: Any, depth: int) -> bool:
+    level: list[Any] = [[value]]
+    for _ in range(depth + 1):
+        values = (value for each in level for value in (each.values() if isinstance(each, dict) else each))
+        level = [value for value in values if isinstance(value, dict | list)]
+    return bool(level)
+
+
+def _load_yaml(text: bytes) -> list[Any]:
     try:
         _check(text)
         return list(yaml.load_all(text, _Loader))

@@ -8,7 +8,7 @@ import orjson
 from jsonpointer import JsonPointer, JsonPointerException
 
 from controlplane.model.origin import Sensitive
-from controlplane.resources.documents import Malformed, load_documents
+from controlplane.resources.documents import Malformed, is_deeper_than, load_documents
 from controlplane.resources.kong import ConfigSource, PluginResource
 from controlplane.translate.outcome import Invalid
 from controlplane.translate.secrets import content_version, require_secret, value_of
@@ -51,12 +51,7 @@ def config_of(view: View, plugin: PluginResource, versions: list[str]) -> tuple[
 
 
 def encode(config: dict[str, Any]) -> str:
-    level: list[Any] = [config]
-    for _ in range(MAX_DEPTH):
-        values = (value for each in level for value in (each.values() if isinstance(each, dict) else each))
-        if not (level := [value for value in values if isinstance(value, dict | list)]):
-            break
-    else:
+    if is_deeper_than(config, MAX_DEPTH):
         raise Invalid(f"the config is nested more than {MAX_DEPTH} deep")
     try:
         encoded = orjson.dumps(config, option=orjson.OPT_SORT_KEYS)

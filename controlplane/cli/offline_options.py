@@ -1,0 +1,138 @@
+"""The options of every command that translates files, and the translation that they ask for."""
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast, get_args
+
+import click
+
+from controlplane.cli.flags import FLAGS, BadSettings, read_settings
+from controlplane.cli.manifests import ManifestError, Manifests, read_manifests
+from controlplane.model.dialect import ASSUMED, Dialect, Router
+from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
+from controlplane.runtime.offline import Build, build
+from controlplane.translate.options import Options
+
+# The flags of `fleetgate run` that translation depends on.
+_RUN_FLAGS = (
+    "ingress-class",
+    "gateway-api-controller-name",
+    "gateway-to-reconcile",
+    "gateway-fleet-namespaces",
+    "publish-service",
+    "publish-service-udp",
+    "cluster-domain",
+    "combined-services-from-different-httproutes",
+    "enable-drain-support",
+    "deny-plugins",
+    "feature-gates",
+)
+_ROUTERS = get_args(Router)
+_DIALECT = re.compile(rf"kong(?:-([0-9]+)\.([0-9]+))?(?:-({'|'.join(_ROUTERS)}))?")
+# As of Kong 3.9.
+_BUNDLED = """
+    acl acme ai-prompt-decorator ai-prompt-guard ai-prompt-template ai-proxy ai-request-transformer
+    ai-response-transformer aws-lambda azure-functions basic-auth bot-detection correlation-id cors datadog
+    file-log grpc-gateway grpc-web hmac-auth http-log ip-restriction jwt key-auth ldap-auth loggly oauth2
+    opentelemetry post-function pre-function prometheus proxy-cache rate-limiting redirect
+    request-size-limiting request-termination request-transformer response-ratelimiting response-transformer
+    session standard-webhooks statsd syslog tcp-log udp-log zipkin
+"""
+
+
+class UnreadableInput(click.ClickException):
+    exit_code = 2
+
+
+@dataclass(frozen=True)
+class Offline:
+    manifests: Manifests
+    options: Options
+    dialect: Dialect
+
+    def build(self) -> Build:
+        return build(self.manifests.with_namespaces(), self.options, self.dialect)
+
+
+def offline_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add the options to a click command, whose function gets an `Offline` as its first argument."""
+
+    @functools.wraps(function)
+    def read(
+        filename: tuple[str, ...],
+        more: tuple[str, ...],
+        namespace: str,
+        dialect: str,
+        plugins: str,
+        **given: Any,
+    ) -> None:
+        chosen = parse_dialect(dialect, plugins)
+        options = translation_options(
+            {name: given.pop(name.replace("-", "_")) for name in _RUN_FLAGS}, chosen
+        )
+        try:
+            manifests = read_manifests((*filename, *more), namespace)
+        except ManifestError as error:
+            raise UnreadableInput(str(error)) from None
+        function(Offline(manifests, options, chosen), **given)
+
+    decorators = [
+        click.option("-f", "--filename", metavar="PATH", multiple=True, required=True,
+                     help="A file, a folder, or - for standard input. More may follow."),
+        click.argument("more", metavar="[PATH]...", nargs=-1),
+        click.option("-n", "--namespace", default="default", show_default=True,
+                     help="For objects that name none."),
+        click.option("--dialect", default=ASSUMED["kong"].name, show_default=True,
+                     help=f"caddy, or kong[-VERSION][-ROUTER] with a router of {', '.join(_ROUTERS)}."),
+        click.option("--plugins", metavar="NAME,...", default="",
+                     help="What Kong has, as in KONG_PLUGINS: bundled,my-plugin. By default, any."),
+        *map(_run_flag, _RUN_FLAGS),
+    ]  # fmt: skip
+    command: Callable[..., None] = read
+    for decorator in reversed(decorators):
+        command = decorator(command)
+    return command
+
+
+def _run_flag(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    flag = FLAGS[name]
+    bare: dict[str, Any] = {"is_flag": False, "flag_value": "true"} if flag.default == "false" else {}
+    return click.option(f"--{name}", metavar=flag.syntax.metavar, multiple=True, help=flag.help, **bare)
+
+
+def parse_dialect(name: str, plugins: str = "") -> Dialect:
+    if name.lower() == "caddy":
+        return ASSUMED["caddy"]
+    if not (found := _DIALECT.fullmatch(name.lower())):
+        raise click.UsageError(f"--dialect: {name!r} is neither caddy nor like {ASSUMED['kong'].name}.")
+    major, minor, router = found.groups()
+    installed = set(plugins.replace(",", " ").split())
+    return Dialect(
+        "kong",
+        cast(Router | None, router) or ASSUMED["kong"].router,
+        (int(major), int(minor)) if major else ASSUMED["kong"].version,
+        frozenset(installed.union(_BUNDLED.split()) if "bundled" in installed else installed) or None,
+    )
+
+
+def translation_options(arguments: dict[str, tuple[str, ...]], dialect: Dialect) -> Options:
+    """The environment is not read, so that the same command gives the same answer everywhere."""
+    try:
+        settings, _ = read_settings(arguments, {})
+    except BadSettings as error:
+        raise click.UsageError(str(error)) from None
+    return Options(
+        default_fleet=FleetSpec(DEFAULT_FLEET, dialect.proxy, publish_service=settings.publish_service),
+        ingress_class=settings.ingress_class,
+        gateway_controller_name=settings.gateway_api_controller_name,
+        gateway_to_reconcile=settings.gateway_to_reconcile,
+        gateway_fleet_namespaces=frozenset(settings.gateway_fleet_namespaces),
+        publish_service_udp=settings.publish_service_udp,
+        cluster_domain=settings.cluster_domain,
+        combined_services=settings.combined_services_from_different_httproutes,
+        drain_support=settings.enable_drain_support,
+        rewrite_uris=settings.gate("RewriteURIs"),
+        denied_plugins=frozenset(settings.deny_plugins),
+    )
