@@ -3,31 +3,35 @@
 from controlplane.model.dialect import Dialect
 from controlplane.translate.view import View
 
-_EVERYWHERE = {
-    "Gateway",
-    "GatewayAddressEmpty",
-    "GatewayPort8080",
-    "GatewayStaticAddresses",
-    "GRPCRoute",
-    "GRPCRouteNamedRouteRule",
-    "HTTPRoute",
-    "HTTPRoute303RedirectStatusCode",
-    "HTTPRoute307RedirectStatusCode",
-    "HTTPRoute308RedirectStatusCode",
-    "HTTPRouteBackendProtocolWebSocket",
-    "HTTPRouteBackendTimeout",
-    "HTTPRouteHostRewrite",
-    "HTTPRouteMethodMatching",
-    "HTTPRouteNamedRouteRule",
-    "HTTPRoutePathRedirect",
-    "HTTPRoutePathRewrite",
-    "HTTPRoutePortRedirect",
-    "HTTPRouteRequestTimeout",
-    "HTTPRouteResponseHeaderModification",
-    "HTTPRouteSchemeRedirect",
-    "ListenerSet",
-    "ReferenceGrant",
+# Each feature that both proxies have, with the bundled plugins that Kong needs for it.
+_SHARED: dict[str, tuple[str, ...]] = {
+    "Gateway": (),
+    "GatewayAddressEmpty": (),
+    "GatewayPort8080": (),
+    "GatewayStaticAddresses": (),
+    "GRPCRoute": (),
+    "GRPCRouteNamedRouteRule": (),
+    "HTTPRoute": (),
+    "HTTPRoute303RedirectStatusCode": ("post-function",),
+    "HTTPRoute307RedirectStatusCode": ("post-function",),
+    "HTTPRoute308RedirectStatusCode": ("post-function",),
+    "HTTPRouteBackendProtocolH2C": (),
+    "HTTPRouteBackendProtocolWebSocket": (),
+    "HTTPRouteBackendTimeout": (),
+    "HTTPRouteCORS": ("cors", "response-transformer", "post-function"),
+    "HTTPRouteHostRewrite": ("request-transformer",),
+    "HTTPRouteMethodMatching": (),
+    "HTTPRouteNamedRouteRule": (),
+    "HTTPRoutePathRedirect": ("post-function",),
+    "HTTPRoutePathRewrite": ("request-transformer",),
+    "HTTPRoutePortRedirect": ("post-function",),
+    "HTTPRouteRequestTimeout": (),
+    "HTTPRouteResponseHeaderModification": ("response-transformer",),
+    "HTTPRouteSchemeRedirect": ("post-function",),
+    "ListenerSet": (),
+    "ReferenceGrant": (),
 }
+_NEED_LUA = {"HTTPRoutePathRewrite"} | {name for name in _SHARED if "post-function" in _SHARED[name]}
 _FULL_ROUTER = {
     "GatewayHTTPListenerIsolation",
     "HTTPRouteDestinationPortMatching",
@@ -35,13 +39,7 @@ _FULL_ROUTER = {
     "HTTPRouteQueryParamMatching",
 }
 _KONG = {"TCPRoute", "TLSRoute", "TLSRouteModeMixed", "TLSRouteModeTerminate", "UDPRoute"}
-_CADDY = {
-    "BackendTLSPolicy",
-    "GatewayBackendClientCertificate",
-    "HTTPRouteBackendProtocolH2C",
-    "HTTPRouteCORS",
-}
-_NEEDS_KIND = {"GatewayBackendClientCertificate": "BackendTLSPolicy"}
+_CADDY = {"BackendTLSPolicy"}
 
 
 def has_full_router(dialect: Dialect) -> bool:
@@ -50,9 +48,13 @@ def has_full_router(dialect: Dialect) -> bool:
 
 
 def supported_features(view: View) -> tuple[str, ...]:
-    features = _EVERYWHERE | (_KONG if view.dialect.proxy == "kong" else _CADDY)
-    if has_full_router(view.dialect):
+    dialect = view.dialect
+    features = {name for name, plugins in _SHARED.items() if all(map(dialect.has_plugin, plugins))}
+    features |= _KONG if dialect.proxy == "kong" else _CADDY
+    if has_full_router(dialect):
         features |= _FULL_ROUTER
+    if not dialect.runs_lua:
+        features -= _NEED_LUA
     # A kind's features are named after it.
     unwatched = tuple(view.options.unwatched_kinds)
-    return tuple(sorted(name for name in features if not _NEEDS_KIND.get(name, name).startswith(unwatched)))
+    return tuple(sorted(name for name in features if not name.startswith(unwatched)))

@@ -1,5 +1,6 @@
 """The rules of an HTTPRoute or GRPCRoute, read once for all of the listeners that it is on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from controlplane.model.origin import Origin
@@ -38,7 +39,8 @@ def read_rules(
 ) -> list[ReadRule]:
     shared_plugins = attach_plugins(view, needs, route)
     rules = []
-    for index, rule in enumerate(route.spec.rules):
+    written: Sequence[HTTPRule | GRPCRule] = route.spec.rules
+    for index, rule in enumerate(written):
         matches: list[RuleMatch] = []
         failures: list[Condition] = []
         plugins = None if annotations.closed else shared_plugins

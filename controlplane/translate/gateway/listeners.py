@@ -59,7 +59,7 @@ _LISTENER_SETS = Index(ListenerSet, lambda _view, listener_set: (gateway_of(list
 def layout_of(view: View, key: Key) -> Layout | None:
     """None for a Gateway that is absent or not ours."""
     gateway = view.get(Gateway, key.namespace, key.name)
-    home = gateway and home_of(view, gateway)
+    home = home_of(view, gateway) if gateway else None
     if gateway is None or home is None:
         return None
     allowed = gateway.spec.allowed_listeners.namespaces

@@ -1,6 +1,7 @@
 """A BackendTLSPolicy's status, for each Gateway that has a route to one of its targets."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import orjson
 
@@ -25,7 +26,7 @@ def _services_of(_view: View, route: AnyRoute) -> Iterator[tuple[str, str]]:
             yield backend.namespace or route.metadata.namespace, backend.name
 
 
-_ROUTES = (
+_ROUTES: tuple[Index[Any], ...] = (
     Index(HTTPRoute, _services_of),
     Index(GRPCRoute, _services_of),
     Index(TLSRoute, _services_of),
