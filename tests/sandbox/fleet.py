@@ -52,6 +52,12 @@ class Fleet:
             del self._members[proxy.uid]
         await self._write()
 
+    async def remove(self):
+        """Delete the Services and EndpointSlices."""
+        while self._written:
+            (kind, name), _ = self._written.popitem()
+            await self.kube.delete(kind, name, self.namespace)
+
     async def _write(self):
         wanted = {(o["kind"], o["metadata"]["name"]): o for o in self._objects()}
         for kind in ("Service", "EndpointSlice"):
@@ -75,14 +81,14 @@ class Fleet:
             f"{self.name}-admin", lambda proxy: [manifests.port(admin_name, proxy.admin_port)]
         )
         if self.proxies or not self._written:
-            self._ports = self._traffic_ports(next(iter(self.proxies), None))
+            self._ports = self.traffic_ports(next(iter(self.proxies), None))
         balancer = {"type": "LoadBalancer", "allocateLoadBalancerNodePorts": False}
         yield manifests.service(self.name, self._ports, **balancer, **meta) | {
             "status": {"loadBalancer": {"ingress": [{"ip": self.address}]}}
         }
-        yield from self._slices(self.name, self._traffic_ports)
+        yield from self._slices(self.name, self.traffic_ports)
 
-    def _traffic_ports(self, proxy):
+    def traffic_ports(self, proxy):
         return [
             manifests.port("http", 80, getattr(proxy, "http_port", None) or 8000),
             manifests.port("https", 443, getattr(proxy, "https_port", None) or 8443),

@@ -25,7 +25,7 @@ PACKAGES = {
     "go": ("go-nocgo", "1.26.3"),
 }
 # No result depends on which version of these runs, so the machine's own will do.
-TAKEN_FROM_PATH = {"curl"}
+TAKEN_FROM_PATH = {"curl", "go"}
 
 FOR_A_CLUSTER = ("etcd", "kube-apiserver", "kubectl", "caddy", "redis-server")
 FOR_TESTS = (*FOR_A_CLUSTER, "helm", "grpcurl", "prometheus", "buf", "curl")
