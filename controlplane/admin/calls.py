@@ -90,7 +90,7 @@ class Door:
         ]
 
     def _handler(self, method: Method) -> "grpc.RpcMethodHandler[Any, Any]":
-        async def handle(request: Message, context: Context) -> Message | None:
+        async def handle(request: Message, context: Context) -> Message | None:  # noqa: RET503
             code = grpc.StatusCode.CANCELLED
             try:
                 reply = await self._while_leadership_holds(self._serve(method, request, context))

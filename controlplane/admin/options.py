@@ -16,8 +16,6 @@ class AdminOptions:
     key_file: Path | None = None
     client_ca_file: Path | None = None
     peer: PeerIdentity | None = None
-    # A shadow reports its own view, which is the point of it, even where a Fleetgate leads.
-    forwards: bool = True
 
     @property
     def advertisement(self) -> str:

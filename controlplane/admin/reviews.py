@@ -31,7 +31,7 @@ class Reviews:
     async def allows(self, user: Manifest, **attributes: dict[str, str]) -> bool:
         """Takes `resourceAttributes` or `nonResourceAttributes`."""
         subject = {name: user[name] for name in ("uid", "groups", "extra") if name in user}
-        spec = {"user": user["username"], **subject, **attributes}
+        spec: dict[str, Any] = {"user": user["username"], **subject, **attributes}
         return bool((await self._review("authorization", "SubjectAccessReview", spec)).get("allowed"))
 
     async def _review(self, group: str, kind: str, spec: dict[str, Any]) -> Manifest:

@@ -12,6 +12,8 @@ log = structlog.get_logger()
 
 
 def server_credentials(cert: Path, key: Path, client_ca: Path | None) -> grpc.ServerCredentials:
+    seen: tuple[bytes, bytes, bytes | None]
+
     def read() -> tuple[bytes, bytes, bytes | None]:
         return cert.read_bytes(), key.read_bytes(), client_ca.read_bytes() if client_ca else None
 
@@ -38,4 +40,4 @@ def server_credentials(cert: Path, key: Path, client_ca: Path | None) -> grpc.Se
     except OSError as error:
         files = ", ".join(str(file) for file in (cert, key, client_ca) if file)
         raise CannotListen(f"The admin API's TLS files ({files}) cannot be used: {error}.") from None
-    return grpc.dynamic_ssl_server_credentials(initial, rotated, client_ca is not None)
+    return grpc.dynamic_ssl_server_credentials(initial, rotated, client_ca is not None)  # type: ignore[arg-type]

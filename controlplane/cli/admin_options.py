@@ -22,7 +22,6 @@ def admin_options(settings: Settings, election_namespace: str) -> AdminOptions:
         key_file=settings.admin_tls_key_file,
         client_ca_file=settings.admin_tls_client_ca_file,
         peer=_peer_identity(settings) if elects and settings.admin_bind_address else None,
-        forwards=elects,
     )
 
 

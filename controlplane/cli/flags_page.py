@@ -19,7 +19,7 @@ Fleetgate's own.
 | Variable. The flag wins over it | `--ingress-class` is `CONTROLLER_INGRESS_CLASS` |
 | Switch | `--shadow`, `--update-status=false` |
 | Duration | `500ms`, `1m30s` |
-| List: commas, repeats or both. Quote an item with a comma in it | `--watch-namespace a,b`, `'"Accept:a,b"'` |
+| List: commas or repeats. Quote an item that has a comma | `--watch-namespace a,b`, `'"Accept:a,b"'` |
 | `--x` and `--x-file` | One or the other. A certificate or key in a file is read again when it changes |
 
 `POD_NAME` and `POD_NAMESPACE` name the pod. `POD_IP`, if set, is where other replicas reach it.

@@ -7,15 +7,21 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-# Read when gRPC is imported. Its own log is in neither of our formats, and repeats the errors that it returns.
+# Read when gRPC is imported. Its own log is in neither of our formats, and only repeats its errors.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 # Name: where its click command is, as `module:attribute` under controlplane.cli, and its summary.
 COMMANDS = {
     "run": ("run_command:command", "Run the control plane."),
+    "status": ("operator.status:command", "Show the leader, each proxy and the broken objects."),
+    "wait": ("operator.wait:command", "Wait until every proxy serves an object."),
+    "explain": ("operator.explain:command", "Say where a request goes, and why."),
+    "config": ("operator.config:command", "Print the config that the proxies should hold."),
+    "resync": ("operator.resync:command", "Push the config again."),
     "translate": ("offline:translate", "Print the config that manifests would give, with no cluster."),
     "validate": ("offline:validate", "List the problems in manifests, with no cluster."),
+    "completion": ("operator.completion:command", "Print a script for shell completion."),
 }
 
 

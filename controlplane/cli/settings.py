@@ -88,10 +88,10 @@ class Settings:
     gateway_discovery_readiness_check_timeout: float = proxies(
         PERIOD, "5s", "How long a proxy has to say what it is and which config it holds.")
     proxy_poll_interval: float = proxies(
-        PERIOD, "1s", "How often each proxy's hash is read in a small fleet. Larger ones are read less often.",
+        PERIOD, "1s", "How often each proxy's hash is read. A large fleet is read less often.",
         ours=True)
     min_push_interval: float = proxies(
-        DURATION, "200ms", "The least that a proxy rests between pushes while changes keep coming.", ours=True)
+        DURATION, "200ms", "The shortest rest between two pushes to one proxy.", ours=True)
     max_concurrent_pushes: int = proxies(COUNT, "64", "The most pushes in flight at once.", ours=True)
     confirm_serving: str = proxies(
         one_of("on", "off"), "on",

@@ -774,9 +774,12 @@ class Explanation(_message.Message):
     BEATEN_COUNT_FIELD_NUMBER: _builtins.int
     MISSED_FIELD_NUMBER: _builtins.int
     RESOURCE_FIELD_NUMBER: _builtins.int
+    CAVEAT_FIELD_NUMBER: _builtins.int
     fleet: _builtins.str
     dialect: _builtins.str
     beaten_count: _builtins.int
+    caveat: _builtins.str
+    """Why the proxy may choose another rule after all. Usually empty."""
     @_builtins.property
     def winner(self) -> Global___Rule:
         """Unset when no route matches."""
@@ -799,7 +802,7 @@ class Explanation(_message.Message):
 
     @_builtins.property
     def missed(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rule]:
-        """The first twenty rules for this host and path that the request fails in some other way."""
+        """The first twenty rules for this host that do not match, nearest first."""
 
     @_builtins.property
     def resource(self) -> Global___Resource:
@@ -819,10 +822,11 @@ class Explanation(_message.Message):
         beaten_count: _builtins.int = ...,
         missed: _abc.Iterable[Global___Rule] | None = ...,
         resource: Global___Resource | None = ...,
+        caveat: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["resource", b"resource", "winner", b"winner"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "backends", b"backends", "beaten", b"beaten", "beaten_count", b"beaten_count", "dialect", b"dialect", "endpoints", b"endpoints", "fleet", b"fleet", "missed", b"missed", "plugins", b"plugins", "resource", b"resource", "winner", b"winner"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "backends", b"backends", "beaten", b"beaten", "beaten_count", b"beaten_count", "caveat", b"caveat", "dialect", b"dialect", "endpoints", b"endpoints", "fleet", b"fleet", "missed", b"missed", "plugins", b"plugins", "resource", b"resource", "winner", b"winner"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,123 @@
+"""fleetgate.v1.FleetService, as the replica that answers sees it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import ClassVar
+
+from google.protobuf.descriptor import ServiceDescriptor
+from grpc import StatusCode
+
+from controlplane.admin import paging, proxies, resources, waiting
+from controlplane.admin.calls import Refusal
+from controlplane.admin.explain import BadRequest, explain, request_of
+from controlplane.admin.replica import Replica
+from controlplane.admin.v1 import fleet_pb2 as pb
+from controlplane.model.fleets import DEFAULT_FLEET
+from controlplane.runtime.renderers import renderer
+from controlplane.runtime.track import Track
+
+RENDER_BATCH = 100
+
+
+class FleetService:
+    descriptor: ClassVar[ServiceDescriptor] = pb.DESCRIPTOR.services_by_name["FleetService"]
+
+    def __init__(self, replica: Replica) -> None:
+        self._replica = replica
+        self._plane = replica.plane
+        # A masked config is rendered from nothing, which at scale takes seconds and much memory.
+        self._rendering = asyncio.Lock()
+
+    async def get_fleet(self, request: pb.GetFleetRequest) -> pb.GetFleetResponse:
+        return pb.GetFleetResponse(overview=proxies.overview(self._replica))
+
+    async def list_proxies(self, request: pb.ListProxiesRequest) -> pb.ListProxiesResponse:
+        wanted = (
+            member
+            for member in proxies.members(self._replica, request.fleet)
+            if request.pod in ("", member.name)
+            and (not request.states or proxies.state(member) in request.states)
+        )
+        page, token = paging.page(request, wanted, lambda member: (member.fleet, member.name, member.id))
+        return pb.ListProxiesResponse(
+            proxies=[proxies.proxy(self._plane, it) for it in page], next_page_token=token
+        )
+
+    async def watch_fleet(self, request: pb.WatchFleetRequest) -> AsyncIterator[pb.WatchFleetResponse]:
+        async for change in proxies.changes(self._replica, request.fleet):
+            yield change
+
+    async def list_resources(self, request: pb.ListResourcesRequest) -> pb.ListResourcesResponse:
+        self._replica.require_whole_view()
+        return await resources.list_resources(self._plane, request)
+
+    async def wait_for_resource(
+        self, request: pb.WaitForResourceRequest
+    ) -> AsyncIterator[pb.WaitForResourceResponse]:
+        self._replica.require_whole_view()
+        async for resource in waiting.progress(self._replica, waiting.key_of(self._replica, request.ref)):
+            yield pb.WaitForResourceResponse(resource=resource)
+
+    async def get_config(self, request: pb.GetConfigRequest) -> pb.GetConfigResponse:
+        async with self._rendering:
+            track = self._track(request.fleet or DEFAULT_FLEET, request.dialect)
+            assert track.config is not None
+            revision, entities = proxies.revision(track.dialect, track.config), list(track.entities())
+            masking = renderer(track.dialect, redact=True)
+            for start in range(0, len(entities), RENDER_BATCH):
+                masking.update((), entities[start : start + RENDER_BATCH])
+                await asyncio.sleep(0)
+            return pb.GetConfigResponse(
+                fleet=track.fleet, revision=revision, config=masking.render().body.decode()
+            )
+
+    async def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
+        try:
+            asked = request_of(request)
+        except BadRequest as error:
+            raise Refusal(StatusCode.INVALID_ARGUMENT, str(error)) from None
+        self._replica.require_whole_view()
+        builder = self._plane.builder
+        tracks = [
+            it for fleet in self._replica.fleets(request.fleet) for it in builder.tracks_of(fleet.spec.name)
+        ]
+        if not tracks:
+            raise Refusal(StatusCode.UNAVAILABLE, f"The fleet {request.fleet} has no config yet.")
+        return explain(
+            asked,
+            tracks,
+            outcome_of=lambda track, key: builder.outcomes(key).get(track.dialect),
+            resource_of=lambda track, key: resources.resource(self._plane, key, track.fleet),
+        )
+
+    async def resync(self, request: pb.ResyncRequest) -> pb.ResyncResponse:
+        self._replica.require_whole_view()
+        if not self._plane.may_push():
+            shadow = self._plane.options.shadow
+            why = "This replica is a shadow" if shadow else "No Fleetgate that can be called leads"
+            raise Refusal(StatusCode.FAILED_PRECONDITION, f"{why}, so nothing can be pushed.")
+        members = [
+            it for fleet in self._replica.fleets(request.fleet) for it in fleet.resync(request.pod or None)
+        ]
+        if not members:
+            raise Refusal(StatusCode.NOT_FOUND, f"There is no proxy {request.pod}".strip() + ".")
+        if not (pods := sorted(member.name for member in members if not member.beacon_only)):
+            message = f"Only the sidecar in {request.pod} can push to that proxy, and it does not lead."
+            raise Refusal(StatusCode.FAILED_PRECONDITION, message)
+        return pb.ResyncResponse(pods=pods)
+
+    def _track(self, fleet: str, dialect: str) -> Track:
+        self._replica.require_whole_view()
+        self._replica.fleets(fleet)
+        tracks = {track.dialect.name: track for track in self._plane.builder.tracks_of(fleet)}
+        if not tracks:
+            raise Refusal(StatusCode.UNAVAILABLE, f"The fleet {fleet} has no config yet.")
+        if dialect and dialect not in tracks:
+            raise Refusal(
+                StatusCode.NOT_FOUND, f"The fleet has no dialect {dialect!r}, only {', '.join(tracks)}."
+            )
+        if not dialect and len(tracks) > 1:
+            raise Refusal(
+                StatusCode.INVALID_ARGUMENT, f"Name one of the fleet's dialects: {', '.join(tracks)}."
+            )
+        return tracks[dialect or next(iter(tracks))]

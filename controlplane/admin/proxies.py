@@ -1,0 +1,119 @@
+"""Fleets and their members, as messages."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Hashable, Iterator
+
+from controlplane.admin.replica import Replica
+from controlplane.admin.v1 import fleet_pb2 as pb
+from controlplane.fleet.fleet import Fleet
+from controlplane.fleet.member import Config, Member, State
+from controlplane.model.dialect import Dialect
+from controlplane.runtime.plane import Plane
+
+WATCH_INTERVAL = 0.2
+
+
+def overview(replica: Replica, fleet: str = "") -> pb.Overview:
+    plane = replica.plane
+    return pb.Overview(
+        leader=replica.leader,
+        answered_by=replica.identity,
+        unready=replica.unready(),
+        fleets=[_fleet(plane, each) for each in replica.fleets(fleet)],
+        resources=pb.ResourceCounts(
+            total=max((len(each.outcomes) for each in plane.builder.translators.values()), default=0),
+            pending=len(plane.board.waiting),
+            broken=len(plane.board.broken),
+        ),
+        notices=list(_notices(replica)),
+    )
+
+
+def _notices(replica: Replica) -> Iterator[str]:
+    if replica.plane.options.shadow:
+        yield "This replica is a shadow: it pushes and writes nothing."
+    elif not replica.leader:
+        yield "No replica leads, so this is a standby's view."
+    elif not replica.plane.is_leader():
+        yield "The leader is not a Fleetgate that standbys can call, so this is a standby's view."
+    for notices in replica.notices:
+        yield from notices()
+
+
+def _fleet(plane: Plane, fleet: Fleet) -> pb.Fleet:
+    counted = [member for member in fleet.members.values() if member.counts]
+    tracks = plane.builder.tracks_of(fleet.spec.name)
+    return pb.Fleet(
+        name=fleet.spec.name,
+        proxies=len(counted),
+        synced_proxies=sum(member.state is State.SYNCED for member in counted),
+        revisions=[revision(track.dialect, track.config) for track in tracks if track.config],
+    )
+
+
+def revision(dialect: Dialect, config: Config) -> pb.Revision:
+    number, hash = config.revision.number, config.revision.hash
+    return pb.Revision(dialect=dialect.name, number=number, hash=hash, size_bytes=len(config.body))
+
+
+def members(replica: Replica, fleet: str = "") -> Iterator[Member]:
+    for each in replica.fleets(fleet):
+        yield from each.members.values()
+
+
+def state(member: Member) -> pb.ProxyState.ValueType:
+    return pb.ProxyState.Value(f"PROXY_STATE_{member.state.name}")
+
+
+def proxy(plane: Plane, member: Member) -> pb.Proxy:
+    message = pb.Proxy(**_fields(plane, member))  # type: ignore[arg-type]
+    now, wall_now = asyncio.get_running_loop().time(), time.time()
+    if member.behind_since is not None:
+        message.lag.FromMilliseconds(int((now - member.behind_since) * 1000))
+        message.behind_since.FromMilliseconds(int((wall_now - now + member.behind_since) * 1000))
+    if member.last_push_at is not None:
+        message.last_push_time.FromMilliseconds(int((wall_now - now + member.last_push_at) * 1000))
+    return message
+
+
+def _fields(plane: Plane, member: Member) -> dict[str, Hashable]:
+    track = plane.track_of(member)
+    wanted = plane.wanted(member) or (track.config if track else None)
+    return {
+        "id": member.id,
+        "fleet": member.fleet,
+        "pod": member.name,
+        "address": member.address,
+        "version": member.version,
+        "dialect": member.dialect.name if member.dialect else "",
+        "state": state(member),
+        "wanted_hash": wanted.revision.hash if wanted else "",
+        "held_hash": member.reported_hash or "",
+        "last_error": member.last_error,
+        "ready": member.ready,
+        "terminating": member.terminating,
+        "excused": member.excused,
+        "hash_only": not member.confirms_serving,
+    }
+
+
+async def changes(replica: Replica, fleet: str) -> AsyncIterator[pb.WatchFleetResponse]:
+    """Compares the present with what was last sent, which is all that a reader costs however slow it is."""
+    plane = replica.plane
+    sent: dict[tuple[str, str], object] = {}
+    sent_overview = None
+    while True:
+        present = {(member.fleet, member.id): member for member in members(replica, fleet)}
+        marks: dict[tuple[str, str], object] = {
+            id_: (*_fields(plane, member).values(), member.behind_since, member.last_push_at)
+            for id_, member in present.items()
+        }
+        if (now := overview(replica, fleet)) != sent_overview or marks != sent:
+            yield pb.WatchFleetResponse(
+                overview=now,
+                proxies=[proxy(plane, present[id_]) for id_ in sorted(marks) if marks[id_] != sent.get(id_)],
+                departed_proxies=[pb.Proxy(fleet=name, id=id_) for name, id_ in sorted(sent.keys() - marks)],
+            )
+            sent, sent_overview = marks, now
+        await asyncio.sleep(WATCH_INTERVAL)

@@ -1,0 +1,144 @@
+"""Objects and their verdicts, as messages."""
+
+import asyncio
+from collections.abc import Collection, Iterable, Iterator
+
+from grpc import StatusCode
+
+from controlplane.admin import paging, proxies
+from controlplane.admin.calls import Refusal
+from controlplane.admin.explain import reference
+from controlplane.admin.v1 import fleet_pb2 as pb
+from controlplane.resources.base import Key
+from controlplane.resources.kinds import KINDS, Kind
+from controlplane.runtime.plane import Plane
+from controlplane.status.programmed import describe_faults, pending
+from controlplane.status.standing import Standing, lagging_in
+from controlplane.translate.outcome import Effect
+from controlplane.translate.reports import GatewayReport, PolicyReport, RouteReport
+
+NAMED_LAGGING = 10
+# A long list gives way to pushes after this many objects.
+BATCH = 50
+
+_SHORT_NAMES = {
+    "ing": "Ingress",
+    "svc": "Service",
+    "gtw": "Gateway",
+    "gc": "GatewayClass",
+    "kp": "KongPlugin",
+    "kcp": "KongClusterPlugin",
+    "kc": "KongConsumer",
+    "kup": "KongUpstreamPolicy",
+    "kv": "KongVault",
+}
+
+
+def kind_named(text: str) -> Kind:
+    """As kubectl takes it: in any case, plural or short, with or without its group."""
+    word, _, group = text.lower().partition(".")
+    word = _SHORT_NAMES.get(word, word).lower()
+    for kind in KINDS:
+        groups = ("", kind.group, *(f"{version}.{kind.group}" for version in kind.versions))
+        if word in (kind.kind.lower(), kind.plural) and group in groups:
+            return kind
+    raise Refusal(StatusCode.INVALID_ARGUMENT, f"{text[:100]!r} is not a kind that Fleetgate reads.")
+
+
+def verdict_of(standing: Standing | None) -> pb.Verdict.ValueType:
+    if standing is None:
+        return pb.VERDICT_UNUSED
+    if standing.outcome.faults:
+        return pb.VERDICT_BROKEN
+    return (
+        pb.VERDICT_SERVED
+        if standing.served
+        else pb.VERDICT_PENDING
+        if standing.waiting
+        else pb.VERDICT_UNUSED
+    )
+
+
+def resource(plane: Plane, key: Key, only_fleet: str = "") -> pb.Resource:
+    standing = plane.board.standing(key)
+    message = pb.Resource(ref=reference(key), verdict=verdict_of(standing))
+    if standing is None:
+        message.reasons.append("It is not of this Fleetgate's class or Gateways, or nothing uses it.")
+        return message
+
+    outcome = standing.outcome
+    fleets = {
+        name: each for name, each in standing.fleets.items() if each.placed and only_fleet in ("", name)
+    }
+    behind = [
+        member for name, each in fleets.items() if not each.served for member in lagging_in(plane, name, key)
+    ]
+    message.wanted_generation = outcome.resource.metadata.generation
+    message.served_generation = _served_generation(plane, standing)
+    message.proxies = sum(member.counts for name in fleets for member in plane.members(name))
+    message.lagging_proxies = len(behind)
+    message.lagging.extend(proxies.proxy(plane, member) for member in behind[:NAMED_LAGGING])
+    message.warnings.extend(
+        problem.message for problem in standing.problems if problem.effect is Effect.WARNING
+    )
+    if message.verdict == pb.VERDICT_BROKEN:
+        message.reasons.append(describe_faults(outcome))
+    elif message.verdict == pb.VERDICT_PENDING:
+        message.reasons.append(pending(behind).message)
+    elif message.verdict == pb.VERDICT_UNUSED:
+        message.reasons.extend(list(_refusals(standing)) or ["It gives the proxies nothing to serve."])
+    return message
+
+
+def _served_generation(plane: Plane, standing: Standing) -> int:
+    outcome = standing.outcome
+    if standing.served:
+        return outcome.resource.metadata.generation
+    if outcome.faults:
+        held = all(each.served for each in standing.fleets.values() if each.placed)
+        return outcome.fallback.metadata.generation if outcome.fallback and held else 0
+    return (
+        getattr(plane.board, "served_generation", {}).get(outcome.resource.key, 0) if standing.waiting else 0
+    )
+
+
+def _refusals(standing: Standing) -> Iterator[str]:
+    match standing.outcome.report:
+        case RouteReport(parents=parents) | PolicyReport(ancestors=parents):
+            conditions = [condition for parent in parents for condition in parent.conditions]
+        case GatewayReport():
+            conditions = list(standing.outcome.report.conditions)
+        case _:
+            conditions = []
+    for condition in dict.fromkeys(conditions):
+        if condition.type == "Accepted" and not condition.status:
+            yield f"It is not accepted ({condition.reason}). {condition.message}".strip()
+
+
+async def list_resources(plane: Plane, request: pb.ListResourcesRequest) -> pb.ListResourcesResponse:
+    start, size = paging.start_of(request), paging.size_of(request)
+    kind = kind_named(request.kind).kind if request.kind else ""
+    keys = sorted(
+        key
+        for key in _candidates(plane, request.verdicts)
+        if key > start
+        and kind in ("", key.kind)
+        and request.namespace in ("", key.namespace)
+        and request.name in ("", key.name)
+    )
+    reply = pb.ListResourcesResponse()
+    for index, key in enumerate(keys, start=1):
+        standing = plane.board.standing(key)
+        if standing and (not request.verdicts or verdict_of(standing) in request.verdicts):
+            if len(reply.resources) == size:
+                last = reply.resources[-1].ref
+                reply.next_page_token = paging.token_after((last.kind, last.namespace, last.name))
+                break
+            reply.resources.append(resource(plane, key))
+        if index % BATCH == 0:
+            await asyncio.sleep(0)
+    return reply
+
+
+def _candidates(plane: Plane, verdicts: Collection[int]) -> Iterable[Key]:
+    return plane.board.broken if set(verdicts) == {pb.VERDICT_BROKEN} else plane.builder.keys()

@@ -1,0 +1,1 @@
+"""The commands that ask a running Fleetgate, through its admin API."""
