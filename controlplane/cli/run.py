@@ -11,6 +11,8 @@ import structlog
 from controlplane.admin.address import CannotListen
 from controlplane.admin.health import serve_health
 from controlplane.admin.metrics import serve_metrics
+from controlplane.admin.replica import Replica
+from controlplane.admin.server import serve_admin
 from controlplane.cli import wiring
 from controlplane.cli.admin_options import admin_options
 from controlplane.cli.settings import Settings
@@ -106,6 +108,7 @@ def _assemble(settings: Settings, api: Api) -> Parts:
             settings.metrics_bind_address,
             api if settings.metrics_access_filter == "rbac" else None,
         ),
+        "admin API": partial(serve_admin, admin, Replica(plane, api, watches, elector, unready)),
         "watches": watches.run,
         "plane": plane.run,
         **_status_parts(settings, api, watches, plane),
