@@ -49,6 +49,13 @@ def test_nothing_is_sent_in_the_clear_under_a_policy_that_cannot_be_applied(brok
     assert [each.service for each in result.routes] == [None]
 
 
+def test_a_route_cannot_have_kong_verify_another_name():
+    rewrite = {"type": "URLRewrite", "urlRewrite": {"hostname": "other.test"}}
+    result = Translated(BASE, policy("p"), route("HTTPRoute", "r", to("a", filters=[rewrite])))
+    assert result.reasons("HTTPRoute", "r")["Accepted"] == "!UnsupportedValue"
+    assert [each.service for each in result.routes] == [None]
+
+
 def test_a_policy_that_no_route_of_ours_reaches_is_left_alone():
     assert Translated(m.gateway(), m.service("a"), CA, policy("p")).outcome("BackendTLSPolicy", "p") is None
 

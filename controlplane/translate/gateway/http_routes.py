@@ -122,12 +122,8 @@ def _variants(
     view: View, rule: ReadRule, scopes: list[Scope], annotations: RouteAnnotations
 ) -> Iterator[tuple[Scope, Handling]]:
     handling = rule.treatment.handling
-    if view.dialect.proxy != "kong":
-        if rule.treatment.request_timeout_ms:
-            handling = replace(handling, timeout_ms=rule.treatment.request_timeout_ms)
-    elif rule.backends.verification:
-        # Kong verifies the backend against the Host header, so that must be the policy's hostname.
-        handling = replace(handling, preserve_host=False)
+    if view.dialect.proxy != "kong" and rule.treatment.request_timeout_ms:
+        handling = replace(handling, timeout_ms=rule.treatment.request_timeout_ms)
     redirect = handling.redirect
     for scope in scopes:
         if redirect is None or redirect.scheme:

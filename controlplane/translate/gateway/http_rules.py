@@ -1,11 +1,11 @@
 """The rules of an HTTPRoute or GRPCRoute, read once for all of the listeners that it is on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from controlplane.model.origin import Origin
 from controlplane.model.plugins import Plugin
-from controlplane.model.routes import Handling
+from controlplane.model.routes import Handling, HeaderChanges
 from controlplane.resources.base import Key
 from controlplane.resources.kinds import KONG
 from controlplane.resources.routes import GRPCRoute, GRPCRule, HTTPRoute, HTTPRule
@@ -44,9 +44,12 @@ def read_rules(
         matches: list[RuleMatch] = []
         failures: list[Condition] = []
         plugins = None if annotations.closed else shared_plugins
+        backends = backends_of(view, route, rule)
         try:
             matches = matches_of(rule)
             treatment = treatment_of(rule, matches, annotations.handling)
+            if view.dialect.proxy == "kong" and backends.verification:
+                treatment = _verified_by_host(treatment, backends.verification.hostname)
         except Invalid as error:
             needs.broken(f"rules[{index}]: {error}")
             redirect_status = annotations.handling.https_redirect_status
@@ -55,9 +58,18 @@ def read_rules(
             extended, failures = _extended_plugins(view, needs, route, treatment)
             plugins = None if plugins is None else extended
         origin = origin_of(route, f"k8s-named-route-rule:{rule.name}") if rule.name else origin_of(route)
-        backends = backends_of(view, route, rule)
         rules.append(ReadRule(index, rule, origin, matches, treatment, backends, plugins, failures))
     return rules
+
+
+def _verified_by_host(treatment: Treatment, hostname: str) -> Treatment:
+    """Kong verifies a backend against the Host header that it sends, so that must be the policy's name."""
+    handling = treatment.handling
+    changes = handling.request_headers or HeaderChanges()
+    hosts = [value for name, value in changes.set + changes.add if name.lower() == "host"]
+    if any(host != hostname for host in (handling.rewrite_host or hostname, *hosts)):
+        raise Invalid(f"under its BackendTLSPolicy, Kong can send no Host header but {hostname}")
+    return replace(treatment, handling=replace(handling, preserve_host=False))
 
 
 def _extended_plugins(
