@@ -57,7 +57,7 @@ def filters_of(dialect: Dialect, route: Route) -> dict[str, Config]:
 
 
 def combined(first: Any, second: Any) -> Any:
-    """Lists are joined, and a later value replaces an earlier. One of the wrong shape stays, for Kong to refuse."""
+    """Join lists, and let the second value win. A first of the wrong shape stays, for Kong to refuse."""
     if isinstance(first, dict) and isinstance(second, dict):
         return first | {name: combined(first.get(name), value) for name, value in second.items()}
     if isinstance(first, list) and isinstance(second, list):

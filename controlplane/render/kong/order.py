@@ -23,6 +23,8 @@ class Group(NamedTuple):
     host: str
     kind: str  # exact, regex, prefix or stream.
     path: str
+    # The traditional routers rank first by which conditions a route has: methods, how many headers, SNIs.
+    conditions: tuple[int, ...] = ()
 
 
 class Entry:
@@ -38,7 +40,7 @@ class Entry:
         if isinstance(route, StreamRoute):
             self.group, self.band = Group("", "stream", ""), 0
             return
-        self.group, self.band = _group(route), _band(route)
+        self.group, self.band = _group(dialect, route), _band(route)
         if dialect.router != "expressions" and _redirects_plain_http(route):
             # These routers ignore the scheme, so it would also take the requests that it redirected.
             self.order = (2, *route.precedence[1:])
@@ -51,8 +53,27 @@ class Entry:
     def priority(self, dialect: Dialect) -> int:
         if dialect.router != "expressions" and self.group.kind == "stream":
             return self.rank + 1  # As `created_at`, of which the lowest wins.
+        if dialect.router == "traditional_compatible":
+            return self._ten_bit_priority()
         bits = 27 if dialect.router == "expressions" else 13
-        return self.band << bits | max(2**bits - 1 - self.rank, 0)
+        return self.band << bits | max((1 << bits) - 1 - self.rank, 0)
+
+    def _ten_bit_priority(self) -> int:
+        """This router shifts `regex_priority` as a 32-bit number, which leaves it ten bits of its own.
+
+        It ORs the number of headers into those from the second up, and ranks exact hosts first by itself.
+        """
+        host, kind, path, (_, headers, _) = self.group
+        rank = self.rank
+        if host.startswith("*"):
+            depth = {"exact": 15, "regex": 14}.get(kind, min(path.rstrip("/").count("/"), 13))
+            step = min(host.count(".") - 1, 7) << 4 | depth
+        elif kind == "regex":
+            further, rank = (rank, 0) if headers else divmod(rank, 8)
+            step = max(126 - further, 96)
+        else:
+            step = 127 if kind == "exact" else min(self.band & (1 << _PATH_BITS) - 1, 95)
+        return step << 3 | (rank == 0 if headers else max(7 - rank, 0))
 
     @property
     def tier(self) -> tuple[int, bool]:
@@ -61,22 +82,25 @@ class Entry:
 
     def groups_down_to(self, floor: "Entry") -> Iterator[Group]:
         """The groups, besides its own, that share requests with it and lie between it and `floor`."""
-        host, kind, path = self.group
+        host, kind, path, conditions = self.group
         if self.band == floor.band:
             return
         if kind == "exact":
-            yield Group(host, "regex", "")
+            yield Group(host, "regex", "", conditions)
         longest = len(path) if kind == "exact" else len(path) - 1
         for length in range(min(len(floor.group.path), longest + 1), longest + 1):
-            yield Group(host, "prefix", path[:length])
+            yield Group(host, "prefix", path[:length], conditions)
 
 
-def _group(route: Route) -> Group:
-    host = route.match.host.name if route.match.host else ""
-    kind, value = route.match.path
+def _group(dialect: Dialect, route: Route) -> Group:
+    match = route.match
+    host, (kind, value) = match.host.name if match.host else "", match.path
+    conditions = (
+        () if dialect.router == "expressions" else (bool(match.methods), len(match.headers), bool(match.snis))
+    )
     if kind == "regex":
-        return Group(host, "regex", "")
-    return Group(host, "exact" if kind == "exact" else "prefix", normal_path(value))
+        return Group(host, "regex", "", conditions)
+    return Group(host, "exact" if kind == "exact" else "prefix", normal_path(value), conditions)
 
 
 def _band(route: Route) -> int:

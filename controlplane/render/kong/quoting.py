@@ -16,7 +16,10 @@ def normal_path(path: str) -> str:
     """A path as the router sees a request for it: decoded but for reserved characters, single slashes."""
     if "%" in path:
         pieces = _RESERVED_ESCAPE.split(path)
-        path = "".join(piece.upper() if odd % 2 else unquote(piece) for odd, piece in enumerate(pieces))
+        path = "".join(
+            piece.upper() if odd % 2 else unquote(piece).replace("%", "%25")
+            for odd, piece in enumerate(pieces)
+        )
     return re.sub("//+", "/", path).replace("?", "%3F").replace("#", "%23")
 
 

@@ -33,6 +33,8 @@ def path_regex_fault(router: Router | None, pattern: str, rendered: str) -> str 
         return _rust_fault(rendered)
     if re.search("%(?![0-9A-Fa-f]{2})", rendered):
         return r"Kong takes a percent sign for a broken escape; write \x25"
+    if "//" in rendered:
+        return "Kong allows no two slashes in a row"
     if router == "traditional_compatible":
         if re.search(r"(?<!\()\?<|\\\(\?<", pattern):
             return r"Kong would rewrite its text ?<; write \x3c for the bracket"

@@ -84,7 +84,7 @@ def _http_items(context: Context, name: str, members: list[Entry]) -> Iterator[I
         fields["expression"] = expressions.http_expression(dialect, routes, schemes)
         fields["priority"] = floor.priority(dialect)
     else:
-        fields |= traditional.http_fields(dialect, routes, route if _is_plain_root(context, floor) else None)
+        fields |= traditional.http_fields(dialect, routes)
         fields["regex_priority"] = floor.priority(dialect)
     yield Item("routes", fields)
 
@@ -97,19 +97,6 @@ def _http_items(context: Context, name: str, members: list[Entry]) -> Iterator[I
         yield from route_plugin_items(context, name, route.origin, own, None, generated)
     else:
         yield from route_plugin_items(context, name, route.origin, route.plugins, service, generated)
-
-
-def _is_plain_root(context: Context, entry: Entry) -> bool:
-    """Whether it has nothing below it on its host, and nothing to capture."""
-    route = cast(Route, entry.route)
-    match = route.match
-    if entry.group.kind != "prefix" or match.path.value != "/" or route.handling.rewrite_path:
-        return False
-    if match.methods or match.headers or match.snis:
-        return False
-    if match.host is None:
-        return entry.band == 0 and context.group(entry.group)[-1] is entry
-    return not match.host.is_wildcard and context.group(entry.group)[-1] is entry
 
 
 def _refusal(context: Context, route: Route) -> dict[str, Config]:

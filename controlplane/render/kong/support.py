@@ -35,7 +35,8 @@ _HEADER_NAME = re.compile("[A-Za-z0-9_-]+")
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _QUERY_NAME = re.compile("[A-Za-z0-9_.]+")
 _HEADER_VALUE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f]+")
-_SERVICE_PATH = re.compile(r"/(?:[A-Za-z0-9._~/:@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})*")
+_SERVICE_PATH = re.compile(r"(?!.*//)/(?:[A-Za-z0-9._~/:@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})*")
+_BAD_REGEX = "is not a regular expression that Kong can run"
 _SERVICE_PROTOCOLS = ("http", "https", "grpc", "grpcs", "h2c", "tcp", "tls", "udp")
 
 
@@ -118,7 +119,7 @@ def _path(dialect: Dialect, route: Route) -> Faults:
     kind, value = route.match.path
     if kind == "regex":
         if fault := path_regex_fault(dialect.router, value, path_regex(route)):
-            yield f"The path {_shown(value)} is not a regular expression that Kong can run: {fault}."
+            yield f"The path {_shown(value)} {_BAD_REGEX}: {fault}."
     elif len(value) > MAX_PATH_LENGTH:
         yield f"The path {_shown(value)} is longer than {MAX_PATH_LENGTH} characters."
     elif not value.startswith("/") or not _is_text(value):
@@ -139,7 +140,7 @@ def _values(dialect: Dialect, what: str, match: FieldMatch) -> Faults:
         check = header_regex_fault if what == "header" else regex_fault
         for pattern in dict.fromkeys((*match.values, any_regex(match.values))):
             if fault := check(dialect.router, pattern):
-                yield f"The {what} match {_shown(pattern)} is not a regular expression that Kong can run: {fault}."
+                yield f"The {what} match {_shown(pattern)} {_BAD_REGEX}: {fault}."
 
 
 def _snis(dialect: Dialect, snis: tuple[str, ...]) -> Faults:

@@ -1,7 +1,6 @@
 """Matches as the fields of the traditional routers.
 
-Those rank regex paths above plain ones and by `regex_priority`, the only order that a config can set.
-So every path is a regex, but for a root path that is to lose to all others anyway.
+Every path is a regex, because `regex_priority` is the only order that a config can set.
 """
 
 from collections.abc import Sequence
@@ -13,12 +12,10 @@ from controlplane.render.kong.paths import any_regex, path_regex
 from controlplane.render.kong.quoting import OLD_PORT_FIELD, regex_literal
 
 
-def http_fields(dialect: Dialect, routes: Sequence[Route], plain_root: Route | None) -> dict[str, Any]:
+def http_fields(dialect: Dialect, routes: Sequence[Route]) -> dict[str, Any]:
     """The routes differ in host, path and scheme only."""
     match = routes[0].match
-    paths = (
-        "/" if route is plain_root else f"~{path_regex(route)}{_class(dialect, route)}" for route in routes
-    )
+    paths = (f"~{path_regex(route)}{_class(dialect, route)}" for route in routes)
     fields: dict[str, Any] = {"paths": list(dict.fromkeys(paths))}
     if match.host:
         fields["hosts"] = sorted({route.match.host.name for route in routes if route.match.host})
