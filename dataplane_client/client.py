@@ -45,8 +45,8 @@ class ProxyClient(Protocol):
     async def read_hash(self) -> str | None:
         """The hash of the config that the proxy holds, or None if it holds none."""
 
-    async def push(self, body: bytes) -> None:
-        """Replace the whole config. On return the proxy reports this body's hash."""
+    async def push(self, body: bytes, *, force: bool = False) -> None:
+        """Replace the whole config. A proxy that already holds it reloads only if forced."""
 
     async def confirm(self, digest: str) -> bool:
         """Whether requests are now routed by the config whose beacon has this digest."""

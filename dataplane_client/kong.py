@@ -61,10 +61,10 @@ class KongClient:
         await self.identify()  # It has the better explanation, a database above all.
         raise ProxyIncompatible("its /status reports no configuration hash")
 
-    async def push(self, body: bytes) -> None:
+    async def push(self, body: bytes, *, force: bool = False) -> None:
         reply = await self._api.request(
             "POST",
-            "/config?check_hash=1&flatten_errors=1",
+            f"/config?flatten_errors=1&check_hash={int(not force)}",
             body=body,
             # Even for JSON: only then does Kong hash the bytes as they were sent.
             headers={"Content-Type": "application/yaml"},

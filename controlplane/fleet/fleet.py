@@ -93,7 +93,7 @@ class Fleet:
             tracker.wake()
 
     def resync(self, name: str | None = None) -> list[Member]:
-        """Check one member, or all, from scratch, and send again even a config that was refused."""
+        """Push once to one member, or to all, even a config that it holds or has refused."""
         trackers = self._named(name)
         for tracker in trackers:
             tracker.resync()

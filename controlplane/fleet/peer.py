@@ -53,7 +53,7 @@ class PeerWatch(Tracker):
     ) -> Revision | None:
         held = self.member.held
         by_digest: dict[str, Revision] = {}
-        for revision in [*recent, *filter(None, [held])]:
+        for revision in [*recent[:MAX_REVISIONS_ASKED], *filter(None, [held])]:
             if revision.beacon:
                 by_digest.setdefault(revision.beacon, revision)
         digests = list(by_digest)[:MAX_REVISIONS_ASKED]

@@ -69,6 +69,7 @@ class ProxySync(Tracker):
         self._doubt: Doubt | None = None
         self._asking: asyncio.Timeout | None = None
         self._unconfirmed_pushes = 0
+        self._is_forced = self._read_as_standby = False
         self._repair: str | None = None
         self._failures = Failures()
 
@@ -78,12 +79,13 @@ class ProxySync(Tracker):
 
     def resync(self) -> None:
         self._failures = Failures()
-        if self._loaded:
-            self._loaded.is_served, self._loaded.ask_at = False, -math.inf
+        self._is_forced = self._director.may_push()
         super().resync()
 
     async def _step(self) -> None:
-        if self._is_due(self._poll_at) or self._has_gained_a_revision():
+        # A new leader does not know what the old one pushed since the last poll.
+        was_elected = self._read_as_standby and self._director.may_push()
+        if self._is_due(self._poll_at) or was_elected or self._has_gained_a_revision():
             await self._read()
         if self._is_due(self._push_at()):
             await self._push()
@@ -121,6 +123,7 @@ class ProxySync(Tracker):
 
     async def _read(self) -> None:
         self._poll_within(POLL_IN_DOUBT if self._doubt else math.inf)
+        self._read_as_standby = not self._director.may_push()
         reported = await self.client.read_hash()
         restarted = self._accept_identity(await self.client.identify())
         now, doubt = self._loop.time(), self._doubt
@@ -230,7 +233,7 @@ class ProxySync(Tracker):
         if not self._loaded or self._doubt or not self._director.may_push():
             return None
         config = self._director.wanted(self.member)
-        if not config or config.revision.hash == self._loaded.hash:
+        if not config or (config.revision.hash == self._loaded.hash and not self._is_forced):
             return None
         return None if self._failures.refuses(config.revision.hash) else config
 
@@ -251,9 +254,12 @@ class ProxySync(Tracker):
             if not self._director.may_push():
                 return
             started = self.member.last_push_at = self._loop.time()
+            force, self._is_forced = self._is_forced, False
             try:
                 with metrics.pushing(self.member, len(config.body), self._loop.time):
-                    await self.client.push(config.body)
+                    await (
+                        self.client.push(config.body, force=True) if force else self.client.push(config.body)
+                    )
             except ProxyError as error:
                 failure = error
             else:
