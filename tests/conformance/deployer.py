@@ -4,10 +4,10 @@ import asyncio
 import ipaddress
 import itertools
 
-from tests.conformance.keeper import events, keep_each
 from tests.sandbox import manifests
 from tests.sandbox.caddy import Caddy
 from tests.sandbox.fleet import Fleet
+from tests.sandbox.keeper import events, keep_each
 from tests.sandbox.kong import Kong
 
 GATEWAY_NAME_LABEL = "gateway.networking.k8s.io/gateway-name"

@@ -6,9 +6,9 @@ import contextlib
 from pathlib import Path
 
 from tests.conformance import build
-from tests.conformance.keeper import keep_each
 from tests.sandbox import manifests, network
 from tests.sandbox.api import NotFound
+from tests.sandbox.keeper import keep_each
 from tests.sandbox.pod_network import PodNetwork
 from tests.sandbox.process import Process
 from tests.sandbox.waiting import eventually

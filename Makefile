@@ -1,0 +1,33 @@
+# Each target sets up .venv by itself. Pass options with ARGS, as in: make test ARGS="-k leader"
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: help demo sandbox test conformance bench soak
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile | expand -t 20
+
+demo: $(INSTALLED) ## Watch three real proxies converge, heal and lag
+	@$(BIN)/python -m tests.sandbox.demo $(ARGS)
+
+sandbox: $(INSTALLED) ## Open a shell with a cluster, proxies and Fleetgate running
+	@$(BIN)/python -m tests.sandbox $(ARGS)
+
+test: $(INSTALLED) ## Run the tests
+	$(BIN)/pytest $(ARGS)
+
+conformance: $(INSTALLED) ## Run the upstream Gateway API conformance suite
+	$(BIN)/python -m tests.conformance $(ARGS)
+
+bench: $(INSTALLED) ## Measure speed and memory against baselines
+	$(BIN)/python -m tests.bench $(ARGS)
+
+soak: $(INSTALLED) ## Inject faults under traffic for a set time
+	$(BIN)/python -m tests.soak $(ARGS)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12 ...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -e ".[dev]" -c constraints.txt
+	@touch $@
