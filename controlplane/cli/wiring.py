@@ -115,6 +115,7 @@ def plane_options(settings: Settings, unwatched_kinds: frozenset[str]) -> PlaneO
         rewrite_uris=settings.gate("RewriteURIs"),
         denied_plugins=frozenset(settings.deny_plugins),
         unwatched_kinds=unwatched_kinds,
+        publish_addresses=settings.publish_status_address,
     )
     return PlaneOptions(
         translation,

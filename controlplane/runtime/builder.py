@@ -43,7 +43,7 @@ class Builder:
 
     def require(self, tracks: Set[TrackId]) -> None:
         self._required = tracks
-        for dialect in {dialect for _, dialect in tracks} - self.translators.keys():
+        for dialect in sorted({dialect for _, dialect in tracks} - self.translators.keys(), key=repr):
             translator = Translator(self.options, dialect, partial(unsupported, dialect))
             self._prime(translator.view)
             translator.apply(self.objects)

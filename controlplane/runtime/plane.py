@@ -204,7 +204,7 @@ class Plane:
             self._building = False
 
     async def _build(self) -> None:
-        changes = {key: self.store.objects.get(key) for key in self._changes}
+        changes = {key: self.store.objects.get(key) for key in sorted(self._changes)}
         self._changes.clear()
         before = self._revisions()
         with metrics.TRANSLATION.time():
@@ -221,7 +221,7 @@ class Plane:
             self._want_content(wanted)
 
         changed, self.builder.changed = self.builder.changed, set()
-        await exhaust(self.board.review(changed))
+        await exhaust(self.board.review(sorted(changed)))
         for key in [key for key, resource in changes.items() if resource is None]:
             self.board.forget(key)
             self.faults.forget(key)

@@ -52,6 +52,7 @@ class Board:
         self.waiting: dict[Key, _Wait] = {}
         self.broken: set[Key] = set()
         self.troubled: dict[Key, tuple[Problem, ...]] = {}  # Warnings included.
+        self.served_generation: dict[Key, int] = {}  # The last that every proxy was seen to serve.
         self.on_problems: list[Callable[[Key], None]] = []
         self._cluster = cluster
         self._parents: dict[Key, tuple[ParentReport, ...]] = {}  # Of every object that is ours.
@@ -128,10 +129,13 @@ class Board:
 
     def forget(self, key: Key) -> None:
         """The object has been deleted."""
+        self.served_generation.pop(key, None)
         self._former_parents.pop(key, None)
 
     def _follow_wait(self, key: Key, standing: Standing | None) -> None:
         now = asyncio.get_running_loop().time()
+        if standing and standing.served:
+            self.served_generation[key] = standing.outcome.resource.metadata.generation
         if standing and standing.waiting:
             if key not in self.waiting or self.waiting[key].version != standing.outcome.version:
                 self.waiting[key] = _Wait(standing.outcome.version, now)
@@ -173,7 +177,7 @@ class Board:
 
     def _rename_lagging(self) -> None:
         self._rename = None
-        for key in self._explained:
+        for key in sorted(self._explained):
             self.agenda.add_to_backlog(key)
 
     def _count(self) -> None:

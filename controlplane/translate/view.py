@@ -69,7 +69,7 @@ class View:
         self._objects: dict[Key, Resource] = {}
         self._facts: dict[tuple[type, Key], object] = {}
         self._nodes: dict[Call, _Node] = {}
-        self._readers: dict[Hashable, set[_Node]] = {}
+        self._readers: dict[Hashable, dict[_Node, None]] = {}  # Ordered, so that runs repeat.
         # Shared results go first, so that observed ones rarely run twice.
         self._stale_shared: dict[_Node, None] = {}
         self._stale_observed: dict[_Node, None] = {}
@@ -209,12 +209,12 @@ class View:
     def _read(self, token: Hashable) -> None:
         if (node := self._running) is not None:
             node.reads.add(token)
-            self._readers.setdefault(token, set()).add(node)
+            self._readers.setdefault(token, {})[node] = None
 
     def _release(self, node: _Node, tokens: Iterable[Hashable]) -> None:
         for token in tokens:
             readers = self._readers[token]
-            readers.discard(node)
+            del readers[node]
             if readers:
                 continue
             del self._readers[token]
