@@ -192,7 +192,7 @@ class Elector:
     async def _write(self, changes: Manifest) -> bool:
         """False if someone else wrote first."""
         lease = self._lease
-        metadata = lease["metadata"] if lease else {"name": self._options.name}
+        metadata: Manifest = lease["metadata"] if lease else {"name": self._options.name}
         ours = {ADDRESS: self._options.advertise_address, ADDRESS_OWNER: self.identity}
         body = {
             "apiVersion": "coordination.k8s.io/v1",
