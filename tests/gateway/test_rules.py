@@ -47,6 +47,7 @@ def test_a_route_with_no_rules_has_the_specs_default_rule():
         (to("a", filters=[{"type": "RequestRedirect", "requestRedirect": {}}]), "backendRefs"),
         (to("a", filters=[PREFIX_REWRITE], matches=[at("/a", "Exact")]), "PathPrefix"),
         (to("a", {"name": "b", "port": 80, "filters": [set_header("a", "b")]}), "differ"),
+        (to("a", matches=[at("/a"), at("/(", "RegularExpression")]), "/("),
         (to("a", retry={"attempts": 2}), "retry"),
         (to("a", sessionPersistence={}), "sessionPersistence"),
         (to("a", timeouts={"request": "1.5s"}), "duration"),

@@ -23,7 +23,6 @@ from controlplane.translate.gateway.listeners import (
     gateway_of,
     layout_of,
     terminates_tls,
-    web_ports,
 )
 from controlplane.translate.gateway.namespaces import admits
 from controlplane.translate.reports import Condition, ListenerId, ParentReport
@@ -113,7 +112,7 @@ def _parent_of(view: View, reference: ParentReference, kind: str, namespace: str
         message = f"no listener of {owner} allows {kind}s from namespace {namespace}"
         refusal = refused("NotAllowedByListeners", message)
     written = reference.model_dump_json(by_alias=True, exclude_none=True)
-    return Parent(written, gateway, layout.home.fleet, web_ports(view.dialect, layout), doors, refusal)
+    return Parent(written, gateway, layout.home.fleet, layout.web_ports, doors, refusal)
 
 
 def _gateway_behind(view: View, owner: Key) -> Key | None:
@@ -134,7 +133,8 @@ def _door(view: View, layout: Layout, slot: Slot) -> Door:
         f"listener {listener.name} of {slot.id.owner} does not serve: {refusal.message}" if refusal else ""
     )
     narrower: list[str] = []
-    if listener.protocol in WEB and has_full_router(view.dialect):
+    is_wide = listener.hostname is None or listener.hostname.startswith("*")
+    if is_wide and listener.protocol in WEB and has_full_router(view.dialect):
         neighbours = {
             each.listener.hostname for each in layout.accepted if each.listener.port == listener.port
         }

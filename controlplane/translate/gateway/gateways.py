@@ -43,7 +43,7 @@ def translate_gateway(view: View, gateway: Gateway) -> Outcome | None:
         if owner != gateway.key
     )
     invalid = [each.slot.id.name for each in verdicts if each.slot.refusal]
-    accepted = layout.refusal or _acceptance(invalid, any(layout.accepted))
+    accepted = layout.refusal or _acceptance(invalid, bool(layout.accepted))
     conditions = [accepted, _client_certificate_condition(view, gateway)]
     if not accepted.status:
         conditions.append(unprogrammed("Invalid", accepted.message))

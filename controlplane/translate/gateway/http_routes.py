@@ -55,6 +55,8 @@ def _annotations(view: View, needs: Needs, route: HTTPRoute | GRPCRoute) -> Rout
     if (annotations.methods or annotations.headers) and view.dialect.router == "expressions":
         needs.warn("the methods and headers annotations have no effect here: use the rules' matches")
         annotations = replace(annotations, methods=(), headers=())
+    if "konghq.com/rewrite" in route.metadata.annotations:
+        needs.warn("the rewrite annotation has no effect here: use a URLRewrite filter")
     return annotations
 
 

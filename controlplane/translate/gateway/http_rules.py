@@ -41,12 +41,13 @@ def read_rules(
     rules = []
     written: Sequence[HTTPRule | GRPCRule] = route.spec.rules
     for index, rule in enumerate(written):
-        matches: list[RuleMatch] = []
+        matches, fault = matches_of(rule)
         failures: list[Condition] = []
         plugins = None if annotations.closed else shared_plugins
         backends = backends_of(view, route, rule)
         try:
-            matches = matches_of(rule)
+            if fault:
+                raise fault
             treatment = treatment_of(rule, matches, annotations.handling)
             if view.dialect.proxy == "kong" and backends.verification:
                 treatment = _verified_by_host(treatment, backends.verification.hostname)

@@ -40,10 +40,8 @@ class Layout:
     home: Home
     refusal: Condition | None  # Of the Gateway as a whole.
     slots: dict[Key, tuple[Slot, ...]]  # For the Gateway, and for each ListenerSet that it allows.
-
-    @property
-    def accepted(self) -> Iterator[Slot]:
-        return (slot for slots in self.slots.values() for slot in slots if slot.refusal is None)
+    accepted: tuple[Slot, ...]
+    web_ports: frozenset[Listen]  # Where HTTP requests can arrive. Empty where that is not known.
 
 
 def gateway_of(listener_set: ListenerSet) -> Key | None:
@@ -74,7 +72,9 @@ def layout_of(view: View, key: Key) -> Layout | None:
     for owner in owners:
         slots[owner.key] = tuple(_slots_of(view.dialect, gateway, home, owner, taken))
         taken.add(slots[owner.key])
-    return Layout(home, home.refusal or _gateway_refusal(gateway), slots)
+    accepted = tuple(slot for owned in slots.values() for slot in owned if slot.refusal is None)
+    refusal = home.refusal or _gateway_refusal(gateway)
+    return Layout(home, refusal, slots, accepted, _web_ports(view.dialect, home, accepted))
 
 
 def _gateway_refusal(gateway: Gateway) -> Condition | None:
@@ -192,9 +192,7 @@ def terminates_tls(listener: Listener) -> bool:
     )
 
 
-def web_ports(dialect: Dialect, layout: Layout) -> frozenset[Listen]:
-    """The proxies' ports that HTTP requests can arrive at. Empty where they are not known."""
-    home = layout.home
+def _web_ports(dialect: Dialect, home: Home, accepted: tuple[Slot, ...]) -> frozenset[Listen]:
     if dialect.proxy == "kong" and home.ports is None:
         return frozenset()
     if home.ports is not None and dialect.listens is not None:
@@ -202,7 +200,7 @@ def web_ports(dialect: Dialect, layout: Layout) -> frozenset[Listen]:
         return frozenset(each for each in dialect.listens if each.port in targets)
     known = {
         slot.target: Listen(slot.target, "https" if slot.listener.protocol == "HTTPS" else "http")
-        for slot in layout.accepted
+        for slot in accepted
         if slot.listener.protocol in WEB
     }
     if not home.own_fleet:

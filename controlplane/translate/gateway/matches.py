@@ -19,10 +19,15 @@ class RuleMatch(NamedTuple):
     ranks_as: Path  # The path that decides its precedence.
 
 
-def matches_of(rule: HTTPRule | GRPCRule) -> list[RuleMatch]:
-    """Raises `Invalid`."""
-    found = [_http(each) if isinstance(each, HTTPMatch) else _grpc(each) for each in rule.matches]
-    return found or [RuleMatch(Match(), _ROOT)]
+def matches_of(rule: HTTPRule | GRPCRule) -> tuple[list[RuleMatch], Invalid | None]:
+    """Those that can be read, so that a broken rule still refuses their requests, and the first fault."""
+    matches, fault = [], None
+    for each in rule.matches or (HTTPMatch(),):
+        try:
+            matches.append(_http(each) if isinstance(each, HTTPMatch) else _grpc(each))
+        except Invalid as error:
+            fault = fault or error
+    return matches, fault
 
 
 def _http(match: HTTPMatch) -> RuleMatch:
