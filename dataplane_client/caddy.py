@@ -63,18 +63,17 @@ class CaddyClient:
             self._reading = last = _Reading(marker, connection, now + LONGEST_TRUST, digest)
         return last.hash
 
-    async def push(self, body: bytes) -> None:
+    async def push(self, body: bytes, *, force: bool = False) -> None:
         """Keeps Caddy's own `admin` section, if it has one: without it the admin address might move."""
         self._reading = None
         if admin := await self._read("/config/admin"):
             body = caddy_config.with_admin(body, admin.strip())
+        # Closed, or a next request could be sent just as Caddy closes the connection.
+        headers = {"Content-Type": "application/json", "Connection": "close"}
+        if force:
+            headers["Cache-Control"] = "must-revalidate"
         reply = await self._api.request(
-            "POST",
-            "/load",
-            body=body,
-            # Or a next request could be sent just as Caddy closes the connection.
-            headers={"Content-Type": "application/json", "Connection": "close"},
-            timeout=self._options.push_timeout,
+            "POST", "/load", body=body, headers=headers, timeout=self._options.push_timeout
         )
         match reply.status, reply.json():
             case 200, _:

@@ -55,6 +55,14 @@ async def test_a_partial_edit_is_noticed_and_mended(caddy, client, config):
     assert await client.read_hash() == config.hash
 
 
+async def test_only_a_forced_push_loads_the_same_config_again(caddy, client, config):
+    await client.push(config.body)
+    before = caddy.logs.count("server running")
+    await client.push(config.body)
+    await client.push(config.body, force=True)
+    assert caddy.logs.count("server running") == before + 1
+
+
 async def test_an_idle_poll_does_not_read_the_config(caddy, client, config):
     async def reads():
         lines = (await caddy.admin.get("/metrics")).text.splitlines()

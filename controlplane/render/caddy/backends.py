@@ -12,7 +12,7 @@ from controlplane.model.tls import CaCertificate
 from controlplane.render.caddy import balancing, paths
 from controlplane.render.caddy.handlers import header_changes
 from controlplane.render.caddy.support import HOST, refusal
-from controlplane.render.caddy.syntax import Json, SortedFragments, duration, encode, literal, respond
+from controlplane.render.caddy.syntax import Json, SortedFragments, duration, encode, respond
 from controlplane.render.caddy.tls import REDACTED
 
 _DEFAULT_RETRIES = 5
@@ -124,6 +124,8 @@ class Backends:
         if service is None or refusal(service) or (trusted := self._trusted(service)) is None:
             return [respond(500)]
         upstream = self._upstreams.get(service.upstream)
+        if upstream and refusal(upstream):
+            return [respond(500)]
         if upstream is None or not (pool := balancing.of_upstream(upstream)).addresses:
             return [respond(503)]
         handlers = [pool.hashing] if pool.hashing else []
@@ -161,7 +163,7 @@ def _reverse_proxy(
     headers = header_changes(backend.headers) if backend.headers else {}
     uses_tls = service.protocol in ("https", "grpcs")
     if host:
-        headers.setdefault("set", {})["Host"] = [literal(host)]
+        headers.setdefault("set", {})["Host"] = [host]
     elif not backend.preserve_host:
         headers.setdefault("set", {}).setdefault("Host", ["{http.reverse_proxy.upstream.hostport}"])
     elif uses_tls:  # Over TLS Caddy would send the address.

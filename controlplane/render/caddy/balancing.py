@@ -7,7 +7,7 @@ import orjson
 from controlplane.model.backends import Target, Upstream
 from controlplane.model.paths import escaped
 from controlplane.render.caddy.conditions import equals
-from controlplane.render.caddy.support import HOST, TOKEN
+from controlplane.render.caddy.support import TOKEN
 from controlplane.render.caddy.syntax import Json, duration, literal, route, subroute
 
 # Caddy hashes on few things, so the key travels in a header, which the backend does not get.
@@ -30,7 +30,7 @@ class Balancing(NamedTuple):
 def of_upstream(upstream: Upstream) -> Balancing:
     policy = orjson.loads(upstream.balancing) if upstream.balancing else {}
     checks = _health_checks(policy.get("healthchecks") or {})
-    targets = [target for target in upstream.targets if target.weight != 0 and HOST.fullmatch(target.host)]
+    targets = [target for target in upstream.targets if target.weight != 0]
     addresses = list(map(_address, targets))
     slots = _slots([target.weight or _DEFAULT_WEIGHT for target in targets])
     if len(set(slots)) > 1:

@@ -44,6 +44,8 @@ def _refusals(entity: Entity) -> Iterator[str]:
         case Service():
             yield from _service(entity)
         case Upstream():
+            if entity.host_header and not HOST.fullmatch(entity.host_header):
+                yield f"{entity.host_header!r} is not a hostname"
             for target in entity.targets:
                 if not HOST.fullmatch(target.host):
                     yield f"{target.host!r} is neither an address nor a DNS name"
