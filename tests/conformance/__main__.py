@@ -69,6 +69,7 @@ async def run_against_fleetgate(options, kube, deployer, report, logs):
     )
     flags = [*fleet.flags, "--gateway-fleet-namespaces", ",".join(SUITE_NAMESPACES)]
     flags.append("--configmap-label-selector=")  # The suite's CA ConfigMaps carry no label.
+    flags.append("--enable-controller-gwapi-listenerset")
     async with Fleetgate(kube, *flags) as fleetgate:
         await kube.wait_for("GatewayClass", suite.GATEWAY_CLASS, "Accepted")
         status = (await kube.get("GatewayClass", suite.GATEWAY_CLASS))["status"]
