@@ -10,7 +10,7 @@ import orjson
 from controlplane.model.dialect import Dialect
 from controlplane.render.base import Rendered
 from controlplane.render.kong.identity import entity_id
-from controlplane.render.kong.order import TOP_PRIORITY, TOP_REGEX_PRIORITY
+from controlplane.render.kong.order import TOP_PRIORITY
 from dataplane_client import beacon
 
 # A change sorts and joins one bucket, and the rest is copied in large pieces.
@@ -99,7 +99,7 @@ def _beacon_match(dialect: Dialect, host: str, below: int) -> dict[str, Any]:
             "paths": [f"~{beacon.PATH}$"],
             "methods": [beacon.METHOD],
             "headers": {beacon.HEADER: [beacon.HEADER_VALUE]},
-            "regex_priority": TOP_REGEX_PRIORITY - below,
+            "regex_priority": TOP_PRIORITY - below,
         }
     expression = f'http.host =^ "{host[1:]}"' if below else f'http.host == "{host}"'
     # Kong caches matches by the fields in use, less the scheme. These two tell HTTP's from HTTPS's.

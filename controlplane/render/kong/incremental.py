@@ -20,9 +20,10 @@ from controlplane.render.kong.context import Context, Item
 from controlplane.render.kong.document import Document
 from controlplane.render.kong.entities import entity_items
 from controlplane.render.kong.order import Entry, Group
-from controlplane.render.kong.routes import route_items
+from controlplane.render.kong.routes import route_items, unmatched_grpc_items
 
 Unit = tuple[type, str]
+_UNMATCHED_GRPC: Unit = (Route, "")
 
 
 class _Output(NamedTuple):
@@ -44,6 +45,7 @@ class KongRenderer:
         self._changed: set[Hashable] = set()
         # The first position in each group from which ranks may have moved.
         self._unranked: dict[Group, int] = {}
+        self._grpc_routes = 0
         self._document = Document(dialect)
 
     def update(self, removed: Collection[Entity], added: Collection[Entity]) -> None:
@@ -86,7 +88,7 @@ class KongRenderer:
         rivals = self._groups.setdefault(entry.group, [])
         position = bisect_left(rivals, entry)
         rivals.insert(position, entry)
-        self._regroup(entry, position)
+        self._regroup(entry, position, 1)
 
     def _remove_route(self, route: Route | StreamRoute) -> None:
         if self._repeats and (repeats := self._repeats.pop(route, 0)):
@@ -102,9 +104,12 @@ class KongRenderer:
         del rivals[position]
         if not rivals:
             del self._groups[entry.group]
-        self._regroup(entry, position)
+        self._regroup(entry, position, -1)
 
-    def _regroup(self, entry: Entry, position: int) -> None:
+    def _regroup(self, entry: Entry, position: int, step: int) -> None:
+        if isinstance(entry.route, Route) and entry.route.grpc:
+            self._grpc_routes += step
+            self._stale.add(_UNMATCHED_GRPC)
         self._stale.add((Route, entry.route.name))
         self._unranked[entry.group] = min(position, self._unranked.get(entry.group, position))
 
@@ -128,7 +133,9 @@ class KongRenderer:
         type_, name = unit
         context = Context(self._dialect, self._redact, self._entities, self._groups)
         items: Iterable[Item]
-        if type_ is Route and name in self._namesakes:
+        if unit == _UNMATCHED_GRPC and self._grpc_routes:
+            items = unmatched_grpc_items(self._dialect)
+        elif type_ is Route and name in self._namesakes:
             items = route_items(context, list(self._namesakes[name].values()))
         elif type_ is not Route and name in self._entities[type_]:
             items = entity_items(context, self._entities[type_][name])

@@ -15,8 +15,11 @@ from controlplane.render.kong.quoting import normal_path
 MAX_PATH_LENGTH = 2000
 _PATH_BITS = 11
 _EXACT_PATH, _REGEX_PATH = MAX_PATH_LENGTH + 2, MAX_PATH_LENGTH + 1
-_EXACT_HOST = 254  # A wildcard has its length; the beacon is above both.
-TOP_PRIORITY, TOP_REGEX_PRIORITY = 2**46 - 1, 2**32 - 1
+MAX_WILDCARD_LABELS = 29
+_EXACT_HOST = MAX_WILDCARD_LABELS + 1  # The beacon is above it.
+_RANK_BITS = 15
+# The schema allows 46 bits, but some builds of LuaJIT, every arm64 one among them, keep only 31.
+TOP_PRIORITY = 2**31 - 1
 
 
 class Group(NamedTuple):
@@ -55,8 +58,7 @@ class Entry:
             return self.rank + 1  # As `created_at`, of which the lowest wins.
         if dialect.router == "traditional_compatible":
             return self._ten_bit_priority()
-        bits = 27 if dialect.router == "expressions" else 13
-        return self.band << bits | max((1 << bits) - 1 - self.rank, 0)
+        return self.band << _RANK_BITS | max((1 << _RANK_BITS) - 1 - self.rank, 1)
 
     def _ten_bit_priority(self) -> int:
         """This router shifts `regex_priority` as a 32-bit number, which leaves it ten bits of its own.
@@ -104,13 +106,13 @@ def _group(dialect: Dialect, route: Route) -> Group:
 
 
 def _band(route: Route) -> int:
-    last_resort, host_rank, host_length, path_rank, _, path_length = cast(
-        tuple[int, ...], route.precedence[:6]
-    )
+    last_resort, _, _, path_rank, _, path_length = cast(tuple[int, ...], route.precedence[:6])
     if last_resort:
         return 0
-    host = (_EXACT_HOST, min(-host_length, _EXACT_HOST - 1), 0)[host_rank]
-    return host << _PATH_BITS | (_EXACT_PATH, _REGEX_PATH, min(-path_length, MAX_PATH_LENGTH))[path_rank]
+    host = route.match.host
+    # Of two wildcards that share a host, the longer has more labels.
+    labels = 0 if host is None else host.name.count(".") if host.is_wildcard else _EXACT_HOST
+    return labels << _PATH_BITS | (_EXACT_PATH, _REGEX_PATH, min(-path_length, MAX_PATH_LENGTH))[path_rank]
 
 
 def _redirects_plain_http(route: Route) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 from controlplane.model.backends import Service
+from controlplane.model.dialect import Dialect
 from controlplane.model.routes import Match, Route, StreamRoute
 from controlplane.render.kong import expressions, traditional
 from controlplane.render.kong.context import Context, Item
@@ -102,18 +103,34 @@ def _http_items(context: Context, name: str, members: list[Entry]) -> Iterator[I
 def _refusal(context: Context, route: Route) -> dict[str, Config]:
     """The plugins that make a route with no backend answer 500. Failing those, Kong answers 503."""
     refusal: dict[str, Config] = {}
+    status = 503 if route.grpc else 500  # For gRPC, that is UNAVAILABLE.
     answers_itself = any(
         plugin.name == "request-termination" and plugin.enabled and not plugin.consumer
         for plugin in route.plugins
     )
     if context.dialect.has_plugin("request-termination") and not answers_itself:
-        refusal["request-termination"] = {"status_code": 500}
+        refusal["request-termination"] = {"status_code": status}
     closed = not route.plugins and route.handling.cors is None
     # Nearly every plugin runs before request-termination and may answer first, from a cache for instance.
     # With Lua turned off this fails, which is a 500 too.
     if closed and context.dialect.has_plugin("pre-function") and context.global_plugins():
-        refusal["pre-function"] = {"access": ["return kong.response.error(500)"]}
+        refusal["pre-function"] = {"access": [f"return kong.response.exit({status})"]}
     return refusal
+
+
+def unmatched_grpc_items(dialect: Dialect) -> Iterator[Item]:
+    """A route below all others that answers UNIMPLEMENTED, as gRPC demands, where Kong says NOT_FOUND."""
+    # `traditional` would rank it above routes that have only a path.
+    if dialect.router == "traditional" or not dialect.has_plugin("request-termination"):
+        return
+    name = "fleetgate-grpc~unmatched"
+    route_id = entity_id("routes", name)
+    match: dict[str, Any] = {"headers": {"content-type": ["~*^application/grpc($|[+;])"]}}
+    if dialect.router == "expressions":
+        match = {"expression": 'http.headers.content_type ~ "^application/grpc($|[+;])"'}
+    yield Item("routes", {"id": route_id, "name": name, "protocols": ["grpc", "grpcs"], **match})
+    answer = {"name": "request-termination", "route": route_id, "config": {"status_code": 501}}
+    yield Item("plugins", {"id": entity_id("plugins", f"request-termination:route/{name}"), **answer})
 
 
 def _stream_items(context: Context, name: str, entry: Entry, route: StreamRoute) -> Iterator[Item]:

@@ -16,7 +16,7 @@ from controlplane.model.routes import FieldMatch, Handling, HeaderChanges, Route
 from controlplane.model.tls import Listener, Sni
 from controlplane.render.kong.entities import CREDENTIAL_SECTIONS, MAX_TIMEOUT_MS
 from controlplane.render.kong.filters import CORS_METHODS, filters_of
-from controlplane.render.kong.order import MAX_PATH_LENGTH
+from controlplane.render.kong.order import MAX_PATH_LENGTH, MAX_WILDCARD_LABELS
 from controlplane.render.kong.paths import any_regex, path_regex
 from controlplane.render.kong.plugins import COMBINABLE
 from controlplane.render.kong.regexes import header_regex_fault, path_regex_fault, regex_fault
@@ -95,6 +95,8 @@ def _match(dialect: Dialect, route: Route) -> Faults:
     match = route.match
     hosts = (match.host, *match.except_hosts)
     yield from _unless(_HOST_PATTERN, "host", *(host.name for host in hosts if host))
+    if match.host and match.host.is_wildcard:
+        yield from _outside(1, MAX_WILDCARD_LABELS, "the labels after a wildcard", match.host.name.count("."))
     yield from _snis(dialect, match.snis)
     yield from _unless(_METHOD, "method", *match.methods)
     if route.grpc and match.methods and dialect.router != "expressions":
