@@ -1,40 +1,19 @@
-"""Which route a proxy picks for a request, and why.
-
-Caddy and Kong's expressions router follow `Route.precedence`. Kong's traditional routers first rank routes by
-the kinds of field that they match on, and have no field for some of a match.
-"""
+"""Which route a proxy picks for a request, and why."""
 
 import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
 import re2
 
+from controlplane.model import ranking
 from controlplane.model.dialect import Dialect
 from controlplane.model.paths import decoded_path, normal_path
 from controlplane.model.routes import FieldMatch, Host, Match, Path, Route
 
-# One for each part of `Route.precedence`, from the loser's side.
-_REASONS = (
-    "a default backend is the last resort",
-    "its host is less specific",
-    "its wildcard is shorter",
-    "exact paths come first, then regexes, then prefixes",
-    "its regex priority is lower",
-    "its path is shorter",
-    "it matches no method",
-    "it matches fewer headers",
-    "it matches fewer query parameters",
-    "it matches no server name",
-    "Ingresses come first, then HTTPRoutes, then GRPCRoutes",
-    "its object is newer",
-    "its namespace sorts later",
-    "its name sorts later",
-    "its rule comes later",
-    "its match comes later in the rule",
-)
 _PATH_WORDS = {"exact": "is not", "prefix": "is not under", "starts_with": "does not start with"}
 
 
@@ -77,39 +56,14 @@ def explain(routes: Iterable[Route], dialect: Dialect, request: Request) -> Verd
     near_misses = tuple(Loser(route, "; ".join(misses)) for route, misses in missing)
     if not matching:
         return Verdict(None, (), near_misses, doubt=trial.doubt)
-    winner, *others = sorted(matching, key=lambda route: [value for value, _ in _rank(dialect, route)])
-    return Verdict(
-        winner,
-        tuple(Loser(route, _why_beaten(dialect, route, winner)) for route in others),
-        near_misses,
-        demands_https=request.scheme == "http" and winner.match.schemes == ("https",),
-        doubt=trial.doubt,
-    )
-
-
-def _why_beaten(dialect: Dialect, loser: Route, winner: Route) -> str:
-    for (own, reason), (best, _) in zip(_rank(dialect, loser), _rank(dialect, winner), strict=True):
-        if own != best:
-            return reason
-    return "it ranks the same"
-
-
-def _rank(dialect: Dialect, route: Route) -> Iterator[tuple[Any, str]]:
-    """Lower wins."""
-    if _is_traditional(dialect):
-        match, router = route.match, f"Kong's {dialect.router} router"
-        has_snis = bool(match.snis) and match.schemes != ("http",)
-        fields = (bool(match.host), bool(match.headers), bool(match.methods), has_snis)
-        yield -sum(fields), f"{router} prefers more kinds of match"
-        if dialect.router == "traditional":
-            yield [not field for field in fields], f"{router} prefers host, then header, then method matches"
-        yield match.host is None or match.host.is_wildcard, f"{router} prefers an exact host"
-        yield -len(match.headers), f"{router} prefers more headers"
-    yield from zip(route.precedence, _REASONS, strict=True)
-
-
-def _is_traditional(dialect: Dialect) -> bool:
-    return dialect.proxy == "kong" and dialect.router != "expressions"
+    winner, *others = sorted(matching, key=lambda route: ranking.rank(dialect, route))
+    beaten = tuple(Loser(route, ranking.why_beaten(dialect, route, winner)) for route in others)
+    doubt = trial.doubt or ranking.doubt(dialect, winner, others)
+    demands_https = request.scheme == "http" and winner.match.schemes == ("https",)
+    if not demands_https and (cause := trial.turned_away(winner.match)):
+        refusing = Loser(winner, f"{cause}, so it takes the request and answers 404")
+        return Verdict(None, beaten, (refusing, *near_misses), doubt=doubt)
+    return Verdict(winner, beaten, near_misses, demands_https, doubt)
 
 
 class _Trial:
@@ -119,10 +73,12 @@ class _Trial:
         self.doubt: str | None = None
         self._request = request
         self._is_kong = dialect.proxy == "kong"
-        self._is_traditional = _is_traditional(dialect)
+        self._is_traditional = ranking.is_traditional(dialect)
         # Kong learnt in 3.6 to match ports and to negate.
         self._tells_listeners_apart = not self._is_traditional and not dialect.is_before(3, 6)
-        self._host = request.host.lower()
+        self._has_lua = dialect.runs_lua and dialect.has_plugin("pre-function")
+        # The traditional routers take a host's case for a difference, and a header value's for none.
+        self._host = request.host if self._is_traditional else request.host.lower()
         self._path = normal_path(request.path)
         self._headers = [(name.lower(), value) for name, value in request.headers]
         if all(name != "host" for name, _ in self._headers):
@@ -134,8 +90,8 @@ class _Trial:
 
     def misses(self, route: Route) -> Iterator[str]:
         match, request = route.match, self._request
-        if match.host and not self._is_traditional and not _covers(match.host, self._host):
-            yield f"an Ingress's {match.host.name} covers one label only"
+        if not self._is_traditional:
+            yield from self._label_misses(match)
         if not self._has_path(match.path):
             yield f"the path {_PATH_WORDS.get(match.path.type, 'does not match')} {match.path.value}"
         if match.methods and request.method not in match.methods:
@@ -162,6 +118,19 @@ class _Trial:
             return
         if match.ports and all(request.port not in pair for pair in match.ports):
             yield f"the port is not {' or '.join(str(dialled) for dialled, _ in match.ports)}"
+        yield from self._exceptions(match)
+
+    def turned_away(self, match: Match) -> str | None:
+        """A host that Kong's router cannot leave out of a route is refused by Lua, once the route has won."""
+        return (
+            next(chain(self._label_misses(match), self._exceptions(match)), None) if self._has_lua else None
+        )
+
+    def _label_misses(self, match: Match) -> Iterator[str]:
+        if match.host and not _covers(match.host, self._host):
+            yield f"an Ingress's {match.host.name} covers one label only"
+
+    def _exceptions(self, match: Match) -> Iterator[str]:
         for host in match.except_hosts:
             if _covers(host, self._host):
                 yield f"the listener for {host.name} takes this host"

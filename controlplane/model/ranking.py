@@ -1,0 +1,121 @@
+"""How a proxy orders the routes that match one request.
+
+Caddy and Kong's expressions router follow `Route.precedence`. Kong's traditional routers first go by the
+kinds of field that a route matches on, whatever priority a config gives it.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from controlplane.model.dialect import Dialect
+from controlplane.model.routes import Match, Route
+
+# One for each part of `Route.precedence`, from the loser's side.
+_REASONS = (
+    "a default backend is the last resort",
+    "its host is less specific",
+    "its wildcard is shorter",
+    "exact paths come first, then regexes, then prefixes",
+    "its regex priority is lower",
+    "its path is shorter",
+    "it matches no method",
+    "it matches fewer headers",
+    "it matches fewer query parameters",
+    "it matches no server name",
+    "Ingresses come first, then HTTPRoutes, then GRPCRoutes",
+    "its object is newer",
+    "its namespace sorts later",
+    "its name sorts later",
+    "its rule comes later",
+    "its match comes later in the rule",
+)
+_HOST_AND_PATH = 6  # How many of those parts are about them.
+
+# A value, of which the lower wins, and what to tell a route that loses by it.
+_Criterion = tuple[Any, str]
+
+
+def is_traditional(dialect: Dialect) -> bool:
+    return dialect.proxy == "kong" and dialect.router != "expressions"
+
+
+def rank(dialect: Dialect, route: Route) -> list[Any]:
+    """The lowest wins."""
+    return [value for value, _ in _criteria(dialect, route)]
+
+
+def why_beaten(dialect: Dialect, loser: Route, winner: Route) -> str:
+    for (own, reason), best in zip(_criteria(dialect, loser), rank(dialect, winner), strict=True):
+        if own != best:
+            return reason
+    return "it ranks the same"
+
+
+def doubt(dialect: Dialect, winner: Route, others: list[Route]) -> str | None:
+    """Between some rivals the traditional routers go by accidents of the whole config."""
+    if not is_traditional(dialect):
+        return None
+    tier, best = list(_tier(dialect, winner.match)), winner.match
+    for rival in others:
+        match = rival.match
+        if list(_tier(dialect, match)) != tier:
+            break
+        has_other_host = (match.host and match.host.name) != (best.host and best.host.name)
+        if dialect.router == "traditional":
+            # It first tries the routes of one wildcard or one header, which it picks among all routes.
+            is_close = has_other_host or not _header_names(match) <= _header_names(best)
+        else:
+            is_alike = (_kinds(match), len(match.headers)) == (_kinds(best), len(best.headers))
+            is_same_path = match.path == best.path or match.path.type == best.path.type == "regex"
+            is_close = _step(rival) == _step(winner) and (has_other_host or not is_alike or not is_same_path)
+        if is_close:
+            return f"Kong's {dialect.router} router may pick {rival.name} instead"
+    return None
+
+
+def _criteria(dialect: Dialect, route: Route) -> Iterator[_Criterion]:
+    yield from _tier(dialect, route.match)
+    if dialect.router == "traditional_compatible":
+        yield -_step(route), "its host and path are less specific"
+    parts = list(zip(route.precedence, _REASONS, strict=True))
+    yield from parts[:_HOST_AND_PATH]
+    if is_traditional(dialect):
+        redirects = route.handling.redirect is not None and route.match.schemes == ("http",)
+        yield redirects, "this router ignores the scheme, so a redirect of plain HTTP gives way"
+    yield from parts[_HOST_AND_PATH:]
+
+
+def _tier(dialect: Dialect, match: Match) -> Iterator[_Criterion]:
+    kinds, router = _kinds(match), f"Kong's {dialect.router} router"
+    more_kinds, exact_host = f"{router} prefers more kinds of match", f"{router} prefers an exact host"
+    is_inexact = match.host is None or match.host.is_wildcard
+    if dialect.router == "traditional":
+        yield -sum(kinds), more_kinds
+        yield [not kind for kind in kinds], f"{router} prefers host, then header, then method matches"
+        yield is_inexact, exact_host
+        yield -len(match.headers), f"{router} prefers more headers"
+    elif dialect.router == "traditional_compatible":
+        # From three kinds on, their count overflows into a sign that drowns the bit for an exact host.
+        overflows = sum(kinds) >= 3
+        yield not overflows, more_kinds
+        yield is_inexact and not overflows, exact_host
+        yield -sum(kinds), more_kinds
+
+
+def _step(route: Route) -> int:
+    """The seven upper bits of the ten that `traditional_compatible` leaves a config for a priority."""
+    host, (kind, path) = route.match.host, route.match.path
+    if host and host.is_wildcard:
+        depth = {"exact": 15, "regex": 14}.get(kind, min(path.rstrip("/").count("/"), 13))
+        return min(host.name.count(".") - 1, 7) << 4 | depth
+    return 0 if route.precedence[0] else {"exact": 127, "regex": 126}.get(kind, min(len(path), 95))
+
+
+def _kinds(match: Match) -> list[bool]:
+    """The kinds of field that the traditional routers count besides the path, the weightiest first."""
+    has_snis = bool(match.snis) and match.schemes != ("http",)
+    return [bool(match.host), bool(match.headers), bool(match.methods), has_snis]
+
+
+def _header_names(match: Match) -> set[str]:
+    return {header.name for header in match.headers}
