@@ -120,6 +120,8 @@ class Route:
     grpc: bool = False
     failing_share: float = 0.0  # Of requests, answered with 500 because their backend is invalid.
     regex_priority: int = 0
+    # Of the requests that it matches, the part that it takes, at random. The rest go on to the next route.
+    share: float = 1.0
 
     def closed(self) -> "Route":
         """The same requests, answered with 500, so that they cannot fall through to a broader route."""
