@@ -88,6 +88,9 @@ class Checks:
         return stale + unclaimed
 
     def _has_had(self, proxy, markers):
+        # A pod that is gone takes no traffic. Until the leader hears of that, its address stands for it.
+        if proxy.successor and self._has_had(proxy.successor, markers):
+            return True
         now = asyncio.get_running_loop().time()
         missing = markers - markers_in(proxy.serving)
         return all(now - proxy.taken_away.get(marker, -BLIND_TIME) < BLIND_TIME for marker in missing)

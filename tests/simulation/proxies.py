@@ -23,6 +23,7 @@ class Proxy:
         self.name, self.address = name, address
         self.router = random.choice(["expressions", "expressions", "traditional"])
         self.terminating = False
+        self.successor = None  # The next pod at its address.
         self.loses_replies = False
         self.awake = asyncio.Event()
         self.awake.set()

@@ -33,9 +33,7 @@ def test_status_is_true_never_flaps_and_converges(first):
         try:
             claims += simulate(seed).claims_checked
         except Exception as error:
-            error.add_note(
-                f"To repeat: FLEETGATE_SEEDS={seed} PYTHONHASHSEED={os.environ.get('PYTHONHASHSEED')}"
-            )
+            error.add_note(f"To repeat: FLEETGATE_SEEDS={seed}")
             raise
     assert claims > 0
 

@@ -82,6 +82,9 @@ class World:
     async def join(self, address=None):
         if free := [address] if address else [each for each in ADDRESSES if each not in self.network.at]:
             proxy = Proxy(f"pod-{len(self.pods)}", self.random.choice(free), self.random)
+            for earlier in self.pods.values():
+                if earlier.address == proxy.address and not earlier.successor:
+                    earlier.successor = proxy
             self.pods[proxy.name] = self.network.at[proxy.address] = proxy
             self.listed.append(proxy)
             self._publish()
