@@ -16,6 +16,16 @@ EVERY_SWITCH = frozenset(kind.switch for kind in KINDS if kind.switch)
 LEASE = "election"
 
 
+class Having:
+    """Equals any query that has this parameter, for use in the API proxy's rules."""
+
+    def __init__(self, parameter):
+        self.parameter = parameter
+
+    def __eq__(self, query):
+        return query is not None and self.parameter in query
+
+
 def only(*switches):
     """Switch off all other kinds, since each watch costs a TLS handshake."""
     return EVERY_SWITCH - set(switches)

@@ -3,7 +3,7 @@ from prometheus_client import REGISTRY
 
 from controlplane.kube.watches import OFF_BY_DEFAULT
 from controlplane.resources.base import Key
-from tests.kube.support import only, watching
+from tests.kube.support import Having, only, watching
 from tests.sandbox import manifests as m
 from tests.sandbox.waiting import eventually
 
@@ -13,13 +13,6 @@ CORE_RULES = [
     m.rule("discovery.k8s.io", ["endpointslices"], READ),
 ]
 UDP_INGRESS = "configuration.konghq.com/v1beta1"
-
-
-class Continued:
-    """Equals the query of any page but a list's first."""
-
-    def __eq__(self, query):
-        return query is not None and "continue" in query
 
 
 def services(*names):
@@ -52,7 +45,7 @@ async def test_an_expired_version_is_followed_by_a_relist_that_is_swapped_in_at_
         await kube.apply(services("added"))
         watched.changes.clear()
 
-        second_page = api_proxy.hold(resource="services", query=Continued())
+        second_page = api_proxy.hold(resource="services", query=Having("continue"))
         first_page.lift()
         await eventually(lambda: second_page.hits)
         assert (watched.changes, watched.store.gaps) == ([], {})
