@@ -26,3 +26,14 @@ class InUse:
 
     fleets: frozenset[str]
     kinds: frozenset[str]  # Of the users.
+
+
+@dataclass(frozen=True, slots=True)
+class RefusedParts:
+    """Entities that a proxy refused, filed under the object that they come from.
+
+    They are known by their content, since that may come from a Service or Secret, which is no part of the
+    version of the objects that serve it.
+    """
+
+    causes: tuple[tuple[str, str], ...]  # By `refusals.mark_of`.

@@ -12,11 +12,21 @@ from controlplane.model.routes import Route, StreamRoute
 from controlplane.resources.base import Key, Resource, Unreadable
 from controlplane.translate import gateway, ingress_kinds
 from controlplane.translate.facts import LastAccepted, Rejection
-from controlplane.translate.outcome import Effect, Invalid, Outcome, Placement, Problem, version_of
+from controlplane.translate.outcome import (
+    Effect,
+    Invalid,
+    Outcome,
+    Placement,
+    Problem,
+    UpstreamRef,
+    version_of,
+)
 from controlplane.translate.published import translate_publish_service
+from controlplane.translate.refusals import refusal_of, whole_refusal
 from controlplane.translate.view import NotYetKnown, View
 
 Unsupported = Callable[[Entity], str | None]
+Part = Entity | UpstreamRef
 
 TRANSLATORS: dict[str, Callable[[View, Any], Outcome | None]] = {
     **ingress_kinds.TRANSLATORS,
@@ -44,20 +54,28 @@ def _attempt(view: View, resource: Resource, unsupported: Unsupported) -> Outcom
     outcome = _translate(view, resource)
     if outcome is None:
         return None
+    parts = [part for each in outcome.placements for part in (*each.entities, *each.upstreams)]
     rejection = view.fact(Rejection, resource.key)
-    if rejection and rejection.version == outcome.version:
-        problem = Problem(Effect.BROKEN, rejection.cause, rejected=True)
-        return _without(outcome, lambda _: True, [problem], unsupported)
-    causes = {
-        entity: cause
-        for placement in outcome.placements
-        for entity in placement.entities
-        if (cause := unsupported(entity))
-    }
-    if not causes:
+    whole = rejection.cause if rejection and rejection.version == outcome.version else None
+    whole = whole or whole_refusal(view, outcome)
+    problems: list[Problem] = []
+
+    def is_refused(part: Part) -> bool:
+        if not isinstance(part, UpstreamRef) and (cause := unsupported(part)):
+            problems.append(Problem(Effect.BROKEN, cause))
+        elif cause := refusal_of(view, outcome, part):
+            problems.append(Problem(Effect.BROKEN, cause, rejected=True))
+        return cause is not None
+
+    if whole:
+        problems.append(Problem(Effect.BROKEN, whole, rejected=True))
+    refused = set(parts if whole else filter(is_refused, parts))
+    if not problems:
         return outcome
-    problems = [Problem(Effect.BROKEN, cause) for cause in dict.fromkeys(causes.values())]
-    return _without(outcome, causes.__contains__, problems, unsupported)
+    placements = tuple(_without(placement, refused, is_refused) for placement in outcome.placements)
+    return replace(
+        outcome, placements=placements, problems=tuple(dict.fromkeys((*outcome.problems, *problems)))
+    )
 
 
 def _translate(view: View, resource: Resource) -> Outcome | None:
@@ -78,21 +96,21 @@ def _translate(view: View, resource: Resource) -> Outcome | None:
     return Outcome(resource, version_of(resource), problems=(Problem(Effect.BROKEN, cause),))
 
 
-def _without(
-    outcome: Outcome, refused: Callable[[Entity], bool], problems: list[Problem], unsupported: Unsupported
-) -> Outcome:
-    """Drop the refused entities, and close the routes that are refused or have lost their service."""
-    placements = []
-    for placement in outcome.placements:
-        kept = [entity for entity in placement.entities if not refused(entity)]
-        services = {entity.name for entity in kept if isinstance(entity, backends.Service)}
-        entities: list[Entity] = []
-        for entity in placement.entities:
-            orphan = isinstance(entity, Route | StreamRoute) and entity.service not in (None, *services)
-            if not (refused(entity) or orphan):
-                entities.append(entity)
-            elif isinstance(entity, Route) and not unsupported(closed := entity.closed()):
-                entities.append(closed)
-        upstreams = placement.upstreams if services else ()
-        placements.append(Placement(placement.fleet, tuple(entities), upstreams))
-    return replace(outcome, placements=tuple(placements), problems=(*outcome.problems, *problems))
+def _without(placement: Placement, refused: set[Part], is_refused: Callable[[Part], bool]) -> Placement:
+    """Drop the refused parts, and close the routes that are refused or have lost their service."""
+    upstreams = {ref.name: ref for ref in placement.upstreams if ref not in refused}
+    services = {
+        entity.name: entity
+        for entity in placement.entities
+        if isinstance(entity, backends.Service) and entity not in refused and entity.upstream in upstreams
+    }
+    entities: list[Entity] = []
+    for entity in placement.entities:
+        orphan = isinstance(entity, Route | StreamRoute) and entity.service not in (None, *services)
+        unusable = isinstance(entity, backends.Service) and entity.name not in services
+        if not (entity in refused or orphan or unusable):
+            entities.append(entity)
+        elif isinstance(entity, Route) and not is_refused(closed := entity.closed()):
+            entities.append(closed)
+    used = dict.fromkeys(upstreams[service.upstream] for service in services.values())
+    return Placement(placement.fleet, tuple(entities), tuple(used))
