@@ -22,7 +22,9 @@ from controlplane.kube.client import Api, ClusterUnavailable, connect
 from controlplane.kube.lease import Elector
 from controlplane.kube.store import Store
 from controlplane.kube.watches import Watches
+from controlplane.runtime.broken.configmap import BrokenObjectsMap
 from controlplane.runtime.plane import Plane
+from controlplane.runtime.takeover.guard import Takeover
 from controlplane.runtime.tasks import essential
 from controlplane.status.events import Events
 from controlplane.status.writer import Writer
@@ -98,6 +100,9 @@ def _assemble(settings: Settings, api: Api) -> Parts:
         is_leader=elector.is_leader if elector else lambda: not settings.shadow,
     )
 
+    broken = BrokenObjectsMap(api, wiring.broken_objects_map(settings), store, plane.faults, plane.may_write)
+    plane.on_recheck.append(broken.wake)
+
     def unready() -> list[str]:
         return [*plane.unready(), *([elector.obstacle] if elector and elector.obstacle else [])]
 
@@ -111,8 +116,11 @@ def _assemble(settings: Settings, api: Api) -> Parts:
         "admin API": partial(serve_admin, admin, Replica(plane, api, watches, elector, unready)),
         "watches": watches.run,
         "plane": plane.run,
+        "broken objects": broken.run,
         **_status_parts(settings, api, watches, plane),
     }
+    if settings.shadow or not settings.allow_lossy_takeover:
+        parts["takeover"] = Takeover(plane, connector).run
     if elector:
         parts["election"] = partial(_stand_for_election, plane, elector)
     return parts

@@ -31,6 +31,10 @@ def own_namespace(settings: Settings) -> str:
     return SERVICE_ACCOUNT_NAMESPACE.read_text().strip() if SERVICE_ACCOUNT_NAMESPACE.exists() else "default"
 
 
+def broken_objects_map(settings: Settings) -> Key:
+    return Key("ConfigMap", own_namespace(settings), f"{settings.election_id}-broken-objects")
+
+
 def kube_options(settings: Settings) -> KubeOptions:
     return KubeOptions(
         str(settings.kubeconfig or ""),

@@ -1,51 +1,197 @@
-"""What the proxies have accepted and refused, fed back into translation."""
+"""What the proxies have accepted and refused, fed back into translation.
 
-from collections.abc import Callable
+Facts are kept by dialect. The leader's are the truth; those about objects that are broken now form the
+record, which the other replicas adopt, so that they build the same bytes.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+
+import structlog
 
 from controlplane.fleet.member import Config, Member
 from controlplane.model.dialect import Dialect
-from controlplane.resources.base import Key
+from controlplane.resources.base import Key, OnDemand
+from controlplane.runtime.broken.blame import RefusedFallback, RefusedPart, RefusedVersion, Verdict
+from controlplane.runtime.broken.record import Fact, Record, Slot, label_of
+from controlplane.runtime.broken.tracer import Tracer
 from controlplane.runtime.builder import Builder
 from controlplane.runtime.track import Track
-from controlplane.translate.facts import LastAccepted
+from controlplane.translate.facts import LastAccepted, RefusedParts, Rejection
+from controlplane.translate.outcome import Outcome
 from controlplane.translate.view import View
+from dataplane_client.client import ProxyClient
+
+log = structlog.get_logger()
 
 
 class Faults:
-    def __init__(self) -> None:
-        self._accepted: dict[Dialect, dict[Key, LastAccepted]] = {}
+    def __init__(self, is_leader: Callable[[], bool] = lambda: True) -> None:
+        self.on_record: list[Callable[[], None]] = []  # The record may have changed.
+        self._is_leader = is_leader
+        self._builders: list[tuple[Builder, Callable[[], None]]] = []
+        self._labels: dict[Dialect, str] = {}
+        self._accepted: Record = {}
+        self._refused: Record = {}
+        self._adopted: Record = {}
+        self._broken: dict[Key, dict[str, Outcome]] = {}  # By dialect, where it is broken.
+        self._tracer = Tracer()
 
     def attach(self, builder: Builder, rebuild: Callable[[], None]) -> None:
-        self._builder = builder
-        self._rebuild = rebuild
+        """Each builder's views get the facts. The first builder is the one with the newest objects."""
+        self._builders.append((builder, rebuild))
+
+    def detach(self, builder: Builder) -> None:
+        self._builders = [each for each in self._builders if each[0] is not builder]
 
     def prime(self, view: View) -> None:
-        for key, accepted in self._accepted.get(view.dialect, {}).items():
-            view.set_fact(LastAccepted, key, accepted)
+        label = self._label(view.dialect)
+        # An upgrade must not drop what a broken object still serves, so a new dialect inherits that.
+        for slot, fact in sorted(self.record().items(), key=lambda each: each[0].dialect, reverse=True):
+            if slot.type is LastAccepted:
+                self._accepted.setdefault(slot._replace(dialect=label), fact)
+        for slot, fact in (*self._accepted.items(), *self._refused.items()):
+            if slot.dialect == label:
+                view.set_fact(cast(Any, slot.type), slot.key, fact)
 
     def held(self, member: Member) -> None:
         """Whatever one proxy serves is accepted for its dialect."""
         if member.held is None or not isinstance(track := member.held.series, Track):
             return
+        self._tracer.accepted(track, member.held)
+        label = self._label(track.dialect)
         for outcome in track.prove(member.held):
-            if not outcome.faults:
-                self._set(track.dialect, outcome.resource.key, LastAccepted(outcome.resource))
+            # A Secret or ConfigMap cannot be recorded, so no replica may fall back on one.
+            if not outcome.faults and not isinstance(outcome.resource, OnDemand):
+                self._set(Slot(label, LastAccepted, outcome.resource.key), LastAccepted(outcome.resource))
 
     def forget(self, key: Key) -> None:
         """The object has been deleted."""
-        for dialect in self._accepted:
-            self._set(dialect, key, None)
+        for label in set(self._labels.values()):
+            self._set(Slot(label, LastAccepted, key), None)
 
     async def rejected(self, member: Member, config: Config, client: object, error: Exception) -> None:
-        pass
+        await self._tracer.trace(member, config, cast(ProxyClient, client), error)
+        for _, rebuild in self._builders:
+            rebuild()
 
-    def _set(self, dialect: Dialect, key: Key, accepted: LastAccepted | None) -> None:
-        known = self._accepted.setdefault(dialect, {})
-        if accepted is None:
-            known.pop(key, None)
+    def review(self, changed: Iterable[Key]) -> None:
+        """To be called right after each build, with the objects whose outcomes it changed."""
+        newest = self._builders[0][0]
+        was_broken = bool(self._broken)
+        for key in changed:
+            outcomes = newest.outcomes(key).items()
+            self._broken[key] = {self._label(dialect): each for dialect, each in outcomes if each.faults}
+            if not self._broken[key]:
+                del self._broken[key]
+        for builder, _ in self._builders:
+            for track, verdict in self._tracer.verdicts(builder):
+                self._apply(self._label(track.dialect), verdict)
+        if was_broken or self._broken or self._refused or self._adopted:
+            self._prune()
+            self._announce()
+
+    def labels(self) -> frozenset[str]:
+        """Of the dialects in use."""
+        return frozenset(
+            self._label(each) for builder, _ in self._builders[:1] for each in builder.translators
+        )
+
+    def record(self) -> Record:
+        """A dialect that no proxy speaks just now keeps its part, for when they return."""
+        builder, in_use = self._builders[0][0], self.labels()
+        record = dict(self._refused)
+        for key, outcomes in self._broken.items():
+            for label, outcome in outcomes.items():
+                accepted = self._accepted.get(slot := Slot(label, LastAccepted, key))
+                if accepted and accepted != LastAccepted(outcome.resource):
+                    record[slot] = accepted
+        for slot, fact in self._adopted.items():
+            if not isinstance(fact, LastAccepted) or builder.objects.get(slot.key) in (None, fact.resource):
+                continue
+            # A fix counts once a proxy has accepted it.
+            awaits_proof = self._accepted.get(slot) == fact and builder.outcomes(slot.key)
+            if awaits_proof or slot.dialect not in in_use or not builder.complete:
+                record.setdefault(slot, fact)
+        return record
+
+    def adopt(self, record: Record) -> None:
+        """Take in the stored record. A leader that is under way hears only its own echo there."""
+        before, self._adopted = self._adopted, record
+        if self._is_leader() and self._builders[0][0].complete:
+            return
+        for slot, fact in record.items():
+            if before.get(slot) != fact:
+                self._set(slot, fact)
+        for slot in before.keys() - record.keys():
+            if slot.type is not LastAccepted:
+                continue
+            # The leader has given that version up, if the object is still broken.
+            if slot.dialect in self._broken.get(slot.key, ()) and self._accepted.get(slot) == before[slot]:
+                self._set(slot, None)
+
+    def _apply(self, label: str, verdict: Verdict) -> None:
+        match verdict:
+            case RefusedFallback(key):
+                log.warning("A proxy refused the last accepted version too", object=str(key), dialect=label)
+                self._set(Slot(label, LastAccepted, key), None)
+                return
+            case RefusedVersion(key, version, cause):
+                self._set(Slot(label, Rejection, key), Rejection(version, cause))
+            case RefusedPart(key, mark, cause):
+                known = self._refused.get(slot := Slot(label, RefusedParts, key))
+                causes = dict(known.causes if isinstance(known, RefusedParts) else ()) | {mark: cause}
+                self._set(slot, RefusedParts(tuple(sorted(causes.items()))))
+        log.warning("A proxy refused an object", object=str(key), dialect=label, cause=cause)
+
+    def _prune(self) -> None:
+        """Forget the refusals that no object has among its problems any more."""
+        builder, in_use = self._builders[0][0], self.labels()
+        views = [translator.view for translator in builder.translators.values()]
+        unsettled = len(self._builders) > 1 or any(view.stale or view.awaited for view in views)
+        if unsettled or not self._refused or not builder.complete:
+            return
+        current = {
+            (label, problem.message, outcome.version if fact_type is Rejection else "")
+            for outcomes in self._broken.values()
+            for label, outcome in outcomes.items()
+            for problem in outcome.problems
+            for fact_type in (Rejection, RefusedParts)
+            if problem.rejected
+        }
+        for slot, fact in list(self._refused.items()):
+            if slot in self._adopted and not self._is_leader():
+                continue  # The object may reach this replica after the record of its refusal.
+            if slot.dialect not in in_use:
+                self._set(slot, fact if slot.key in builder.objects else None)
+            elif isinstance(fact, RefusedParts):
+                causes = tuple(each for each in fact.causes if (slot.dialect, each[1], "") in current)
+                self._set(slot, RefusedParts(causes) if causes else None)
+            elif isinstance(fact, Rejection) and (slot.dialect, fact.cause, fact.version) not in current:
+                self._set(slot, None)
+
+    def _announce(self) -> None:
+        for notify in self.on_record:
+            notify()
+
+    def _label(self, dialect: Dialect) -> str:
+        if dialect not in self._labels:
+            self._labels[dialect] = label_of(dialect)
+        return self._labels[dialect]
+
+    def _set(self, slot: Slot, fact: Fact | None) -> None:
+        known = self._accepted if slot.type is LastAccepted else self._refused
+        if known.get(slot) == fact:
+            return
+        if fact is None:
+            del known[slot]
         else:
-            known[key] = accepted
-        if translator := self._builder.translators.get(dialect):
-            translator.view.set_fact(LastAccepted, key, accepted)
-            if translator.view.stale:
-                self._rebuild()
+            known[slot] = fact
+        if slot in self._adopted:
+            self._announce()
+        for builder, rebuild in self._builders:
+            for dialect, translator in builder.translators.items():
+                if self._label(dialect) == slot.dialect:
+                    translator.view.set_fact(cast(Any, slot.type), slot.key, fact)
+                    if translator.view.stale:
+                        rebuild()

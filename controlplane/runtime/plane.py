@@ -50,7 +50,7 @@ class Plane:
         self.store = store
         self.options = options
         self.is_leader = is_leader
-        self.faults = Faults()
+        self.faults = Faults(is_leader)
         self.builder = Builder(options.translation, self.faults.prime)
         self.board = Board(self, options.translation)
         self.roster = Roster(store, lambda spec: open_fleet(spec, self), self._fleets_changed)
@@ -58,6 +58,8 @@ class Plane:
         self.whole = asyncio.Event()
         self.on_member: list[Callable[[Member, bool], None]] = []  # With whether it is still a member.
         self.on_recheck: list[Callable[[], None]] = []  # Any object's status may be out of date.
+        # Whether a proxy's config may give way to the one with this hash.
+        self.may_replace: Callable[[Member, str], bool] = lambda _member, _hash: True
         self._want_content = want_content
         self._wanted_content: set[Key] = set()
         self._changes = set(store.objects)
@@ -114,7 +116,8 @@ class Plane:
 
     def wanted(self, member: Member) -> Config | None:
         track = self.track_of(member)
-        return track.config if track else None
+        config = track.config if track else None
+        return config if config and self.may_replace(member, config.revision.hash) else None
 
     def recognise(self, member: Member, hash: str) -> Revision | None:
         track = self.track_of(member)
@@ -213,6 +216,7 @@ class Plane:
                 {(fleet, each) for fleet, spoken in self._dialects.items() for each in spoken}
             )
             await exhaust(self.builder.build())
+        self.faults.review(self.builder.changed)
         if self._revisions() != before:
             self._wake_fleets()
         self.roster.want([self.options.translation.default_fleet, *self.builder.own_fleets.values()])

@@ -1,0 +1,141 @@
+"""Keeps the record of broken objects in a ConfigMap, so that every replica builds the same bytes."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import structlog
+
+from controlplane.kube.client import Api, ApiError, ApiUnreachable
+from controlplane.kube.reflector import ObjectWatch
+from controlplane.kube.store import Store
+from controlplane.resources.base import Key
+from controlplane.runtime.broken import metrics, record
+from controlplane.runtime.faults import Faults
+
+log = structlog.get_logger()
+
+DATA_KEY = "broken-objects.json"
+RETRY_AFTER = 2.0
+RETRY_FORBIDDEN_AFTER = 60.0
+_GAP = "broken objects"
+_EMPTY, _ = record.encode({})
+
+
+class BrokenObjectsMap:
+    """No config is built until it has been read, or found to be forbidden."""
+
+    def __init__(
+        self, api: Api, key: Key, store: Store, faults: Faults, may_write: Callable[[], bool]
+    ) -> None:
+        self._api = api
+        self._key = key
+        self._collection = f"/api/v1/namespaces/{key.namespace}/configmaps"
+        self._store = store
+        self._faults = faults
+        self._may_write = may_write
+        self._text: str | None = None  # None until it is read, and while it is not ours to replace.
+        self._version = ""
+        self._is_read = False
+        self._complaint = ""
+        self._wake = asyncio.Event()
+        faults.on_record.append(self.wake)
+        store.set_gap(_GAP, f"{key} has not been read yet")
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    async def run(self) -> NoReturn:
+        await self._wait_for_access()
+        watch = ObjectWatch(
+            self._api,
+            kind="ConfigMap",
+            collection=self._collection,
+            name=self._key.name,
+            on_object=self._read,
+            on_gap=self._explain,
+        )
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(watch.run(), name="broken objects watch")
+            while True:
+                await self._wake.wait()
+                self._wake.clear()
+                await self._save()
+
+    async def _wait_for_access(self) -> None:
+        while True:
+            try:
+                selector = {"fieldSelector": f"metadata.name={self._key.name}"}
+                await self._api.request("GET", self._collection, params=selector)
+                return
+            except (ApiError, ApiUnreachable) as error:
+                if not _is_forbidden(error):
+                    self._explain(f"{self._key} cannot be read: {error}")
+                    await asyncio.sleep(RETRY_AFTER)
+                    continue
+                self._complain(f"grant list, watch, create and update on configmaps there: {error}")
+                self._go_ahead()
+                await asyncio.sleep(RETRY_FORBIDDEN_AFTER)
+
+    def _explain(self, reason: str | None) -> None:
+        if reason and not self._is_read:
+            self._store.set_gap(_GAP, reason)
+
+    def _go_ahead(self) -> None:
+        self._is_read = True
+        self._store.set_gap(_GAP, None)
+
+    def _read(self, manifest: dict[str, Any] | None) -> None:
+        self._version = manifest["metadata"]["resourceVersion"] if manifest else ""
+        self._text = text = ((manifest or {}).get("data") or {}).get(DATA_KEY, _EMPTY)
+        try:
+            self._faults.adopt(record.decode(text))
+        except record.NewerFormat as error:
+            self._text = None
+            self._complain(f"{error}; it is left as it is")
+        except ValueError as error:
+            log.error("The record of broken objects is damaged", object=str(self._key), cause=str(error))
+        self._go_ahead()
+        self.wake()
+
+    async def _save(self) -> None:
+        if self._text is None or not self._may_write():
+            return
+        text, left_out = record.encode(self._faults.record(), self._faults.labels())
+        if text != self._text:
+            await self._api.limiter.acquire()
+            if not self._may_write():
+                return
+            try:
+                await self._write(text)
+            except (ApiError, ApiUnreachable) as error:
+                # A conflict only means that the watch has yet to bring the newer version.
+                if not (isinstance(error, ApiError) and error.status == 409):
+                    self._complain(str(error))
+                await asyncio.sleep(RETRY_FORBIDDEN_AFTER if _is_forbidden(error) else RETRY_AFTER)
+                self.wake()
+                return
+        self._complain(f"{left_out} entries do not fit in {record.MAX_BYTES:,} bytes" if left_out else "")
+
+    async def _write(self, text: str) -> None:
+        metadata = {"name": self._key.name, "labels": {"app.kubernetes.io/managed-by": "fleetgate"}}
+        body = {"metadata": metadata | {"resourceVersion": self._version}, "data": {DATA_KEY: text}}
+        if self._version:
+            written = await self._api.request("PUT", f"{self._collection}/{self._key.name}", body=body)
+        else:
+            written = await self._api.request("POST", self._collection, body=body)
+        self._text, self._version = text, written["metadata"]["resourceVersion"]
+
+    def _complain(self, cause: str) -> None:
+        metrics.UNSAVED.set(bool(cause))
+        if cause and cause != self._complaint:
+            log.error(
+                "Broken objects are not being recorded, so a restart may drop their last accepted versions",
+                object=str(self._key),
+                cause=cause,
+            )
+        self._complaint = cause
+
+
+def _is_forbidden(error: Exception) -> bool:
+    return isinstance(error, ApiError) and error.status == 403
