@@ -97,9 +97,7 @@ def _served_generation(plane: Plane, standing: Standing) -> int:
     if outcome.faults:
         held = all(each.served for each in standing.fleets.values() if each.placed)
         return outcome.fallback.metadata.generation if outcome.fallback and held else 0
-    return (
-        getattr(plane.board, "served_generation", {}).get(outcome.resource.key, 0) if standing.waiting else 0
-    )
+    return plane.board.served_generation.get(outcome.resource.key, 0) if standing.waiting else 0
 
 
 def _refusals(standing: Standing) -> Iterator[str]:
