@@ -95,6 +95,8 @@ class AdminApi:
             raise ProxyUnreachable(f"no answer within {timeout:g} s", maybe_delivered=sending) from None
         except (aiohttp.ClientError, OSError) as error:
             raise ProxyUnreachable(describe(error), maybe_delivered=sending) from None
+        except ValueError:
+            raise ProxyUnreachable("a header, the server name or the URL is not valid") from None
         reply = Reply(response.status, response.headers, content)
         _raise_for_common_failure(reply, f"{method} {path.partition('?')[0]}")
         return reply

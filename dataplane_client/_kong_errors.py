@@ -19,7 +19,10 @@ PUBLIC_FIELDS = frozenset(
 
 
 def rejection(reply: Mapping[str, Any], sent: bytes) -> ConfigRejected:
-    entities = [_blamed(entry) for entry in reply.get("flattened_errors") or ()]
+    try:
+        entities = [_blamed(entry) for entry in reply.get("flattened_errors") or ()]
+    except (AttributeError, TypeError):
+        return ConfigRejected(f"{REJECTED}, and its explanation has an unknown form")
     unattributed = list(islice(_unattributed(reply.get("fields") or {}, sent), MAX_UNATTRIBUTED_ERRORS))
     if unattributed:
         return ConfigRejected(f"{REJECTED}: {'; '.join(map(str, unattributed))}", entities)

@@ -1,5 +1,6 @@
 """A client for one DB-less Kong, 3.4 or later."""
 
+import time
 from collections.abc import Mapping
 from typing import Any, Self
 from urllib.parse import quote
@@ -38,6 +39,7 @@ class KongClient:
         self._api = AdminApi(url, self._options)
         self._identity: Identity | None = None
         self._identified_on = 0
+        self._load_time: float | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -62,6 +64,7 @@ class KongClient:
         raise ProxyIncompatible("its /status reports no configuration hash")
 
     async def push(self, body: bytes, *, force: bool = False) -> None:
+        started = time.monotonic()
         reply = await self._api.request(
             "POST",
             f"/config?flatten_errors=1&check_hash={int(not force)}",
@@ -71,15 +74,22 @@ class KongClient:
             timeout=self._options.push_timeout,
             discard_success=True,  # It is four times the config, and repeats its secrets.
         )
-        if reply.status not in (201, 304):
+        if reply.status == 201:
+            self._load_time = time.monotonic() - started
+        elif reply.status != 304:
             raise _refusal(reply, body)
 
     async def confirm(self, digest: str) -> bool:
         identity = self._identity or await self.identify()
         if identity.beacon is None:
             raise ProxyIncompatible("it has no plain HTTP listener on which to ask the beacon")
-        timeout = self._options.timeout
-        return await probe.confirm(identity.beacon, digest, workers=identity.workers, timeout=timeout)
+        return await probe.confirm(
+            identity.beacon,
+            digest,
+            workers=identity.workers,
+            load_time=self._load_time,
+            timeout=self._options.timeout,
+        )
 
     async def validate(self, collection: str, entity: Mapping[str, Any]) -> tuple[FieldError, ...]:
         reply = await self._api.request(

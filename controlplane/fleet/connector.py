@@ -17,7 +17,9 @@ class Connector(Protocol):
     def client(self, spec: FleetSpec, url: str) -> ProxyClient:
         """A client of its own for one member, who closes it."""
 
-    async def confirm(self, address: BeaconAddress, digest: str, workers: int) -> bool:
+    async def confirm(
+        self, address: BeaconAddress, digest: str, workers: int = 1, load_time: float | None = None
+    ) -> bool:
         """Ask the beacon of a Kong whose admin API is out of reach."""
 
 
@@ -41,5 +43,9 @@ class NetworkConnector:
             options = dataclasses.replace(options, server_name=name)
         return KongClient(url, options)
 
-    async def confirm(self, address: BeaconAddress, digest: str, workers: int) -> bool:
-        return await probe.confirm(address, digest, workers=workers, timeout=self._kong.timeout)
+    async def confirm(
+        self, address: BeaconAddress, digest: str, workers: int = 1, load_time: float | None = None
+    ) -> bool:
+        return await probe.confirm(
+            address, digest, workers=workers, load_time=load_time, timeout=self._kong.timeout
+        )

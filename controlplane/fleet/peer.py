@@ -1,6 +1,6 @@
 """The task that watches another sidecar's proxy, which can be asked only through its beacon.
 
-All pods come from one template, so this replica's own proxy tells the dialect, port and workers.
+All pods come from one template, so this replica's own proxy tells the dialect, port, workers and load time.
 """
 
 from collections.abc import Callable
@@ -40,6 +40,7 @@ class PeerWatch(Tracker):
             return
         if not own.identity or not newest:
             self._poll_within(MIN_ASK_INTERVAL + (self._loop.time() - self._newest_since) * ASK_AGAIN_AFTER)
+            self._enter(State.STALE)
         elif not own.identity.beacon:
             self._poll_within()
             self._enter(State.STALE, NO_BEACON)
@@ -60,11 +61,11 @@ class PeerWatch(Tracker):
         if held and held.beacon:
             digests.insert(1, held.beacon)  # The likeliest, after the newest.
         for digest in dict.fromkeys(digests):
-            if not await self._connector.confirm(address, digest, 1):
+            if not await self._connector.confirm(address, digest):
                 continue
             revision = by_digest[digest]
             is_settled = workers == 1 or (held is not None and held.beacon == digest)
-            if is_settled or await self._connector.confirm(address, digest, workers):
+            if is_settled or await self._connector.confirm(address, digest, workers, self._own().load_time):
                 return revision
             return held if held and held.precedes(revision) else None
         return None

@@ -73,6 +73,10 @@ class ProxySync(Tracker):
         self._repair: str | None = None
         self._failures = Failures()
 
+    @property
+    def load_time(self) -> float:
+        return self._pace.load_time
+
     def wake(self) -> None:
         super().wake()
         self._limit_asking()
