@@ -102,6 +102,13 @@ async def test_headers_are_sent_and_never_shown(kong):
     assert "hunter2" not in repr(ClientOptions(**options))
 
 
+async def test_a_header_cannot_carry_another(kong):
+    async with client_of(kong, headers=(("a", "b\r\nInjected: yes"),)) as client:
+        with pytest.raises(ProxyUnreachable, match="not valid"):
+            await client.read_hash()
+    assert not kong.requests
+
+
 async def test_a_certificate_for_another_name_gets_no_config_unless_verification_is_off(kong):
     async with client_of(kong, server_name="other.test") as client:
         with pytest.raises(ProxyUnreachable, match=r"not trusted.*other\.test"):

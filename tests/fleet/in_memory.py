@@ -160,7 +160,7 @@ class World:
         # Whoever has the address last answers there. A sidecar's own proxy is the first.
         return next((proxy for proxy in reversed(self.proxies) if f"/{proxy.host}:" in url), self.proxies[0])
 
-    async def confirm(self, address, digest, workers):
+    async def confirm(self, address, digest, workers=1, load_time=None):
         return await next(proxy for proxy in self.proxies if proxy.host == address.host).confirm(digest)
 
 
