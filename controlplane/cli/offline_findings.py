@@ -44,14 +44,15 @@ def findings_of(manifests: Manifests, built: Build) -> list[Finding]:
 
 
 def _causes(outcome: Outcome) -> Iterator[tuple[Severity, str]]:
-    for problem in outcome.problems:
-        yield "warning" if problem.effect is Effect.WARNING else "error", problem.message
+    """A cause that is both a problem and a false condition is given once, as the graver of the two."""
+    is_error = {problem.message: problem.effect is not Effect.WARNING for problem in outcome.problems}
     for place, condition in _conditions(outcome.report):
-        if condition.status or condition.type not in _GOOD_WHEN_TRUE:
-            continue
-        cause = condition.message or condition.reason
-        if not any(cause in each.message or each.message in cause for each in outcome.problems):
-            yield "warning" if condition.type == "ResolvedRefs" else "error", place + cause
+        if not condition.status and condition.type in _GOOD_WHEN_TRUE:
+            cause = condition.message or condition.reason
+            for message in [each for each in is_error if cause in each or each in cause] or [place + cause]:
+                is_error[message] = is_error.get(message, False) or condition.type != "ResolvedRefs"
+    for message, error in is_error.items():
+        yield "error" if error else "warning", message
 
 
 def _conditions(report: Report | None) -> Iterator[tuple[str, Condition]]:

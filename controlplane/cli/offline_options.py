@@ -10,6 +10,7 @@ import click
 
 from controlplane.cli.flags import FLAGS, BadSettings, read_settings
 from controlplane.cli.manifests import ManifestError, Manifests, read_manifests
+from controlplane.cli.settings import Settings
 from controlplane.model.dialect import ASSUMED, Dialect, Router
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.runtime.offline import Build, build
@@ -23,6 +24,9 @@ _RUN_FLAGS = (
     "gateway-fleet-namespaces",
     "publish-service",
     "publish-service-udp",
+    "publish-status-address",
+    "secret-label-selector",
+    "configmap-label-selector",
     "cluster-domain",
     "combined-services-from-different-httproutes",
     "enable-drain-support",
@@ -69,13 +73,13 @@ def offline_options(function: Callable[..., None]) -> Callable[..., None]:
         **given: Any,
     ) -> None:
         chosen = parse_dialect(dialect, plugins)
-        options = translation_options(
-            {name: given.pop(name.replace("-", "_")) for name in _RUN_FLAGS}, chosen
-        )
+        arguments = {name: given.pop(name.replace("-", "_")) for name in _RUN_FLAGS}
+        options = translation_options(arguments, chosen)
         try:
             manifests = read_manifests((*filename, *more), namespace)
         except ManifestError as error:
             raise UnreadableInput(str(error)) from None
+        _drop_unwatched(manifests, _settings(arguments))
         function(Offline(manifests, options, chosen), **given)
 
     decorators = [
@@ -117,12 +121,23 @@ def parse_dialect(name: str, plugins: str = "") -> Dialect:
     )
 
 
-def translation_options(arguments: dict[str, tuple[str, ...]], dialect: Dialect) -> Options:
+def _settings(arguments: dict[str, tuple[str, ...]]) -> Settings:
     """The environment is not read, so that the same command gives the same answer everywhere."""
     try:
-        settings, _ = read_settings(arguments, {})
+        return read_settings(arguments, {})[0]
     except BadSettings as error:
         raise click.UsageError(str(error)) from None
+
+
+def _drop_unwatched(manifests: Manifests, settings: Settings) -> None:
+    labels = {"Secret": settings.secret_label_selector, "ConfigMap": settings.configmap_label_selector}
+    for key, resource in list(manifests.resources.items()):
+        if (label := labels.get(key.kind)) and resource.metadata.labels.get(label) != "true":
+            del manifests.resources[key]
+
+
+def translation_options(arguments: dict[str, tuple[str, ...]], dialect: Dialect) -> Options:
+    settings = _settings(arguments)
     return Options(
         default_fleet=FleetSpec(DEFAULT_FLEET, dialect.proxy, publish_service=settings.publish_service),
         ingress_class=settings.ingress_class,
@@ -135,4 +150,5 @@ def translation_options(arguments: dict[str, tuple[str, ...]], dialect: Dialect)
         drain_support=settings.enable_drain_support,
         rewrite_uris=settings.gate("RewriteURIs"),
         denied_plugins=frozenset(settings.deny_plugins),
+        publish_addresses=settings.publish_status_address,
     )

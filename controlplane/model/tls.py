@@ -12,6 +12,8 @@ class Listener:
 
     port: int
     protocol: Literal["http", "https"]
+    client_authorities: tuple[str, ...] = ()  # PEM. With any, clients are asked for a certificate.
+    client_optional: bool = False  # Let in a client whose certificate is absent or invalid.
 
     @property
     def name(self) -> str:

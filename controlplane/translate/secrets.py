@@ -12,6 +12,8 @@ def absence(view: View, key: Key) -> str:
         return f"{key} cannot be read: {found.cause}"
     if key.kind in view.options.unwatched_kinds:
         return f"{key} cannot be found, since that kind is not watched"
+    if key.kind == "ConfigMap":
+        return f"{key} does not exist, or lacks the label that is watched (by default konghq.com/configmap)"
     return f"{key} does not exist"
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from controlplane.model.backends import Service
+from controlplane.model.tls import CaCertificate
 from controlplane.resources import core
 from controlplane.resources.base import Key, Resource
 from controlplane.translate.certificates import ca_certificates_of, certificate_of
@@ -130,7 +131,7 @@ def _with_tls(
     namespace: str,
 ) -> Service:
     verify = given.read("tls-verify", boolean, close)
-    authorities = []
+    authorities: list[CaCertificate] = []
     for annotation, kind in _CA_SOURCES.items():
         for name in items(given.text(annotation)):
             if not verify:

@@ -10,7 +10,11 @@ stringData: {id: 0b6bd3a2-6a41-4d0c-8f60-3c1f5d7f2a11, cert: $CA}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: same-id, labels: {konghq.com/ca-cert: 'true'}}
+metadata:
+  name: same-id
+  labels:
+    konghq.com/ca-cert: 'true'
+    konghq.com/configmap: 'true'
 data: {id: 0b6bd3a2-6a41-4d0c-8f60-3c1f5d7f2a11, ca.crt: $CA}
 ---
 apiVersion: v1

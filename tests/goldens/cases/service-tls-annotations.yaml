@@ -33,7 +33,7 @@ stringData: {cert: $CA}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: ca}
+metadata: {name: ca, labels: {konghq.com/configmap: 'true'}}
 data: {ca.crt: $CA}
 ---
 apiVersion: networking.k8s.io/v1
