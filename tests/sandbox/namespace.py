@@ -25,6 +25,8 @@ def execute(command, programs=tools.FOR_TESTS):
     """Replace this process with one that runs the command in a new sandbox."""
     tools.install(programs)
     sys.stdout.flush()
+    # A run starts Python hundreds of times, and each would compile every import again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # A fresh interpreter, because only a process with one thread may make a user namespace.
     launcher = f"import sys; sys.path.insert(0, {str(REPOSITORY)!r}); import tests.sandbox.init"
     launcher += "; tests.sandbox.init.main(sys.argv[1:])"

@@ -1,5 +1,6 @@
 """The sandbox's addresses. Every address in its ranges is local, and nothing else has a route."""
 
+import contextlib
 import ipaddress
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -55,11 +56,18 @@ def bring_up():
             netlink.route("add", dst="fd00:f1ee::/64", type="local", oif=LOOPBACK_INDEX, table=LOCAL_TABLE)
 
     set_option("ipv4/ip_forward", 1)
+    keep_queued_connections()
     if has_ipv6():
         set_option("ipv6/ip_nonlocal_bind", 1)
         set_option("ipv6/conf/all/forwarding", 1)
         set_option("ipv6/conf/default/accept_dad", 0)
     with_netlink(configure)
+
+
+def keep_queued_connections():
+    """Caddy replaces its sockets at each load, and the kernel would reset what is queued on them."""
+    with contextlib.suppress(FileNotFoundError):  # Before Linux 5.14.
+        set_option("ipv4/tcp_migrate_req", 1)
 
 
 def has_ipv6():

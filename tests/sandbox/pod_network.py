@@ -18,6 +18,7 @@ class PodNetwork:
         with _returning_home():
             linux.unshare(linux.NETWORK)
             self._descriptor = _current_namespace()
+            network.keep_queued_connections()
             if network.has_ipv6():
                 network.set_option("ipv6/conf/default/accept_dad", 0)
         network.with_netlink(self._wire_outside)
