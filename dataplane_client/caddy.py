@@ -1,9 +1,12 @@
 """A client for one Caddy, 2.11 or later."""
 
 import asyncio
+import contextlib
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
+
+import orjson
 
 from dataplane_client import caddy_config
 from dataplane_client._admin_api import AdminApi, Reply
@@ -80,7 +83,7 @@ class CaddyClient:
                 return
             case 400, {"error": str(error)}:
                 cause = _PEM_OR_BASE64.sub("***", _TRAIL.sub("", error))[:MAX_MESSAGE_LENGTH]
-                raise ConfigRejected(f"Caddy rejected the config: {cause}")
+                raise ConfigRejected(f"Caddy rejected {_subject(error, body)}: {cause}")
             case 413, _:
                 raise ConfigTooLarge(f"the config's {len(body):,} bytes are too many for Caddy's admin API")
         raise _unexpected(reply, "POST /load")
@@ -105,6 +108,17 @@ class CaddyClient:
         if reply.status == 400 and b"invalid traversal path" in reply.body:
             return None
         raise _unexpected(reply, f"GET {path}")
+
+
+def _subject(error: str, sent: bytes) -> str:
+    """Name the service or certificate at fault, where the error leads to one."""
+    if named := re.search(r"setting up named route '([^'#]+)", error):
+        return f"the service '{named[1]}'"
+    if pair := re.search(r"PEM pair (\d+)", error):
+        with contextlib.suppress(LookupError):
+            certificate = orjson.loads(sent)["apps"]["tls"]["certificates"]["load_pem"][int(pair[1])]
+            return f"the certificate '{certificate['tags'][-1]}'"
+    return "the config"
 
 
 def _unexpected(reply: Reply, request: str) -> ProxyIncompatible:

@@ -59,6 +59,8 @@ def explain(routes: Iterable[Route], dialect: Dialect, request: Request) -> Verd
     winner, *others = sorted(matching, key=lambda route: ranking.rank(dialect, route))
     beaten = tuple(Loser(route, ranking.why_beaten(dialect, route, winner)) for route in others)
     doubt = trial.doubt or ranking.doubt(dialect, winner, others)
+    if winner.share < 1:
+        doubt = f"the winner takes {winner.share:.0%} of these requests, and the next routes take the rest"
     demands_https = request.scheme == "http" and winner.match.schemes == ("https",)
     if not demands_https and (cause := trial.turned_away(winner.match)):
         refusing = Loser(winner, f"{cause}, so it takes the request and answers 404")

@@ -21,7 +21,9 @@ def route(host=None, path="/", service="a", *, name=None, match=None, last_resor
     """`fields` go to the route or to its handling. One with a `name` says so in a response header."""
     host = Host(host) if isinstance(host, str) else host
     match = Match(host, Path("prefix", path) if isinstance(path, str) else path, **(match or {}))
-    own = {field: fields.pop(field) for field in ("plugins", "grpc", "failing_share") if field in fields}
+    own = {
+        field: fields.pop(field) for field in ("plugins", "grpc", "failing_share", "share") if field in fields
+    }
     if name:
         fields["response_headers"] = HeaderChanges(set=(("route", name),))
     rank = precedence(match, "HTTPRoute", ("", "app", name or ""), (0, 0), last_resort=last_resort)

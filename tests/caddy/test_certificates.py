@@ -1,8 +1,14 @@
+import contextlib
+import ssl
+
+import httpx
 import pytest
+import trustme
 from cryptography import x509
 
 from controlplane.model.origin import Sensitive
-from controlplane.model.tls import CaCertificate, Certificate, Sni
+from controlplane.model.tls import CaCertificate, Certificate, Listener, Sni
+from dataplane_client.caddy import CaddyClient
 from tests.caddy.entities import ORIGIN, backend, render, route, serve
 from tests.sandbox import pki
 
@@ -54,6 +60,38 @@ async def test_an_unknown_name_gets_no_certificate_and_none_is_obtained(caddy, a
         await caddy.served_certificate("b.test")
     assert (await caddy.request("/", host="b.test")).status_code == 200
     assert "tls.obtain" not in caddy.logs
+
+
+async def test_a_port_verifies_its_clients(caddy, a):
+    authority = trustme.CA()
+    trusted = (authority.cert_pem.bytes().decode(),)
+    listeners = [
+        Listener(8443, "https"),
+        Listener(9001, "https", trusted),
+        Listener(9002, "https", trusted, client_optional=True),
+        Listener(9003, "https", ("no certificate",)),
+    ]
+    rendered = await serve(
+        caddy, listeners, certificate("c", "a.test"), Sni("*", "c"), route(None), backend("a", a)
+    )
+
+    async def ports_open_to(issuer):
+        context = ssl.create_default_context(cafile=pki.ca_file())
+        if issuer:
+            issuer.issue_cert("client.test").configure_cert(context)
+        answered = []
+        for listener in listeners:
+            with contextlib.suppress(httpx.TransportError, ssl.SSLError):
+                (
+                    await caddy.request(host="a.test", tls=True, port=listener.port, verify=context)
+                ).raise_for_status()
+                answered.append(listener.port)
+        return answered
+
+    assert await ports_open_to(authority) == [8443, 9001, 9002]
+    assert await ports_open_to(trustme.CA()) == await ports_open_to(None) == [8443, 9002]
+    async with CaddyClient(caddy.admin_url) as client:
+        assert await client.read_hash() == rendered.hash
 
 
 def test_a_redacted_config_holds_nothing_from_a_secret(a):

@@ -68,6 +68,9 @@ async def config(caddy, a):
         route("t.test", "/timeout", timeout_ms=200),
         route("t.test", "/slow", "slow"),
         route("t.test", "/failing", failing_share=0.3),
+        route("t.test", "/split", name="1", share=0),
+        route("t.test", "/split", name="2", share=0.3),
+        route("t.test", "/split", name="3"),
         route("t.test", "/empty", "empty"),
         route("t.test", "/closed").closed(),
         route("t.test", "/grpc", grpc=True).closed(),
@@ -147,6 +150,13 @@ async def test_the_share_of_an_invalid_backend_fails(caddy):
     statuses = [answer.status for answer in answers]
     assert set(statuses) == {200, 500}
     assert 45 < statuses.count(500) < 135  # More than five standard deviations.
+
+
+async def test_routes_split_a_match_by_their_shares(caddy):
+    answers = await asyncio.gather(*(ask(caddy, "/split", "t.test") for _ in range(300)))
+    winners = [answer.headers["route"] for answer in answers]
+    assert set(winners) == {"2", "3"}
+    assert 45 < winners.count("2") < 135
 
 
 async def test_what_cannot_be_served_does_not_fall_through(caddy):

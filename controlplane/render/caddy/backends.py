@@ -1,8 +1,6 @@
 """Forwarding to services. Each way of doing so is one named route, which any number of routes invoke."""
 
-import base64
 import hashlib
-import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -10,16 +8,16 @@ from controlplane.model.backends import Service, Upstream
 from controlplane.model.routes import HeaderChanges, Route
 from controlplane.model.tls import CaCertificate
 from controlplane.render.caddy import balancing, paths
+from controlplane.render.caddy.conditions import NEVER
 from controlplane.render.caddy.handlers import header_changes
 from controlplane.render.caddy.support import HOST, refusal
 from controlplane.render.caddy.syntax import Json, SortedFragments, duration, encode, respond
-from controlplane.render.caddy.tls import REDACTED
+from controlplane.render.caddy.tls import encoded_authorities
 
 _DEFAULT_RETRIES = 5
 # A load closes WebSockets unless told to wait. Until they end, Caddy keeps their config in memory.
 _WEBSOCKET_GRACE = "24h"
 _HTTP_VERSIONS = {"grpc": ["h2c"], "h2c": ["h2c"], "grpcs": ["2"]}
-_PEM_BODY = re.compile(r"-----BEGIN CERTIFICATE-----([^-]+)-----END")
 
 
 class Backend(NamedTuple):
@@ -140,10 +138,7 @@ class Backends:
             authority = self._authorities.get(name)
             if authority is None or refusal(authority):
                 return None
-            for body in _PEM_BODY.findall(authority.pem):
-                trusted.append(
-                    REDACTED if self._redact else base64.b64encode(base64.b64decode(body)).decode()
-                )
+            trusted += encoded_authorities(authority.pem, redact=self._redact)
         return trusted
 
 
@@ -158,7 +153,7 @@ def _reverse_proxy(
     }
     if "response_header_timeout" in transport:
         # Only a failure to connect is retried then, or the client would wait several times as long.
-        load_balancing["retry_match"] = [{"not": [{}]}]
+        load_balancing["retry_match"] = [NEVER]
 
     headers = header_changes(backend.headers) if backend.headers else {}
     uses_tls = service.protocol in ("https", "grpcs")

@@ -6,6 +6,7 @@ from controlplane.model.routes import FieldMatch, Host, Path, Route
 from controlplane.render.caddy import paths
 from controlplane.render.caddy.syntax import Json, literal, quoted
 
+NEVER: Json = {"not": [{}]}
 LOCAL_PORT = "{http.request.local.port}"
 
 
@@ -27,6 +28,8 @@ def of_route(route: Route) -> Json:
         conditions.append({"not": [_host(host) for host in match.except_hosts]})
     conditions += (header_matches(header.name, field_pattern(header)) for header in match.headers)
     conditions += map(_query, match.query)
+    if route.share < 1:
+        conditions.append(chance(route.share))
     return all_of(*conditions)
 
 
@@ -76,6 +79,8 @@ def field_pattern(field: FieldMatch) -> str:
 
 def chance(share: float) -> Json:
     """Holds for that share of requests: those whose random id starts with a low enough number."""
+    if share <= 0:
+        return NEVER
     limit = f"{min(max(round(share * 0x10000), 1), 0xFFFF):04x}"
     lower = (
         f"{limit[:place]}[{'0123456789abcdef'[: int(digit, 16)]}]"

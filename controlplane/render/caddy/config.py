@@ -40,12 +40,22 @@ class CaddyRenderer:
     def render(self) -> Rendered:
         listeners = self._listeners or _DEFAULT_LISTENERS
         plain = sorted(listener.port for listener in listeners if listener.protocol == "http")
-        secure = sorted(listener.port for listener in listeners if listener.protocol == "https")
+        verifying = {f"verifying-{each.port}": each for each in listeners if _verifies_clients(each)}
+        others = listeners.difference(verifying.values())
+        secure = sorted(listener.port for listener in others if listener.protocol == "https")
         # A server with TLS speaks plain HTTP on one port, `http_port`. More such ports cost a second server.
+        servers = []
         if secure and len(plain) > 1:
-            servers = [self._server("plain", plain, tls=False), self._server("secure", secure, tls=True)]
-        else:
-            servers = [self._server("all", plain + secure, tls=bool(secure))]
+            servers += [
+                self._server("plain", plain),
+                self._server("secure", secure, self._certificates.policies()),
+            ]
+        elif others:
+            servers.append(
+                self._server("all", plain + secure, self._certificates.policies() if secure else None)
+            )
+        for name, listener in sorted(verifying.items()):
+            servers.append(self._server(name, [listener.port], self._certificates.policies(listener)))
         head = b'"http":{"http_port":%d,"servers":{' % (plain[0] if plain else 1)
         body, digest = sealed([head, *separated(servers), b'}},"tls":', self._certificates.app()])
         return Rendered(body, digest, None)
@@ -83,7 +93,7 @@ class CaddyRenderer:
             del self._entries[entry]
         return [] if before and after else [entry]
 
-    def _server(self, name: str, ports: list[int], *, tls: bool) -> Chunks:
+    def _server(self, name: str, ports: list[int], tls_policies: bytes | None = None) -> Chunks:
         routes = [[_NORMALISE], self._table.chunks(), [_NOT_FOUND]]
         return [
             b'"%b":{"automatic_https":{"disable":true},' % name.encode(),
@@ -91,5 +101,12 @@ class CaddyRenderer:
             self._backends.named_routes(),
             b'},"protocols":["h1","h2","h2c"],"read_header_timeout":"60s","routes":[',
             *([_CLOSED] if self._global_plugins else separated(filter(None, routes))),
-            b'],"tls_connection_policies":[%b]}' % self._certificates.policies() if tls else b"]}",
+            # A port asks the same of every client, so the Host need not be the server name.
+            b'],"strict_sni_host":false,"tls_connection_policies":[%b]}' % tls_policies
+            if tls_policies
+            else b"]}",
         ]
+
+
+def _verifies_clients(listener: Listener) -> bool:
+    return listener.protocol == "https" and bool(listener.client_authorities)

@@ -11,7 +11,7 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.plugins import Consumer, Plugin, Vault
 from controlplane.model.routes import FieldMatch, Handling, HeaderChanges, Match, Route, StreamRoute
-from controlplane.model.tls import CaCertificate, Certificate, Sni
+from controlplane.model.tls import CaCertificate, Certificate, Listener, Sni
 
 TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 HOST = re.compile(r"[A-Za-z0-9_.:-]+")
@@ -57,6 +57,9 @@ def _refusals(entity: Entity) -> Iterator[str]:
             yield from _certificates(entity.chain, entity.key.value)
         case CaCertificate():
             yield from _certificates(entity.pem)
+        case Listener():
+            for pem in entity.client_authorities:
+                yield from _certificates(pem)
         case StreamRoute():
             yield "Caddy does not proxy TCP, UDP or TLS streams"
         case Consumer():

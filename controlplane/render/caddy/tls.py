@@ -1,16 +1,18 @@
 """The certificates that Caddy serves, and the names that it serves them for."""
 
 import hashlib
+import re
 from collections import defaultdict
 
 from controlplane.model.routes import Host
-from controlplane.model.tls import Certificate, Sni
+from controlplane.model.tls import Certificate, Listener, Sni
 from controlplane.render.caddy.conditions import host_pattern
 from controlplane.render.caddy.support import refusal
 from controlplane.render.caddy.syntax import Json, SortedFragments, encode
 
-REDACTED = "REDACTED"
-
+_REDACTED = "REDACTED"
+_PEM_BODY = re.compile(r"-----BEGIN CERTIFICATE-----([^-]+)-----END")
+_DROP = b'{"drop":true}'
 _LONGEST_NAME = 999
 # Caddy evicts certificates at random from a full cache.
 _APP = (
@@ -52,10 +54,23 @@ class Certificates:
         self._refresh()
         return _APP % self._loaded.joined()
 
-    def policies(self) -> bytes:
+    def policies(self, verifying: Listener | None = None) -> bytes:
         """The members of the array. There is always one, or Caddy would speak plain HTTP."""
         self._refresh()
-        return b",".join(filter(None, (self._policies.joined(), b'{"drop":true}')))
+        policies = self._policies.joined()
+        if not policies or (verifying and refusal(verifying)):
+            return _DROP
+        if verifying:
+            demand = b',"client_authentication":%b,"fallback_sni":' % encode(self._demand(verifying))
+            policies = policies.replace(b',"fallback_sni":', demand)
+        return policies + b"," + _DROP
+
+    def _demand(self, listener: Listener) -> Json:
+        trusted = encoded_authorities("".join(listener.client_authorities), redact=self._redact)
+        return {
+            "ca": {"provider": "inline", "trusted_ca_certs": trusted},
+            "mode": "request" if listener.client_optional else "require_and_verify",
+        }
 
     def _refresh(self) -> None:
         loaded: dict[str, bytes | None] = dict.fromkeys(self._stale)
@@ -67,14 +82,19 @@ class Certificates:
                 # Caddy's cache outlives a load, so a tag must not pass from one certificate to another.
                 tag = hashlib.sha256(certificate.chain.encode()).hexdigest()[:32]
                 chain, key = (
-                    (REDACTED, REDACTED) if self._redact else (certificate.chain, certificate.key.value)
+                    (_REDACTED, _REDACTED) if self._redact else (certificate.chain, certificate.key.value)
                 )
-                loaded[name] = encode({"certificate": chain, "key": key, "tags": [tag]})
+                loaded[name] = encode({"certificate": chain, "key": key, "tags": [tag, name]})
                 policies |= {_order(host): encode(_policy(host, tag)) for host in hosts}
         self._loaded.update(loaded)
         self._policies.update(policies)
         self._stale.clear()
         self._withdrawn.clear()
+
+
+def encoded_authorities(pem: str, *, redact: bool) -> list[str]:
+    """Each certificate as DER in base64."""
+    return [_REDACTED if redact else "".join(body.split()) for body in _PEM_BODY.findall(pem)]
 
 
 def _order(host: str) -> str:
