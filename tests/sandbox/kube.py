@@ -67,7 +67,8 @@ class Kube:
 
     async def watch(self, kind, namespace=None, name=None):
         """Yield an ADDED event for what exists, then every change."""
-        params = {"resourceVersion": "0"}
+        # Unasked, the API server ends a watch within the hour, and a shell may stay open longer.
+        params = {"resourceVersion": "0", "timeoutSeconds": str(365 * 86400)}
         if name:
             params["fieldSelector"] = f"metadata.name={name}"
         events = self.cluster.api.watch(self.path(kind, None, namespace), params)

@@ -7,6 +7,7 @@ import itertools
 import sys
 
 from tests.sandbox import kong, manifests, namespace, network, tools
+from tests.sandbox.api import NotFound
 from tests.sandbox.caddy import Caddy
 from tests.sandbox.cluster import Cluster
 from tests.sandbox.echo import Echo
@@ -59,6 +60,7 @@ class Playground(Running):
                 ports = [{"name": port.get("name", ""), "port": echo.port} for port in named]
                 await self.kube.apply(manifests.endpoint_slice(name, [echo], ports=ports, namespace=where))
                 await service.changed()
+        with contextlib.suppress(NotFound):
             await self.kube.delete("EndpointSlice", name, where)
 
 
