@@ -120,7 +120,7 @@ class Route:
     grpc: bool = False
     failing_share: float = 0.0  # Of requests, answered with 500 because their backend is invalid.
     regex_priority: int = 0
-    # Of the requests that it matches, the part that it takes, at random. The rest go on to the next route.
+    # Each request draws one number from 0 to 1, and goes on to the next route unless it is below this.
     share: float = 1.0
 
     def closed(self) -> "Route":

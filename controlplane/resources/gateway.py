@@ -109,6 +109,7 @@ class Infrastructure(Frozen):
 
 
 class ClientValidation(Frozen):
+    mode: Literal["AllowValidOnly", "AllowInsecureFallback"] = "AllowValidOnly"
     ca_certificate_refs: Items[Reference] = ()
 
 
@@ -125,9 +126,8 @@ class FrontendTls(Frozen):
     default: ClientTls = ClientTls()
     per_port: Items[PortTls] = ()
 
-    def validates_clients(self, port: int) -> bool:
-        tls = next((each.tls for each in self.per_port if each.port == port), self.default)
-        return tls.validation is not None
+    def validation_on(self, port: int) -> ClientValidation | None:
+        return next((each.tls for each in self.per_port if each.port == port), self.default).validation
 
 
 class BackendTls(Frozen):

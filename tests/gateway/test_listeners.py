@@ -117,16 +117,6 @@ def test_another_namespaces_certificate_needs_exactly_its_grant(grant, granted):
     assert len(result.entities(Certificate)) == granted
 
 
-def test_a_listener_that_should_validate_clients_serves_nothing():
-    gateway = m.gateway(listeners=[m.listener("l", 443, "HTTPS", secret="cert")])
-    validation = {"caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": "ca"}]}
-    gateway = with_spec(gateway, tls={"frontend": {"default": {"validation": validation}}})
-    result = Translated(gateway, m.tls_secret("cert", "a.test"), m.httproute("r"))
-    assert result.reasons("Gateway", "gw", "l")["Accepted"] == "!UnsupportedValue"
-    assert result.reasons("HTTPRoute", "r")["Programmed"] == "!Invalid"
-    assert result.routes == []
-
-
 @pytest.mark.parametrize(("address", "programmed"), [("192.0.2.1", None), ("192.0.2.2", "!AddressNotUsable")])
 def test_a_gateway_can_ask_only_for_an_address_that_its_fleet_has(address, programmed):
     proxy = PROXY | {"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}}

@@ -61,6 +61,19 @@ def test_what_cannot_be_done_is_refused_and_its_requests_get_500(rule, cause):
     assert [each.service for each in result.routes] == [None]
 
 
+def test_on_caddy_each_backend_can_have_its_own_filters():
+    refs = (
+        {"name": n, "port": 80, "weight": w, "filters": [set_header("To", n)]}
+        for n, w in (("a", 1), ("b", 3))
+    )
+    result = Translated(BASE, route("HTTPRoute", "r", to(*refs)), dialect=CADDY)
+    upstreams = {each.name: each.upstream for each in result.entities(Service)}
+    assert [
+        (each.share, each.handling.request_headers.set, upstreams[each.service])
+        for each in sorted(result.routes, key=lambda each: each.precedence)
+    ] == [(0.25, (("To", "a"),), "a.app.80.svc"), (1, (("To", "b"),), "b.app.80.svc")]
+
+
 def test_an_invalid_backend_keeps_its_share_of_requests():
     weights = {"a": 1, "b": 2, "absent": 1}
     rule = to(*({"name": name, "port": 80, "weight": weight} for name, weight in weights.items()))

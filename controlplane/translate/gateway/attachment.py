@@ -12,8 +12,8 @@ from controlplane.model.dialect import Listen
 from controlplane.resources.base import Key
 from controlplane.resources.gateway import GROUP, ListenerSet
 from controlplane.resources.routes import AnyRoute, ParentReference
-from controlplane.translate.gateway.certificates import listener_certificate
-from controlplane.translate.gateway.conditions import ACCEPTED, Unresolved, refused, unprogrammed
+from controlplane.translate.gateway.certificates import listener_tls
+from controlplane.translate.gateway.conditions import ACCEPTED, refused, unprogrammed
 from controlplane.translate.gateway.features import has_full_router
 from controlplane.translate.gateway.hostnames import covers, intersection
 from controlplane.translate.gateway.listeners import (
@@ -124,11 +124,7 @@ def _gateway_behind(view: View, owner: Key) -> Key | None:
 
 def _door(view: View, layout: Layout, slot: Slot) -> Door:
     listener = slot.listener
-    refusal = layout.refusal or slot.refusal
-    try:
-        listener_certificate(view, slot)
-    except Unresolved as error:
-        refusal = refusal or error.condition
+    refusal = listener_tls(view, layout, slot).obstacle
     obstacle = (
         f"listener {listener.name} of {slot.id.owner} does not serve: {refusal.message}" if refusal else ""
     )

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from controlplane.model.tls import CaCertificate
-from controlplane.resources.gateway import BackendTLSPolicy, PolicyTarget, Reference
-from controlplane.translate.certificates import ca_certificates_of
+from controlplane.resources.gateway import BackendTLSPolicy, PolicyTarget
+from controlplane.translate.gateway.certificates import authorities_of
 from controlplane.translate.gateway.conditions import RESOLVED, Unresolved, refused, resolved_refs
-from controlplane.translate.outcome import Invalid
 from controlplane.translate.reports import Condition
 from controlplane.translate.view import Index, View
 
@@ -60,13 +59,7 @@ def _any_policies(view: View) -> bool:
 
 def verification_of(view: View, policy: BackendTLSPolicy) -> Verification:
     validation = policy.spec.validation
-    authorities: list[CaCertificate] = []
-    failures = []
-    for reference in validation.ca_certificate_refs:
-        try:
-            authorities += _authorities(view, policy.metadata.namespace, reference)
-        except Unresolved as error:
-            failures.append(error.condition)
+    authorities, failures = authorities_of(view, policy.key, validation.ca_certificate_refs, "InvalidKind")
     resolved = resolved_refs(failures)
     refusal = None
     if fault := _fault_of(policy):
@@ -74,19 +67,7 @@ def verification_of(view: View, policy: BackendTLSPolicy) -> Verification:
     elif failures and not authorities:
         refusal = refused("NoValidCACertificate", resolved.message)
     depth = policy.spec.options.get(_DEPTH_OPTION) if not refusal else None
-    unique = tuple({each.name: each for each in authorities}.values())
-    return Verification(validation.hostname, unique, int(depth) if depth else None, refusal, resolved)
-
-
-def _authorities(view: View, namespace: str, reference: Reference) -> tuple[CaCertificate, ...]:
-    if reference.group or reference.kind not in ("ConfigMap", "Secret"):
-        raise Unresolved(
-            f"CA certificate {reference.name} is neither a ConfigMap nor a Secret", "InvalidKind"
-        )
-    try:
-        return ca_certificates_of(view, reference.kind, namespace, reference.name)
-    except Invalid as error:
-        raise Unresolved(str(error), "InvalidCACertificateRef") from error
+    return Verification(validation.hostname, authorities, int(depth) if depth else None, refusal, resolved)
 
 
 def _fault_of(policy: BackendTLSPolicy) -> str | None:

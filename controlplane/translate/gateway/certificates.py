@@ -1,24 +1,68 @@
-"""The certificates that a Gateway shows to clients and to backends."""
+"""The certificates that a Gateway shows to clients and backends, and the CAs that it checks theirs by."""
 
-from controlplane.model.tls import Certificate
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from controlplane.model.tls import CaCertificate, Certificate
 from controlplane.resources.base import Key
-from controlplane.resources.gateway import Gateway, SecretReference
-from controlplane.translate.certificates import certificate_of
-from controlplane.translate.gateway.conditions import Unresolved
+from controlplane.resources.gateway import Gateway, Reference, SecretReference
+from controlplane.translate.certificates import ca_certificates_of, certificate_of
+from controlplane.translate.gateway.conditions import Unresolved, refused, resolved_refs, unresolved
 from controlplane.translate.gateway.grants import is_granted
-from controlplane.translate.gateway.listeners import Slot, terminates_tls
+from controlplane.translate.gateway.listeners import Layout, Slot, terminates_tls
 from controlplane.translate.outcome import Invalid
+from controlplane.translate.reports import Condition
 from controlplane.translate.view import View
 
 
-def listener_certificate(view: View, slot: Slot) -> Certificate | None:
-    """None where the listener names none. Raises `Unresolved`."""
-    tls = slot.listener.tls
-    if tls is None or not tls.certificate_refs or not terminates_tls(slot.listener):
-        return None
-    if len(tls.certificate_refs) > 1:
-        raise Unresolved("a listener can have only one certificate", "InvalidCertificateRef")
-    return _follow(view, slot.id.owner, tls.certificate_refs[0], "InvalidCertificateRef")
+class ListenerTls(NamedTuple):
+    certificate: Certificate | None
+    client_authorities: tuple[CaCertificate, ...]
+    failures: tuple[Condition, ...]
+    refusal: Condition | None  # Of the listener, for this or any other reason.
+    obstacle: Condition | None  # What keeps the listener from serving.
+
+
+def listener_tls(view: View, layout: Layout, slot: Slot) -> ListenerTls:
+    certificate, obstacle, refusal = None, None, slot.refusal
+    try:
+        certificate = _listener_certificate(view, slot)
+    except Unresolved as error:
+        obstacle = error.condition
+    authorities: tuple[CaCertificate, ...] = ()
+    failures: list[Condition] = []
+    if slot.clients and not refusal:
+        authorities, failures = authorities_of(
+            view, layout.gateway, slot.clients.ca_certificate_refs, "InvalidCACertificateKind"
+        )
+        if not authorities:
+            refusal = refused("NoValidCACertificate", resolved_refs(failures).message or "no CA is named")
+    every_failure = (obstacle, *failures) if obstacle else tuple(failures)
+    return ListenerTls(
+        certificate, authorities, every_failure, refusal, refusal or layout.refusal or obstacle
+    )
+
+
+def authorities_of(
+    view: View, owner: Key, references: Iterable[Reference], wrong_kind_reason: str
+) -> tuple[tuple[CaCertificate, ...], list[Condition]]:
+    """The CAs that can be had, each once, and why the others cannot."""
+    found: dict[str, CaCertificate] = {}
+    failures = []
+    for reference in references:
+        kind, namespace, name = reference.kind, reference.namespace or owner.namespace, reference.name
+        if reference.group or kind not in ("ConfigMap", "Secret"):
+            message = f"CA certificate {name} is neither a ConfigMap nor a Secret"
+            failures.append(unresolved(wrong_kind_reason, message))
+        elif not is_granted(view, owner.kind, owner.namespace, kind, namespace, name):
+            message = f"no ReferenceGrant lets {owner} use {kind} {namespace}/{name}"
+            failures.append(unresolved("RefNotPermitted", message))
+        else:
+            try:
+                found |= {each.name: each for each in ca_certificates_of(view, kind, namespace, name)}
+            except Invalid as error:
+                failures.append(unresolved("InvalidCACertificateRef", str(error)))
+    return tuple(found.values()), failures
 
 
 def client_certificate(view: View, key: Key) -> Certificate | None:
@@ -26,6 +70,15 @@ def client_certificate(view: View, key: Key) -> Certificate | None:
     gateway = view.get(Gateway, key.namespace, key.name)
     reference = gateway and gateway.spec.tls.backend.client_certificate_ref
     return _follow(view, key, reference, "InvalidClientCertificateRef") if reference else None
+
+
+def _listener_certificate(view: View, slot: Slot) -> Certificate | None:
+    tls = slot.listener.tls
+    if tls is None or not tls.certificate_refs or not terminates_tls(slot.listener):
+        return None
+    if len(tls.certificate_refs) > 1:
+        raise Unresolved("a listener can have only one certificate", "InvalidCertificateRef")
+    return _follow(view, slot.id.owner, tls.certificate_refs[0], "InvalidCertificateRef")
 
 
 def _follow(view: View, owner: Key, reference: SecretReference, reason: str) -> Certificate:

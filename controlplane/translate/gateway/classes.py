@@ -36,4 +36,5 @@ def translate_class(view: View, gateway_class: GatewayClass) -> Outcome | None:
         accepted = accepted._replace(message="parametersRef has no effect: Fleetgate deploys no proxies")
     if accepted.message:
         needs.warn(accepted.message)
-    return needs.outcome(gateway_class, (), ClassReport((accepted,), supported_features(view)))
+    features = supported_features(view, own_fleets=FLEET_ANNOTATION in gateway_class.metadata.annotations)
+    return needs.outcome(gateway_class, (), ClassReport((accepted,), features))

@@ -39,7 +39,11 @@ _FULL_ROUTER = {
     "HTTPRouteQueryParamMatching",
 }
 _KONG = {"TCPRoute", "TLSRoute", "TLSRouteModeMixed", "TLSRouteModeTerminate", "UDPRoute"}
-_CADDY = {"BackendTLSPolicy"}
+_CADDY = {"BackendTLSPolicy", "HTTPRouteBackendRequestHeaderModification"}
+_OWN_CADDY = {
+    "GatewayFrontendClientCertificateValidation",
+    "GatewayFrontendClientCertificateValidationInsecureFallback",
+}
 
 
 def has_full_router(dialect: Dialect) -> bool:
@@ -47,10 +51,12 @@ def has_full_router(dialect: Dialect) -> bool:
     return dialect.router in (None, "expressions")
 
 
-def supported_features(view: View) -> tuple[str, ...]:
+def supported_features(view: View, *, own_fleets: bool) -> tuple[str, ...]:
     dialect = view.dialect
     features = {name for name, plugins in _SHARED.items() if all(map(dialect.has_plugin, plugins))}
     features |= _KONG if dialect.proxy == "kong" else _CADDY
+    if dialect.proxy == "caddy" and own_fleets:
+        features |= _OWN_CADDY
     if has_full_router(dialect):
         features |= _FULL_ROUTER
     if not dialect.runs_lua:

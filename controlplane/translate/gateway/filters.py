@@ -59,10 +59,10 @@ def treatment_of(rule: FilteredRule, matches: list[RuleMatch], handling: Handlin
 
 
 def _backend_filters(rule: FilteredRule) -> tuple[Filter, ...]:
-    """A proxy runs its filters before it picks a backend, so they must hold for whichever it picks."""
+    """Kong runs its plugins before it picks a backend, so they must hold for whichever it picks."""
     distinct = {backend.filters for backend in rule.backend_refs if backend.weight}
     if len(distinct) > 1:
-        raise Invalid("filters that differ between the backendRefs of one rule are not supported")
+        raise Invalid("Kong cannot apply filters that differ between the backendRefs of one rule")
     return next(iter(distinct), ())
 
 

@@ -7,7 +7,7 @@ from controlplane.model import tls
 from controlplane.resources.base import Key
 from controlplane.resources.core import Service
 from controlplane.resources.gateway import GROUP, Gateway, ListenerSet
-from controlplane.translate.gateway.certificates import client_certificate, listener_certificate
+from controlplane.translate.gateway.certificates import ListenerTls, client_certificate, listener_tls
 from controlplane.translate.gateway.conditions import (
     ACCEPTED,
     RESOLVED,
@@ -27,8 +27,7 @@ from controlplane.translate.view import View
 
 class _Verdict(NamedTuple):
     slot: Slot
-    certificate: tls.Certificate | None
-    obstacle: Condition | None  # What keeps the listener from serving.
+    tls: ListenerTls
     report: ListenerReport
 
 
@@ -38,19 +37,22 @@ def translate_gateway(view: View, gateway: Gateway) -> Outcome | None:
         return None
     verdicts = _verdicts(view, layout, gateway.key)
     serving_sets = sum(
-        any(not each.obstacle for each in _verdicts(view, layout, owner))
+        any(not each.tls.obstacle for each in _verdicts(view, layout, owner))
         for owner in layout.slots
         if owner != gateway.key
     )
-    invalid = [each.slot.id.name for each in verdicts if each.slot.refusal]
-    accepted = layout.refusal or _acceptance(invalid, bool(layout.accepted))
+    invalid = [each.slot.id.name for each in verdicts if each.tls.refusal]
+    accepted = layout.refusal or _acceptance(invalid, len(invalid) < len(verdicts) or serving_sets > 0)
     conditions = [accepted, _client_certificate_condition(view, gateway)]
     if not accepted.status:
         conditions.append(unprogrammed("Invalid", accepted.message))
-    elif not serving_sets and all(each.obstacle for each in verdicts):
+    elif not serving_sets and all(each.tls.obstacle for each in verdicts):
         conditions.append(unprogrammed("Invalid", "no listener can serve"))
     elif unusable := _unusable_address(view, gateway, layout.home):
         conditions.append(unusable)
+    if any(map(_lets_anyone_in, layout.accepted)):
+        message = "clients with no valid certificate are let in"
+        conditions.append(Condition("InsecureFrontendValidationMode", True, "ConfigurationChanged", message))
 
     needs = Needs()
     infrastructure = gateway.spec.infrastructure
@@ -71,7 +73,7 @@ def translate_listener_set(view: View, listener_set: ListenerSet) -> Outcome | N
     elif layout.refusal:
         accepted = refused("ParentNotAccepted", layout.refusal.message)
     else:
-        invalid = [each.slot.id.name for each in verdicts if each.obstacle]
+        invalid = [each.slot.id.name for each in verdicts if each.tls.obstacle]
         accepted = _acceptance(invalid, len(invalid) < len(verdicts))
     conditions = (
         (accepted,) if accepted.status else (accepted, unprogrammed(accepted.reason, accepted.message))
@@ -96,18 +98,14 @@ def _verdicts(view: View, layout: Layout, owner: Key) -> list[_Verdict]:
 
 
 def _verdict(view: View, layout: Layout, slot: Slot) -> _Verdict:
-    certificate, failures = None, []
-    try:
-        certificate = listener_certificate(view, slot)
-    except Unresolved as error:
-        failures.append(error.condition)
-    obstacle = slot.refusal or layout.refusal or next(iter(failures), None)
+    secured = listener_tls(view, layout, slot)
+    obstacle, failures = secured.obstacle, list(secured.failures)
     for asked in slot.listener.allowed_routes.kinds:
         if asked.group != GROUP or asked.kind not in slot.kinds:
             message = f"{asked.kind} cannot be served on a {slot.listener.protocol} listener"
             failures.append(unresolved("InvalidRouteKinds", message))
 
-    conditions = [slot.refusal or ACCEPTED, resolved_refs(failures)]
+    conditions = [secured.refusal or ACCEPTED, resolved_refs(failures)]
     if obstacle and obstacle.reason in CONFLICTS:
         conditions.append(Condition("Conflicted", True, obstacle.reason, obstacle.message))
         conditions.append(unprogrammed(obstacle.reason, obstacle.message))
@@ -115,7 +113,7 @@ def _verdict(view: View, layout: Layout, slot: Slot) -> _Verdict:
         conditions.append(Condition("Conflicted", False, "NoConflicts"))
         if obstacle:
             conditions.append(unprogrammed("Invalid", obstacle.message))
-    return _Verdict(slot, certificate, obstacle, ListenerReport(slot.id.name, slot.kinds, tuple(conditions)))
+    return _Verdict(slot, secured, ListenerReport(slot.id.name, slot.kinds, tuple(conditions)))
 
 
 def _outcome(
@@ -130,8 +128,8 @@ def _outcome(
         if not condition.status:
             needs.warn(condition.message)
     shown: dict[str, tls.Certificate] = {}
-    for slot, certificate, obstacle, _ in verdicts:
-        listener = slot.listener
+    for slot, secured, _ in verdicts:
+        listener, certificate, obstacle = slot.listener, secured.certificate, secured.obstacle
         if obstacle:
             needs.warn(f"listener {listener.name} does not serve: {obstacle.message}")
             continue
@@ -139,15 +137,28 @@ def _outcome(
             needs.warn(f"the TLS options of listener {listener.name} have no effect")
         # Where the default fleet has a proxy Service, that decides its ports.
         if view.dialect.proxy == "caddy" and (layout.home.own_fleet or layout.home.ports is None):
-            needs.entities.append(
-                tls.Listener(slot.target, "https" if listener.protocol == "HTTPS" else "http")
-            )
+            needs.entities.append(_port_of(slot, secured))
         if certificate and shown.setdefault(listener.hostname or "*", certificate).name != certificate.name:
             needs.warn(f"listener {listener.name} shows the certificate of an earlier one with its hostname")
     for name, certificate in shown.items():
         needs.entities += (certificate, tls.Sni(name, certificate.name))
     placements = (needs.placement(layout.home.fleet),) if report.conditions[0].status else ()
     return needs.outcome(owner, placements, report)
+
+
+def _port_of(slot: Slot, secured: ListenerTls) -> tls.Listener:
+    if slot.clients is None:
+        return tls.Listener(slot.target, "https" if slot.listener.protocol == "HTTPS" else "http")
+    return tls.Listener(
+        slot.target,
+        "https",
+        client_authorities=tuple(each.pem for each in secured.client_authorities),
+        client_optional=_lets_anyone_in(slot),
+    )
+
+
+def _lets_anyone_in(slot: Slot) -> bool:
+    return slot.clients is not None and slot.clients.mode == "AllowInsecureFallback"
 
 
 def _client_certificate_condition(view: View, gateway: Gateway) -> Condition:

@@ -1,9 +1,9 @@
 """HTTPRoutes and GRPCRoutes: a route for each match of each rule, on each host that it has."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
-from controlplane.model.routes import Handling, Match, Route, precedence
+from controlplane.model.routes import Handling, Route, precedence
 from controlplane.resources.routes import GRPCRoute, HTTPRoute
 from controlplane.translate.annotations import RouteAnnotations, route_annotations
 from controlplane.translate.gateway.attachment import Attachment, attachments_of
@@ -12,7 +12,7 @@ from controlplane.translate.gateway.features import has_full_router
 from controlplane.translate.gateway.filters import DEFAULT_PORTS
 from controlplane.translate.gateway.http_rules import ReadRule, read_rules
 from controlplane.translate.gateway.http_services import Services
-from controlplane.translate.gateway.names import host_part, stem
+from controlplane.translate.gateway.names import RouteNames
 from controlplane.translate.gateway.scopes import Scope, scopes_of
 from controlplane.translate.needs import Needs
 from controlplane.translate.outcome import Outcome
@@ -68,56 +68,31 @@ def _routes(
     scopes: list[Scope],
     services: Services,
 ) -> Iterator[Route]:
-    key, seniority = route.key, route.seniority
-    grpc = isinstance(route, GRPCRoute)
-    merged: dict[Hashable, str] = {}
-    for rule in rules:
+    key, seniority, priority = route.key, route.seniority, annotations.regex_priority
+    grpc = isinstance(route, GRPCRoute) or annotations.grpc
+    names = RouteNames(key, by_host=has_full_router(view.dialect))
+    for position, rule in enumerate(rules):
         for scope, handling in _variants(view, rule, scopes, annotations):
             service = None if rule.plugins is None else services.of(rule, scope)
-            schemes, ports = scope.schemes, scope.ports
+            is_served = rule.plugins is not None and (service or handling.redirect)
             for index, (own, ranks_as) in enumerate(rule.matches):
-                match = annotations.narrow(
-                    Match(
-                        scope.host,
-                        own.path,
-                        own.methods,
-                        own.headers,
-                        own.query,
-                        (),
-                        schemes,
-                        ports,
-                        scope.except_hosts,
-                    )
-                )
-                name = f"{stem(key)}.{rule.index}.{index}"
-                if has_full_router(view.dialect):
-                    name = f"{stem(key)}.{host_part(scope.host)}.{rule.index}.{index}"
-                elif not grpc:
-                    # KIC makes one route of the matches that differ only in their path.
-                    alike = (rule.spec.backend_refs, rule.treatment, own.methods, own.headers, own.query)
-                    name = merged.setdefault(alike, name)
-                rank = precedence(
-                    match if ranks_as is own.path else replace(match, path=ranks_as),
-                    key.kind,
-                    seniority,
-                    (rule.index, index),
-                    regex_priority=annotations.regex_priority,
-                )
+                match = annotations.narrow(scope.confine(own))
+                ranked = match if ranks_as is own.path else replace(match, path=ranks_as)
+                rank = precedence(ranked, key.kind, seniority, (position, index), regex_priority=priority)
                 served = Route(
-                    name,
-                    rule.origin,
-                    match,
-                    rank,
-                    service,
-                    handling,
-                    rule.plugins or (),
-                    grpc or annotations.grpc,
-                    rule.backends.failing_share,
-                    annotations.regex_priority,
+                    name=names.of(rule, index, scope.host),
+                    origin=rule.origin,
+                    match=match,
+                    precedence=rank,
+                    service=service,
+                    handling=handling,
+                    plugins=rule.plugins or (),
+                    grpc=grpc,
+                    failing_share=rule.backends.failing_share,
+                    regex_priority=priority,
+                    share=rule.share,
                 )
-                yield (
-                    served if rule.plugins is not None and (service or handling.redirect) else served.closed()
-                )
+                yield served if is_served else served.closed()
 
 
 def _variants(

@@ -1,7 +1,8 @@
 """The rules of an HTTPRoute or GRPCRoute, read once for all of the listeners that it is on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from controlplane.model.origin import Origin
 from controlplane.model.plugins import Plugin
@@ -25,6 +26,7 @@ from controlplane.translate.view import View
 @dataclass(frozen=True, slots=True)
 class ReadRule:
     index: int
+    share: float
     spec: HTTPRule | GRPCRule
     origin: Origin
     matches: list[RuleMatch]
@@ -38,29 +40,53 @@ def read_rules(
     view: View, needs: Needs, route: HTTPRoute | GRPCRoute, annotations: RouteAnnotations
 ) -> list[ReadRule]:
     shared_plugins = attach_plugins(view, needs, route)
-    rules = []
+    plugins = None if annotations.closed else shared_plugins
     written: Sequence[HTTPRule | GRPCRule] = route.spec.rules
-    for index, rule in enumerate(written):
-        matches, fault = matches_of(rule)
-        failures: list[Condition] = []
-        plugins = None if annotations.closed else shared_plugins
-        backends = backends_of(view, route, rule)
-        try:
-            if fault:
-                raise fault
-            treatment = treatment_of(rule, matches, annotations.handling)
-            if view.dialect.proxy == "kong" and backends.verification:
-                treatment = _verified_by_host(treatment, backends.verification.hostname)
-        except Invalid as error:
-            needs.broken(f"rules[{index}]: {error}")
-            redirect_status = annotations.handling.https_redirect_status
-            treatment, plugins = Treatment(Handling(https_redirect_status=redirect_status)), None
-        if treatment.extensions:
-            extended, failures = _extended_plugins(view, needs, route, treatment)
-            plugins = None if plugins is None else extended
-        origin = origin_of(route, f"k8s-named-route-rule:{rule.name}") if rule.name else origin_of(route)
-        rules.append(ReadRule(index, rule, origin, matches, treatment, backends, plugins, failures))
-    return rules
+    return [
+        _read(view, needs, route, annotations.handling, plugins, index, part, share)
+        for index, rule in enumerate(written)
+        for part, share in _parts(view, rule)
+    ]
+
+
+def _parts(view: View, rule: HTTPRule | GRPCRule) -> Iterator[tuple[HTTPRule | GRPCRule, float]]:
+    """Where backends have filters of their own, Caddy gets a rule for each, with its `Route.share`."""
+    backends = [each for each in rule.backend_refs if each.weight]
+    if view.dialect.proxy != "caddy" or len({each.filters for each in backends}) < 2:
+        yield rule, 1.0
+        return
+    total = sum(each.weight for each in backends)
+    for backend, reached in zip(backends, accumulate(each.weight for each in backends), strict=True):
+        yield rule.model_copy(update={"backend_refs": (backend,)}), reached / total
+
+
+def _read(
+    view: View,
+    needs: Needs,
+    route: HTTPRoute | GRPCRoute,
+    handling: Handling,
+    plugins: tuple[Plugin, ...] | None,
+    index: int,
+    rule: HTTPRule | GRPCRule,
+    share: float,
+) -> ReadRule:
+    matches, fault = matches_of(rule)
+    backends = backends_of(view, route, rule)
+    try:
+        if fault:
+            raise fault
+        treatment = treatment_of(rule, matches, handling)
+        if view.dialect.proxy == "kong" and backends.verification:
+            treatment = _verified_by_host(treatment, backends.verification.hostname)
+    except Invalid as error:
+        needs.broken(f"rules[{index}]: {error}")
+        treatment, plugins = Treatment(handling), None
+    failures: list[Condition] = []
+    if treatment.extensions:
+        extended, failures = _extended_plugins(view, needs, route, treatment)
+        plugins = None if plugins is None else extended
+    origin = origin_of(route, f"k8s-named-route-rule:{rule.name}") if rule.name else origin_of(route)
+    return ReadRule(index, share, rule, origin, matches, treatment, backends, plugins, failures)
 
 
 def _verified_by_host(treatment: Treatment, hostname: str) -> Treatment:

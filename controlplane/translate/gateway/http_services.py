@@ -50,6 +50,8 @@ class Services:
 
     def _name(self, rule: ReadRule, scope: Scope, timeouts: dict[str, int]) -> str:
         key = self.route.key
+        if rule.share < 1:
+            return f"{stem(key)}.{rule.index}.{digest(rule.share)}"
         if isinstance(self.route, GRPCRoute):
             by_host = self.view.dialect.router == "expressions"
             return (

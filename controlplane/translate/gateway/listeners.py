@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from controlplane.model.dialect import Dialect, Listen
 from controlplane.resources.base import Key
-from controlplane.resources.gateway import GROUP, Gateway, Listener, ListenerSet
+from controlplane.resources.gateway import GROUP, ClientValidation, Gateway, Listener, ListenerSet
 from controlplane.translate.gateway.conditions import refused
 from controlplane.translate.gateway.fleets import Home, home_of
 from controlplane.translate.gateway.namespaces import admits
@@ -33,10 +33,12 @@ class Slot:
     kinds: tuple[str, ...]
     target: int  # The port that the proxy listens on.
     refusal: Condition | None
+    clients: ClientValidation | None
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    gateway: Key
     home: Home
     refusal: Condition | None  # Of the Gateway as a whole.
     slots: dict[Key, tuple[Slot, ...]]  # For the Gateway, and for each ListenerSet that it allows.
@@ -74,7 +76,7 @@ def layout_of(view: View, key: Key) -> Layout | None:
         taken.add(slots[owner.key])
     accepted = tuple(slot for owned in slots.values() for slot in owned if slot.refusal is None)
     refusal = home.refusal or _gateway_refusal(gateway)
-    return Layout(home, refusal, slots, accepted, _web_ports(view.dialect, home, accepted))
+    return Layout(key, home, refusal, slots, accepted, _web_ports(view.dialect, home, accepted))
 
 
 def _gateway_refusal(gateway: Gateway) -> Condition | None:
@@ -127,6 +129,7 @@ def _slots_of(
 
     for listener in owner.spec.listeners:
         target, refusal = _bind(dialect, home, listener)
+        clients = gateway.spec.tls.frontend.validation_on(listener.port) if terminates_tls(listener) else None
         if listener.protocol not in ROUTE_KINDS:
             refusal = refused("UnsupportedProtocol", f"protocol {listener.protocol} is not supported")
         elif conflict := taken.conflict(listener):
@@ -137,8 +140,9 @@ def _slots_of(
         elif hosts[listener.port, listener.protocol, listener.hostname] > 1:
             refusal = refused("HostnameConflict", "another listener has the same port and hostname")
         else:
-            refusal = refusal or _tls_refusal(gateway, listener)
-        yield Slot(ListenerId(owner.key, listener.name), listener, _kinds(dialect, listener), target, refusal)
+            refusal = refusal or _tls_refusal(dialect, home, listener, target, clients)
+        kinds = _kinds(dialect, listener)
+        yield Slot(ListenerId(owner.key, listener.name), listener, kinds, target, refusal, clients)
 
 
 def _kinds(dialect: Dialect, listener: Listener) -> tuple[str, ...]:
@@ -175,14 +179,19 @@ def _bind(dialect: Dialect, home: Home, listener: Listener) -> tuple[int, Condit
     return target, None
 
 
-def _tls_refusal(gateway: Gateway, listener: Listener) -> Condition | None:
-    if listener.protocol not in ("HTTPS", "TLS"):
+def _tls_refusal(
+    dialect: Dialect, home: Home, listener: Listener, target: int, clients: ClientValidation | None
+) -> Condition | None:
+    if listener.protocol == "HTTPS" and not terminates_tls(listener):
+        return refused("UnsupportedValue", "an HTTPS listener cannot pass TLS through")
+    if clients is None:
         return None
-    if not terminates_tls(listener):
-        message = "an HTTPS listener cannot pass TLS through"
-        return refused("UnsupportedValue", message) if listener.protocol == "HTTPS" else None
-    if gateway.spec.tls.frontend.validates_clients(listener.port):
-        return refused("UnsupportedValue", "validating clients' certificates is not supported")
+    if dialect.proxy == "kong":
+        return refused("UnsupportedValue", "open-source Kong cannot validate clients' certificates")
+    # It holds for a whole port of the proxy, so nothing else may arrive there.
+    if not home.own_fleet or sum(each.target == target and not each.udp for each in home.ports or ()) > 1:
+        message = "validating clients' certificates needs a fleet and a target port of the Gateway's own"
+        return refused("UnsupportedValue", message)
     return None
 
 

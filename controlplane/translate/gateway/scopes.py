@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from controlplane.model.dialect import Listen
-from controlplane.model.routes import Host
+from controlplane.model.routes import Host, Match
 from controlplane.translate.gateway.attachment import Attachment
 from controlplane.translate.gateway.hostnames import covers
 
@@ -37,6 +38,11 @@ class Scope(NamedTuple):
         if all(listen in reached for listen in self.fleet_ports if listen.protocol in schemes):
             return ()
         return tuple((socket.port, socket.target) for socket in self.sockets)
+
+    def confine(self, match: Match) -> Match:
+        return replace(
+            match, host=self.host, schemes=self.schemes, ports=self.ports, except_hosts=self.except_hosts
+        )
 
 
 def scopes_of(attachments: Iterable[Attachment], tell_ports_apart: bool) -> list[Scope]:

@@ -11,7 +11,9 @@ stringData: {tls.crt: $CERT, tls.key: $KEY}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: ca}
+metadata:
+  name: ca
+  labels: {konghq.com/configmap: 'true'}
 data: {ca.crt: $CA}
 ---
 apiVersion: gateway.networking.k8s.io/v1

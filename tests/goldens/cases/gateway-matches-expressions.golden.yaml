@@ -1,5 +1,15 @@
 config:
+  plugins:
+  - name: request-termination
+    route: fleetgate-grpc~unmatched
+    config:
+      status_code: 501
   routes:
+  - name: fleetgate-grpc~unmatched
+    protocols:
+    - grpc
+    - grpcs
+    expression: http.headers.content_type ~ "^application/grpc($|[+;])"
   - name: grpcroute.default.rpc.rpc.test.0.0
     service: grpcroute.default.rpc.rpc.test.0
     protocols:
