@@ -1,6 +1,7 @@
 import pytest
 
 from controlplane.model.fleets import FleetSpec
+from controlplane.model.routes import Route
 from controlplane.resources.base import Key
 from tests.gateway.support import Translated, fleet_label, own_fleet_class, route, to
 from tests.sandbox import manifests as m
@@ -47,6 +48,12 @@ def test_an_unlisted_namespace_or_a_misspelt_annotation_gets_no_fleet_at_all(val
     assert result.reasons("Gateway", "gw")["Accepted"] == "!InvalidParameters"
     assert list(result.build.tracks) == ["default"]
     assert result.routes == []
+
+
+def test_an_annotation_cannot_take_a_route_off_its_listeners_on_a_gateways_own_fleet():
+    result = Translated(OWN, m.httproute("r", annotations={"konghq.com/protocols": "https"}), **ALLOWED)
+    assert result.reasons("HTTPRoute", "r")["Accepted"] == "!UnsupportedValue"
+    assert result.entities(Route, "app/gw") == []
 
 
 async def test_two_fleets_converge_apart_and_hold_only_their_own_keys(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.model.routes import Handling, Route, precedence
 from controlplane.resources.routes import GRPCRoute, HTTPRoute
 from controlplane.translate.annotations import RouteAnnotations, route_annotations
@@ -32,8 +33,10 @@ def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Outcome | 
 
     def add(destination: Destination, attached: list[Attachment]) -> None:
         scopes = scopes_of(attached, has_full_router(view.dialect))
-        if scopes and scopes[0].host:
-            scopes += (scopes[0]._replace(host=alias) for alias in annotations.host_aliases)
+        if destination.fleet != DEFAULT_FLEET:
+            scopes = _within_listeners(needs, scopes, annotations)
+        elif scopes and scopes[0].host:
+            scopes += [scopes[0]._replace(host=alias) for alias in annotations.host_aliases]
         if (count := len(scopes) * sum(len(rule.matches) for rule in rules)) > MOST_ROUTES:
             needs.broken(f"its hostnames and matches make {count} routes, and the limit is {MOST_ROUTES}")
             return
@@ -58,6 +61,18 @@ def _annotations(view: View, needs: Needs, route: HTTPRoute | GRPCRoute) -> Rout
     if "konghq.com/rewrite" in route.metadata.annotations:
         needs.warn("the rewrite annotation has no effect here: use a URLRewrite filter")
     return annotations
+
+
+def _within_listeners(needs: Needs, scopes: list[Scope], annotations: RouteAnnotations) -> list[Scope]:
+    """As in KIC, annotations can take a route beyond its listeners, but not on a Gateway's own fleet."""
+    if annotations.host_aliases:
+        needs.warn("the host-aliases annotation has no effect on a Gateway's own fleet")
+    if not annotations.schemes:
+        return scopes
+    kept = [scope for scope in scopes if scope.schemes in ((), annotations.schemes)]
+    if scopes and not kept:
+        needs.broken(f"its annotations allow only {annotations.schemes[0]}, and it is on no such listener")
+    return kept
 
 
 def _routes(
