@@ -36,7 +36,7 @@ TRANSLATORS: dict[str, Callable[[View, Any], Outcome | None]] = {
 
 def judge(view: View, key: Key, unsupported: Unsupported) -> Outcome | None:
     resource = view.peek(key)
-    current = resource and _attempt(view, resource, unsupported)
+    current = _attempt(view, resource, unsupported) if resource else None
     if current is None or {fault.effect for fault in current.faults} != {Effect.BROKEN}:
         return current
     accepted = view.fact(LastAccepted, key)

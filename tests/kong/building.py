@@ -5,7 +5,7 @@ import json
 from controlplane.model.backends import Service, Target, Upstream
 from controlplane.model.dialect import Dialect
 from controlplane.model.origin import Origin, Sensitive
-from controlplane.model.plugins import Plugin
+from controlplane.model.plugins import Credential, Plugin
 from controlplane.model.routes import Handling, Host, Match, Path, Route, precedence
 from controlplane.render import kong as rendering
 from controlplane.resources.base import Key
@@ -36,6 +36,10 @@ def route(name, host="a.test", path="/", kind="prefix", *, age=0, owner=None, ha
 def plugin(name, config=None, **fields):
     text = json.dumps(config or {}, sort_keys=True)
     return Plugin(name, origin(name, "KongPlugin"), Sensitive(text), text, **fields)
+
+
+def credential(kind, **fields):
+    return Credential(kind, origin(kind, "Secret"), Sensitive(json.dumps(fields)))
 
 
 def backend(name, server, **fields):

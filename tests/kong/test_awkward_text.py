@@ -7,13 +7,13 @@ from urllib.parse import quote, unquote
 from controlplane.model.plugins import Consumer
 from controlplane.model.routes import Cors, FieldMatch, HeaderChanges, PathChange, Redirect
 from controlplane.render.kong import unsupported
-from tests.kong.building import backend, origin, plugin, route
-from tests.kong.test_entities import credential
+from tests.kong.building import backend, credential, origin, plugin, route
 
 PIECES = (
-    '"', "'", "\\", '"#', 'r#"', '" || http.path ^= "/', "$(1+1)", "$(", "$", "$1", "(", ")", "]]", "--", "#", "?",
-    "?<", "%", "%s", "%41", ":", "::", "~*", ".*", "[a", "a|b", "^", "{2}", "+", " ", "\t", "\n", "\r\n", "\0", "É",
-    "日本", "\U0001f600", "{vault://env/PATH}", "net.port==", ",", ";", "&", "=", "<", "`", "\\d", "a", "Z",
+    '"', "'", "\\", '"#', 'r#"', '" || http.path ^= "/', "$(1+1)", "$(", "$", "$1", "(", ")", "]]", "--",
+    "#", "?", "?<", "%", "%s", "%41", ":", "::", "~*", ".*", "[a", "a|b", "^", "{2}", "+", " ", "\t", "\n",
+    "\r\n", "\0", "É", "日本", "\U0001f600", "{vault://env/PATH}", "net.port==", ",", ";", "&", "=", "<",
+    "`", "\\d", "a", "Z",
 )  # fmt: skip
 
 

@@ -1,7 +1,6 @@
 """Consumers, TLS, gRPC and streams through a real Kong."""
 
 import asyncio
-import json
 import socket
 import uuid
 
@@ -9,17 +8,13 @@ import grpc
 import pytest
 
 from controlplane.model.origin import Sensitive
-from controlplane.model.plugins import Consumer, Credential, Vault
+from controlplane.model.plugins import Consumer, Vault
 from controlplane.model.routes import StreamRoute
 from controlplane.model.tls import CaCertificate, Certificate, Sni
-from tests.kong.building import backend, origin, plugin, route
+from tests.kong.building import backend, credential, origin, plugin, route
 from tests.sandbox import network, pki
 from tests.sandbox.echo import Echo, StreamEcho
 from tests.sandbox.waiting import eventually
-
-
-def credential(kind, **fields):
-    return Credential(kind, origin(kind, "Secret"), Sensitive(json.dumps(fields)))
 
 
 def certificate(issued):

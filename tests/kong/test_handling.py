@@ -55,7 +55,8 @@ async def test_rewrites(served):
         route("stripped", "stripped", "/old", handling={"strip_path": True}),
     )
     expected = {
-        ("/old", "swap"): "/new", ("/old/", "swap"): "/new/", ("/old/a%20b%2F?q=1", "swap"): "/new/a%20b%2F?q=1",
+        ("/old", "swap"): "/new", ("/old/", "swap"): "/new/",
+        ("/old/a%20b%2F?q=1", "swap"): "/new/a%20b%2F?q=1",
         ("/old", "strip"): "/", ("/old/", "strip"): "/", ("/old/a", "strip"): "/a",
         ("/", "root"): "/new", ("/a/b", "root"): "/new/a/b",
         ("/old/a?q", "full"): "/$(1+1)?q",

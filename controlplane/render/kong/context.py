@@ -31,7 +31,7 @@ class Context:
     reads: set[Hashable] = field(default_factory=set)
 
     def find(self, type_: type[E], name: str) -> E | None:
-        self.reads.add((type_, name))
+        self.reads.add(cast(Hashable, (type_, name)))
         return cast(E | None, self.entities[type_].get(name))
 
     def global_plugins(self) -> list[Plugin]:

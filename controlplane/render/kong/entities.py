@@ -84,6 +84,10 @@ def _service(context: Context, service: Service) -> Iterator[Item]:
 def _upstream(upstream: Upstream) -> Iterator[Item]:
     upstream_id = entity_id("upstreams", upstream.name)
     fields = orjson.loads(upstream.balancing) if upstream.balancing else {}
+    # Kong reads these as nginx's variables, where a dash finds nothing and sends every request to one pod.
+    for name in ("hash_on_header", "hash_fallback_header"):
+        if name in fields:
+            fields[name] = fields[name].lower().replace("-", "_")
     fields |= _given(id=upstream_id, name=upstream.name, host_header=upstream.host_header)
     yield Item("upstreams", fields | {"tags": tags_of(upstream.origin)})
     for target in upstream.targets:

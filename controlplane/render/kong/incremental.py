@@ -6,7 +6,7 @@ something that it looked up does.
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 import orjson
@@ -63,16 +63,23 @@ class KongRenderer:
                 self._touch(type(entity), entity.name)
 
     def render(self) -> Rendered:
+        for _ in self.prepare():
+            pass
+        return self._document.rendered()
+
+    def prepare(self) -> Iterator[None]:
+        """Do all of `render` but the join, yielding often so that a caller can share the CPU."""
         for token in (*self._changed, *self._unranked):
             self._stale.update(self._readers.get(token, ()))
         for group, start in self._unranked.items():
             self._rank(self._groups.get(group, []), start)
         for unit in self._stale:
             self._erase(unit)
+            yield
         for unit in self._stale:
             self._write(unit)
+            yield
         self._stale, self._changed, self._unranked = set(), set(), {}
-        return self._document.rendered()
 
     def _touch(self, type_: type, name: str) -> None:
         self._stale.add((type_, name))

@@ -24,7 +24,7 @@ Scope = dict[str, str]  # Names by service, route and consumer, in that order.
 
 def plugin_items(context: Context, plugins: Sequence[Plugin], scope: Scope) -> Iterator[Item]:
     for plugin in plugins:
-        if not plugin.consumer or context.find(Consumer, plugin.consumer):
+        if _has_its_consumer(context, plugin):
             yield _users_item(plugin, scope, orjson.Fragment(_config_text(context, plugin)))
 
 
@@ -62,8 +62,13 @@ def _in_force(
         plugin.consumer: plugin
         for plugin in candidates
         if plugin and plugin.name == name and plugin.enabled and _runs_on_http(plugin)
-        if not plugin.consumer or context.find(Consumer, plugin.consumer)
+        if _has_its_consumer(context, plugin)
     }
+
+
+def _has_its_consumer(context: Context, plugin: Plugin) -> bool:
+    """Kong fails on a plugin for a consumer that it does not have."""
+    return not plugin.consumer or context.find(Consumer, plugin.consumer) is not None
 
 
 def _runs_on_http(plugin: Plugin) -> bool:
