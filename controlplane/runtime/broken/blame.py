@@ -17,6 +17,7 @@ from controlplane.render.kong import reading
 from controlplane.render.kong.context import Item
 from controlplane.render.kong.identity import tagged_object
 from controlplane.resources.base import Key
+from controlplane.resources.kong import PluginResource
 from controlplane.runtime.broken.suspects import Suspect
 from controlplane.runtime.claims import Item as Part
 from controlplane.runtime.track import Track
@@ -24,6 +25,7 @@ from controlplane.translate.outcome import Outcome, UpstreamRef
 from controlplane.translate.refusals import filed_under, mark_of
 from controlplane.translate.translator import Translator
 from controlplane.translate.values import PREFIX
+from dataplane_client.errors import FieldError
 
 MAX_CAUSE = 500
 _PLUGIN_KINDS = ("KongPlugin", "KongClusterPlugin")
@@ -74,7 +76,8 @@ class Blame:
         plugins = [each.item for each in current if each.item.section == "plugins"]
         beyond_routes = {_tagged(item) for item in plugins if "route" not in item.fields}
         for item, errors in current:
-            detail = "; ".join(map(str, errors))[:MAX_CAUSE]
+            shown = map(_without_names, errors) if self._has_secret_config(item) else errors
+            detail = "; ".join(map(str, shown))[:MAX_CAUSE]
             if item.section == "plugins":
                 yield from self._of_plugin(item, detail, beyond_routes)
             elif item.section == "upstreams" and (policy := self._policy_of(item)):
@@ -116,6 +119,13 @@ class Blame:
                     (Route if isinstance(part, StreamRoute) else type(part), part.name), []
                 ).append(part)
         return parts
+
+    def _has_secret_config(self, item: Item) -> bool:
+        key = _tagged(item)
+        plugin = self._translator.view.peek(key) if key else None
+        if key and (outcome := self._outcomes.get(key)) and outcome.fallback:
+            plugin = outcome.fallback
+        return isinstance(plugin, PluginResource) and bool(plugin.config_from or plugin.config_patches)
 
     def _of_plugin(self, item: Item, detail: str, beyond_routes: set[Key | None]) -> Iterator[Verdict]:
         key, route = _tagged(item), self._wanted.get(item.fields.get("route", ""))
@@ -203,6 +213,13 @@ class Blame:
 def _refused(key: Key, mark: str, cause: str) -> RefusedPart:
     """With its mark, a cause is unique, so the problems that objects have show which refusals still apply."""
     return RefusedPart(key, mark, f"{cause} [{mark}]")
+
+
+def _without_names(error: FieldError) -> FieldError:
+    """Keep only as much of the path as comes from the plugin's schema. The rest is a Secret's text."""
+    steps = error.field.split(".")
+    known = steps[:-1] if "unknown field" in error.message else steps
+    return FieldError(".".join(known[:2]), error.message)
 
 
 def _tagged(item: Item) -> Key | None:

@@ -1,0 +1,176 @@
+"""Who is blamed for a rejection, with a builder and a proxy that the test plays."""
+
+import json
+
+import pytest
+
+from controlplane.fleet.member import Member
+from controlplane.model.dialect import ASSUMED, Dialect
+from controlplane.model.fleets import DEFAULT_FLEET
+from controlplane.resources.base import Key
+from controlplane.resources.kinds import BY_NAME, parse
+from controlplane.runtime.builder import Builder
+from controlplane.runtime.faults import Faults
+from controlplane.runtime.offline import as_fetched
+from controlplane.translate.options import Options
+from dataplane_client.errors import BlamedEntity, ConfigRejected, FieldError, ProxyServerError
+from tests.broken.support import KONG_API, ingress, kong_plugin, regex_ingress
+from tests.sandbox import manifests as m
+
+
+class Replica:
+    def __init__(self, dialect=ASSUMED["kong"], leads=True):
+        self.faults = Faults(lambda: leads)
+        self.builder = Builder(Options(), self.faults.prime)
+        self.faults.attach(self.builder, lambda: None)
+        self.member = Member(DEFAULT_FLEET, "id", "proxy", "192.0.2.1", dialect=dialect)
+        self.apply(m.ingress_class(), *m.backend("web", "192.0.2.10"), ingress("good"))
+
+    @property
+    def config(self):
+        return self.builder.tracks[DEFAULT_FLEET, self.member.dialect].config
+
+    def apply(self, *manifests):
+        for manifest in manifests:
+            manifest["metadata"] |= {"uid": "uid"} | (
+                {"namespace": "ns"} if BY_NAME[manifest["kind"]].namespaced else {}
+            )
+        resources = [as_fetched(parse(BY_NAME[each["kind"]], each)) for each in manifests]
+        self.builder.apply({each.key: each for each in resources})
+        self.builder.require({(DEFAULT_FLEET, self.member.dialect)})
+        for _ in range(3):
+            list(self.builder.build())
+            self.faults.review(self.builder.changed)
+            self.builder.changed.clear()
+
+    def accept(self):
+        self.member.held = self.config.revision
+        self.faults.held(self.member)
+
+    async def reject(self, error, config=None, client=None):
+        await self.faults.rejected(self.member, config or self.config, client, error)
+        self.apply()
+
+    def naming(self, section, text, field="field"):
+        """Kong's reply when it objects to the entities that hold the text."""
+        entities = [each for each in json.loads(self.config.body)[section] if text in json.dumps(each)]
+        assert entities
+        return ConfigRejected(
+            "no", [BlamedEntity(section, each["id"], errors=(FieldError(field, "bad"),)) for each in entities]
+        )
+
+    def broken(self):
+        outcomes = self.builder.translators[self.member.dialect].outcomes
+        return {key.name: outcome for key, outcome in outcomes.items() if outcome.faults}
+
+
+async def test_a_refused_service_breaks_its_users_until_the_service_is_fixed():
+    replica = Replica()
+    replica.apply(
+        m.service("odd", annotations={"konghq.com/path": "/odd"}), ingress("a", "odd"), ingress("b", "odd")
+    )
+    await replica.reject(replica.naming("services", "/odd"))
+    assert replica.broken().keys() == {"a", "b"}
+    assert b"/odd" not in replica.config.body and len(replica.faults.record()) == 1
+
+    replica.apply(m.service("odd"))
+    assert (replica.broken(), replica.faults.record()) == ({}, {})
+
+
+async def test_a_refused_endpoint_breaks_its_users_until_it_is_gone():
+    replica = Replica()
+    replica.apply(*m.backend("odd", "192.0.2.66"), ingress("a", "odd"))
+    await replica.reject(replica.naming("targets", "192.0.2.66"))
+    assert replica.broken().keys() == {"a"}
+    replica.apply(*m.backend("odd", "192.0.2.67"))
+    assert replica.broken() == {}
+
+
+@pytest.mark.parametrize("router", ["expressions", "traditional"])
+async def test_a_refused_route_is_closed_then_dropped_and_its_namesakes_stay(router):
+    replica = Replica(Dialect("kong", router, (3, 9)))
+    both = regex_ingress("two", "/odd.*")
+    paths = both["spec"]["rules"][0]["http"]["paths"]
+    paths.append(paths[0] | {"path": "/fine", "pathType": "Prefix"})
+    replica.apply(both)
+    for _ in range(2):
+        await replica.reject(replica.naming("routes", "/odd"))
+    assert b"/odd" not in replica.config.body
+    assert all("service" in each for each in json.loads(replica.config.body)["routes"] if "tags" in each)
+    assert b"/fine" in replica.config.body
+
+
+async def test_a_late_rejection_does_not_blame_the_fix():
+    replica = Replica()
+    replica.apply(kong_plugin("p", "cors", {"max_age": "odd"}), ingress("a", plugins="p"))
+    refused, error = replica.config, replica.naming("plugins", "odd")
+    replica.apply(kong_plugin("p", "cors", {"max_age": 1}))
+    await replica.reject(error, refused)
+    assert replica.broken() == {}
+
+
+async def test_a_refused_fallback_is_given_up():
+    replica = Replica()
+    replica.apply(kong_plugin("p", "cors", {"origins": ["one"]}), ingress("a", plugins="p"))
+    replica.accept()
+    replica.apply(kong_plugin("p", "cors", {"origins": ["two"]}))
+    for version in ("two", "one"):
+        await replica.reject(replica.naming("plugins", f'"{version}"'))
+    assert b'"cors"' not in replica.config.body
+    assert replica.broken().keys() == {"p", "a"}
+
+
+async def test_field_names_from_a_secret_are_not_repeated():
+    replica = Replica()
+    source = {"secretKeyRef": {"name": "s", "key": "k"}}
+    plugin = m.resource(KONG_API, "KongPlugin", "p", plugin="http-log", configFrom=source)
+    replica.apply(m.secret("s", {"k": "headers: {hidden: 1}"}), plugin, ingress("a", plugins="p"))
+    await replica.reject(replica.naming("plugins", "hidden", "config.headers.hidden"))
+    assert [fault.message for fault in replica.broken()["p"].faults] == [
+        "Kong rejected it: config.headers: bad"
+    ]
+
+
+async def test_a_kong_that_fails_on_everything_blames_no_one():
+    class Sick:
+        async def validate(self, *_):
+            raise ProxyServerError("500")
+
+    replica = Replica()
+    replica.accept()
+    replica.apply(kong_plugin("p", "cors"), ingress("a", plugins="p"))
+    await replica.reject(ProxyServerError("500"), client=Sick())
+    assert replica.broken() == {}
+
+
+async def test_caddys_rejection_is_traced_by_what_it_quotes_or_to_the_only_change():
+    replica = Replica(ASSUMED["caddy"])
+    replica.apply(regex_ingress("quoted", "/odd/[0-9]+"), ingress("bystander"))
+    await replica.reject(ConfigRejected("compiling regexp ^(?:/odd/[0-9]+): too clever"))
+    assert replica.broken().keys() == {"quoted"}
+
+    replica.accept()
+    replica.apply(ingress("good", path="/edited"))
+    await replica.reject(ConfigRejected("no reason"))
+    assert replica.broken()["good"].fallback is not None
+
+    replica.accept()
+    replica.apply(ingress("one"), ingress("two"))
+    await replica.reject(ConfigRejected("no reason"))
+    assert replica.broken().keys() == {"quoted", "good"}
+
+
+def test_the_last_accepted_version_survives_an_upgrade_and_reaches_a_standby():
+    leader, standby = Replica(), Replica(leads=False)
+    leader.apply(regex_ingress("edited", "/first"))
+    leader.accept()
+    for replica in (leader, standby):
+        replica.apply(regex_ingress("edited", "/(unclosed"))
+    standby.faults.adopt(leader.faults.record())
+    standby.apply()
+    assert standby.config.body == leader.config.body and b"/first" in leader.config.body
+
+    leader.member.dialect = Dialect("kong", "traditional", (3, 9))
+    leader.apply()
+    assert b"/first" in leader.config.body
+    assert {slot.key for slot in leader.faults.record()} == {Key("Ingress", "ns", "edited")}
