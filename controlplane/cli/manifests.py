@@ -1,5 +1,6 @@
 """Manifests from files, folders and standard input, as the API server would hold them."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ STDIN = "-"
 # An object that has not been created is newer than any that has.
 NOT_YET_CREATED = "9999-12-31T23:59:59Z"
 
+_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _OUR_GROUPS = {kind.group for kind in KINDS} | {"extensions"}
 _BY_LOWER_NAME = {name.lower(): kind for name, kind in BY_NAME.items()}
@@ -81,6 +83,9 @@ def resource_of(manifest: Any, namespace: str = "default") -> Resource | None:
     if not isinstance(metadata, dict) or not metadata.get("name"):
         raise Malformed("it has no metadata.name")
     metadata["namespace"] = (metadata.get("namespace") or namespace) if kind.namespaced else ""
+    for part in ("name", "namespace"):
+        if metadata[part] and not _NAME.fullmatch(str(metadata[part])):
+            raise Malformed(f"metadata.{part} must be lower-case letters, digits, hyphens and dots")
     metadata.setdefault("creationTimestamp", NOT_YET_CREATED)
     try:
         _apply_defaults(kind, manifest)
@@ -144,7 +149,7 @@ def _add(manifests: Manifests, file: str, manifest: Any, namespace: str) -> None
 def _describe(manifest: Any, number: int) -> str:
     match manifest:
         case {"kind": str(kind), "metadata": {"name": str(name)}}:
-            return f"{kind} {name}"
+            return f"{kind} {name}" if f"{kind}{name}".isprintable() else f"object {number}"
     return f"object {number}"
 
 

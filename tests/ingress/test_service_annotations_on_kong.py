@@ -154,7 +154,7 @@ def pods(policy, *addresses):
 
 
 @given(
-    upstream_policy("by-user", algorithm="consistent-hashing", hashOn={"header": "x_user"}),
+    upstream_policy("by-user", algorithm="consistent-hashing", hashOn={"header": "x-user"}),
     pods("by-user", *ADDRESSES.values()),
 )
 async def test_upstream_policy_hashing(case):

@@ -175,6 +175,7 @@ UNREADABLE = {
     "not UTF-8": "kind: caf\u00e9 au lait".encode("cp1252"),
     "holds no manifests": "# nothing\n",
     "apiVersion and a kind": "replicas: 3",
+    "metadata.name must be": yaml.safe_dump(o.ingress("My Ingress")),
     "no metadata.name": "{apiVersion: v1, kind: Service}",
     "networking.k8s.io/v1": yaml.safe_dump(o.ingress() | {"apiVersion": "extensions/v1beta1"}),
     "as kind Ingress": yaml.safe_dump(o.ingress() | {"kind": "ingress"}),
