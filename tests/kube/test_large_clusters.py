@@ -69,17 +69,17 @@ async def test_probes_and_renewals_go_on_while_ten_thousand_objects_arrive(site,
 
 
 async def test_large_unrelated_secrets_cost_little_memory_and_no_translation(site, kube):
-    """A fifth of the 1,000 Secrets of tests/bench/secret_costs.py, against a fifth of its 50 MB."""
+    """These weigh 20 MB. tests/bench/secret_costs.py has the 1,000 that take too long to store here."""
     replica = await site.leader()
     await site.polled()
     without = peak_memory(replica)
-    await kube.apply(release_secrets(200))
-    assert peak_memory(replica) - without < 10e6
+    await kube.apply(release_secrets(40))
+    assert peak_memory(replica) - without < 5e6
     await replica.terminate()
 
     restarted = await site.replica()
     await site.polled()
-    assert peak_memory(restarted) - without < 10e6
+    assert peak_memory(restarted) - without < 5e6
     translations = await restarted.metric("fleetgate_translation_duration_seconds_count")
     for number in range(5):
         await kube.patch(
