@@ -30,7 +30,7 @@ class Reviews:
 
     async def allows(self, user: Manifest, **attributes: dict[str, str]) -> bool:
         """Takes `resourceAttributes` or `nonResourceAttributes`."""
-        subject = {name: user[name] for name in ("uid", "groups", "extra") if name in user}
+        subject: dict[str, Any] = {name: user[name] for name in ("uid", "groups", "extra") if name in user}
         spec: dict[str, Any] = {"user": user["username"], **subject, **attributes}
         return bool((await self._review("authorization", "SubjectAccessReview", spec)).get("allowed"))
 

@@ -73,6 +73,10 @@ async def progress(replica: Replica, key: Key) -> AsyncIterator[pb.Resource]:
                 served_generation=message.served_generation,
                 reasons=[f"Fleetgate has not yet {step}.", *(f"{lack}." for lack in replica.unready())],
             )
+        elif message.verdict == pb.VERDICT_SERVED and message.warnings and plane.builder.awaited:
+            # It may be served without the very certificate that is being fetched.
+            message.verdict = pb.VERDICT_PENDING
+            message.reasons.append(f"Fleetgate is fetching {min(plane.builder.awaited)}.")
         if message.verdict == pb.VERDICT_SERVED:
             yield message
             return

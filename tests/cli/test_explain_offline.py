@@ -28,8 +28,8 @@ def explain(*arguments):
         (
             ["shop.test/cart/1"],
             0,
-            ["Winner     HTTPRoute default/cart, rule 0", "rate-limiting", "Service default/web:80", "its path is shorter",
-             "the method is not POST"],
+            ["Winner     HTTPRoute default/cart, rule 0", "rate-limiting", "Service default/web:80",
+             "its path is shorter", "the method is not POST"],
         ),
         (
             ["http://192.0.2.1/cart", "-X", "post", "-H", "x-canary:1", "-H", "Host: SHOP.test:80"],

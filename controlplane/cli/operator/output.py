@@ -26,7 +26,9 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def show(lines: Iterable[Text], *, stderr: bool = False) -> None:
-    console(stderr=stderr).print(Text("\n").join(lines))
+    screen = console(stderr=stderr)
+    # A terminal would break a long line in the middle of a word. A pipe gets it whole.
+    screen.print(Text("\n").join(lines), soft_wrap=not screen.is_terminal)
 
 
 def as_json(message: Message) -> dict[str, Any]:

@@ -52,10 +52,18 @@ def command(
     if output == "json":
         show_json(picture.as_json())
     else:
-        height = console().height - 2 if console().is_terminal and not everything else None
-        show(status_lines(picture, wide=output == "wide", height=height))
+        show(_fitted(picture, output == "wide", everything))
     if check and not picture.is_healthy:
         sys.exit(NO)
+
+
+def _fitted(picture: Picture, wide: bool, everything: bool) -> list[Text]:
+    screen = console()
+    if everything or not screen.is_terminal:
+        return status_lines(picture, wide=wide, height=None)
+    lines = status_lines(picture, wide=wide, height=screen.height - 2)
+    wrapped = sum(line.cell_len // screen.width for line in lines)
+    return status_lines(picture, wide=wide, height=screen.height - 2 - wrapped)
 
 
 def _only(fleet: str, overview: pb.Overview) -> pb.Overview:

@@ -91,12 +91,24 @@ def _trouble(proxy: pb.Proxy) -> str:
 
 
 def _proxies(picture: Picture, wide: bool, room: int | None) -> list[Text]:
-    ordered = sorted(picture.proxies, key=lambda it: (not _trouble(it), not _is_behind(it), it.fleet, it.pod))
+    # An error is given once, and the rarest first, so that one outage cannot crowd out another fault.
+    sharing = Counter(map(_trouble, picture.proxies))
+    ordered = sorted(
+        picture.proxies,
+        key=lambda it: (
+            not _trouble(it),
+            not _is_behind(it),
+            sharing[_trouble(it)],
+            _trouble(it),
+            it.fleet,
+            it.pod,
+        ),
+    )
     shown = ordered
-    if room is not None and sum(1 + bool(_trouble(it)) for it in ordered) > room - 2:
+    if room is not None and len(ordered) + len(sharing.keys() - {""}) > room - 2:
         shown, room = [], room - 3
         for proxy in ordered:
-            room -= 1 + bool(_trouble(proxy))
+            room -= 1 + bool(_trouble(proxy) and (not shown or _trouble(shown[-1]) != _trouble(proxy)))
             if room < 0:
                 break
             shown.append(proxy)
@@ -126,7 +138,9 @@ def _proxies(picture: Picture, wide: bool, room: int | None) -> list[Text]:
     head, *rows = columns((list(row.values()) for row in cells), head=list(cells[0]))
     lines = [Text(), head]
     for proxy, row in zip(shown, rows, strict=True):
-        lines += [row, plain(f"  {proxy.last_error}", "dim")] if _trouble(proxy) else [row]
+        lines.append(row)
+        if (error := _trouble(proxy)) and (number := sharing.pop(error, 0)):
+            lines.append(plain(f"  {error}" + f" (and the next {number - 1:,})" * (number > 1), "dim"))
     if hidden := ordered[len(shown) :]:
         behind = sum(map(_is_behind, hidden))
         state = f"{behind:,} of them behind" if behind else "all synced"

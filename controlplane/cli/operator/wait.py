@@ -170,7 +170,13 @@ def _report(resource: pb.Resource, waited: float) -> None:
     else:
         state = "is broken" if resource.verdict == pb.VERDICT_BROKEN else "is not served"
         head = plain(f"Timed out after {span(waited)}: {name} {state}.", "red")
-        lagging = lagging_lines(resource) if resource.verdict == pb.VERDICT_PENDING else []
-        show([head, *map(plain, resource.reasons), *lagging], stderr=True)
+        why = [plain(reason) for reason in resource.reasons]
+        if resource.verdict == pb.VERDICT_PENDING and resource.lagging:
+            proxies = count(resource.proxies, "proxy", "proxies")
+            why = [
+                plain(f"Still waiting for {resource.lagging_proxies:,} of {proxies}:"),
+                *lagging_lines(resource),
+            ]
+        show([head, *why], stderr=True)
     if resource.warnings:
         show((plain(f"Warning: {warning}", "yellow") for warning in resource.warnings), stderr=True)
