@@ -1,12 +1,13 @@
 """Reads Kong's 400 replies, and leaves behind the secrets that they repeat."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 import orjson
 
-from dataplane_client._masking import Mask, values_in
+from dataplane_client._masking import MASK, Mask, values_in
 from dataplane_client.errors import BlamedEntity, ConfigRejected, FieldError
 
 REJECTED = "Kong rejected the config"
@@ -33,7 +34,9 @@ def rejection(reply: Mapping[str, Any], sent: bytes) -> ConfigRejected:
 
 def violations(reply: Mapping[str, Any], entity: Mapping[str, Any]) -> tuple[FieldError, ...]:
     mask = Mask(_private_values(entity))
-    found = tuple(FieldError(".".join(path), mask(text)) for path, text in _messages(reply.get("fields")))
+    found = tuple(
+        FieldError(_field(".".join(path)), mask(text)) for path, text in _messages(reply.get("fields"))
+    )
     return found or (FieldError("", "Kong rejected it without saying why"),)
 
 
@@ -47,10 +50,20 @@ def _blamed(entry: Mapping[str, Any]) -> BlamedEntity:
         name=str(entry.get("entity_name") or ""),
         tags=tuple(map(str, entry.get("entity_tags") or ())),
         errors=tuple(
-            FieldError(str(error.get("field") or ""), mask(str(error.get("message"))))
+            FieldError(_field(str(error.get("field") or "")), mask(str(error.get("message"))))
             for error in entry.get("errors") or ()
         ),
     )
+
+
+def _field(path: str) -> str:
+    """A slip in YAML, such as `password:text`, turns a secret into a field's name."""
+    steps: list[str] = []
+    for step in path.split("."):
+        if not re.fullmatch(r"[a-z0-9_]*", step):
+            return ".".join([*steps, MASK])
+        steps.append(step)
+    return path
 
 
 def _unattributed(fields: Any, sent: bytes) -> Iterator[FieldError]:

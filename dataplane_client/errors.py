@@ -28,7 +28,9 @@ class BlamedEntity:
 
     def __str__(self) -> str:
         label = f"{self.type} {self.name or self.id}".strip()
-        return f"{label}: {'; '.join(map(str, self.errors))}"
+        # Below the first step, field names are the config's own text, and may have come from a secret.
+        causes = (FieldError(error.field.partition(".")[0], error.message) for error in self.errors)
+        return f"{label}: {'; '.join(map(str, causes))}"
 
 
 class ProxyError(Exception):

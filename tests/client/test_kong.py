@@ -157,10 +157,10 @@ def consumers_with_one_key():
     ("collections", "cause"),
     [
         ({"plugins": [restricting(SECRET)]}, "invalid ip or cidr range: '***'"),
-        ({"plugins": [{"name": "pre-function", "config": {"access": [f"x {SECRET} y"]}}]}, "config.access.1"),
+        ({"plugins": [{"name": "pre-function", "config": {"access": [f"x {SECRET} y"]}}]}, "config: "),
         (
             {"plugins": [{"name": "request-transformer", "config": {"add": {"headers": [f"{SECRET} x:y"]}}}]},
-            "config.add",
+            "config: ",
         ),
         ({"consumers": consumers_with_one_key()}, "uniqueness violation"),
         (
@@ -170,10 +170,11 @@ def consumers_with_one_key():
             },
             "uniqueness violation",
         ),
+        ({"plugins": [{"name": "cors", "config": {f"password:{SECRET}": True}}]}, "config: unknown field"),
         ({"certificates": [{"cert": SECRET, "key": SECRET}]}, "invalid certificate"),
         ({"routes": [{"name": "a", "paths": ["/a"], "service": "missing"}]}, "dangling reference"),
     ],
-    ids=["whole", "lua", "part", "nested key", "key", "certificate", "no detail"],
+    ids=["whole", "lua", "part", "nested key", "key", "field name", "certificate", "no detail"],
 )
 async def test_a_rejection_gives_its_cause_without_kongs_echo_of_secrets(real, collections, cause):
     async with client_of(real) as client:
