@@ -16,8 +16,8 @@ from yarl import URL
 from dataplane_client.errors import ProxyBusy, ProxyIncompatible, ProxyServerError, ProxyUnreachable
 from dataplane_client.options import ClientOptions, Tls
 
-# TLS buffers grow to the largest write and never shrink, so bodies go out in pieces.
-WRITE_SIZE = 64 * 1024
+# TLS buffers grow to the largest write and never shrink, so bodies go out one TLS record at a time.
+WRITE_SIZE = 16 * 1024
 MAX_REPLY_SIZE = 256 * 1024 * 1024
 KEEP_ALIVE = 60.0  # Nginx closes an idle connection after 75 s.
 DEFAULT_RETRY_AFTER = 1.0

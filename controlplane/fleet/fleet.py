@@ -11,7 +11,7 @@ from controlplane.fleet.connector import Connector
 from controlplane.fleet.discovery import Found
 from controlplane.fleet.member import Director, Member, State
 from controlplane.fleet.options import FleetOptions
-from controlplane.fleet.pacing import PushSlots
+from controlplane.fleet.pacing import PushSlots, Slots
 from controlplane.fleet.peer import PeerWatch
 from controlplane.fleet.sync import ProxySync
 from controlplane.fleet.tracker import Surroundings, Tracker
@@ -26,6 +26,8 @@ log = structlog.get_logger()
 # Past this many members, each is polled less often. Every sidecar polls every other, so they slow sooner.
 POLLS_PER_INTERVAL = 200
 SIDECAR_POLLS_PER_INTERVAL = 10
+# A thousand TLS handshakes at once would all time out together on a small share of a core.
+CONTACTS_AT_ONCE = 32
 
 
 class Fleet:
@@ -44,7 +46,14 @@ class Fleet:
         self.members: dict[str, Member] = {}
         self._options, self._director = options, director
         self._connector, self._push_slots = connector, push_slots
-        self._surroundings = Surroundings(options, director, self._poll_interval, rng or random.Random())
+        self._surroundings = Surroundings(
+            options,
+            director,
+            self._poll_interval,
+            rng or random.Random(),
+            Slots(CONTACTS_AT_ONCE),
+            Slots(CONTACTS_AT_ONCE),
+        )
         self._trackers: dict[str, Tracker] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._group: asyncio.TaskGroup | None = None

@@ -30,11 +30,26 @@ class Pace:
         self.next_push_at = self._booked_until - (PUSHES_WITHOUT_REST - 1) * cycle
 
 
+class Slots:
+    """Caps work in flight. Work that outlasts its patience goes on without a slot, so hangs starve no one."""
+
+    def __init__(self, limit: int) -> None:
+        self._free = asyncio.Semaphore(limit)
+
+    @contextlib.asynccontextmanager
+    async def hold(self, patience: float) -> AsyncIterator[None]:
+        await self._free.acquire()
+        with contextlib.ExitStack() as slot:
+            slot.callback(self._free.release)
+            slot.callback(asyncio.get_running_loop().call_later(patience, slot.close).cancel)
+            yield
+
+
 class PushSlots:
-    """Caps the pushes in flight. One that outstays the usual load time goes on, but gives up its slot."""
+    """Caps the pushes in flight, with a patience that follows the usual load time."""
 
     def __init__(self, limit: int = 64) -> None:
-        self._free = asyncio.Semaphore(limit)
+        self._slots = Slots(limit)
         self._usual_load_time = 0.0
         self._by_url: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -44,11 +59,7 @@ class PushSlots:
 
     @contextlib.asynccontextmanager
     async def hold(self, url: str) -> AsyncIterator[None]:
+        patience = max(MIN_SLOT_TIME, SLOT_IN_LOAD_TIMES * self._usual_load_time)
         # Kubernetes can list two pods at one address. Whoever is there gets one push at a time.
-        async with self._by_url.setdefault(url, asyncio.Lock()):
-            await self._free.acquire()
-            with contextlib.ExitStack() as slot:
-                slot.callback(self._free.release)
-                patience = max(MIN_SLOT_TIME, SLOT_IN_LOAD_TIMES * self._usual_load_time)
-                slot.callback(asyncio.get_running_loop().call_later(patience, slot.close).cancel)
-                yield
+        async with self._by_url.setdefault(url, asyncio.Lock()), self._slots.hold(patience):
+            yield

@@ -31,6 +31,7 @@ MIN_PATIENCE, PATIENCE_IN_LOAD_TIMES, MAX_PATIENCE_DOUBLINGS = 1.0, 3, 3
 # The beacon is asked again after this share of the time that it has taken so far.
 ASK_AGAIN_AFTER, MIN_ASK_INTERVAL = 0.1, 0.005
 SLOW_TO_SERVE = 10.0
+FIRST_CONTACT_PATIENCE, RECONNECTION_PATIENCE = 1.0, 5.0
 
 
 @dataclass(slots=True)
@@ -87,6 +88,12 @@ class ProxySync(Tracker):
         super().resync()
 
     async def _step(self) -> None:
+        if self.member.state is State.JOINING:
+            async with self._surroundings.first_contacts.hold(FIRST_CONTACT_PATIENCE):
+                await self._read()
+        elif self.member.state is State.UNREACHABLE and self._is_due(self._poll_at):
+            async with self._surroundings.reconnections.hold(RECONNECTION_PATIENCE):
+                await self._read()
         # A new leader does not know what the old one pushed since the last poll.
         was_elected = self._read_as_standby and self._director.may_push()
         if self._is_due(self._poll_at) or was_elected or self._has_gained_a_revision():

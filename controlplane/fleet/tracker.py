@@ -11,6 +11,7 @@ import structlog
 
 from controlplane.fleet.member import Director, Member, State
 from controlplane.fleet.options import FleetOptions
+from controlplane.fleet.pacing import Slots
 from dataplane_client.errors import ProxyError, ProxyIncompatible
 
 log = structlog.get_logger()
@@ -25,6 +26,9 @@ class Surroundings:
     director: Director
     poll_interval: Callable[[], float]
     random: random.Random
+    # Apart, so that dead proxies do not keep new ones waiting.
+    first_contacts: Slots
+    reconnections: Slots
 
 
 class Tracker(abc.ABC):

@@ -183,3 +183,16 @@ async def test_a_new_leader_does_not_repeat_the_old_ones_last_push():
         world.is_leader = True
         await sleep(2)
         assert (words(proxy), world.member(proxy).state) == (["a"], State.SYNCED)
+
+
+@on_virtual_clock
+async def test_a_new_proxy_does_not_queue_behind_a_crowd_of_dead_ones():
+    *dead, new = proxies(101)
+    for proxy in dead:
+        proxy.is_silent = True
+    async with running(*dead) as world:
+        await sleep(10)
+        world.proxies.append(new)
+        world.publish()
+        await sleep(0.5)
+        assert world.member(new).state is State.SYNCED

@@ -92,8 +92,9 @@ class Server:
         await self._awake.wait()
         if response is None or self._losing:
             return False
-        await _write_response(writer, response)
-        return request.headers.get("connection") != "close"
+        is_last = request.headers.get("connection") == "close"
+        await _write_response(writer, response, "close" if is_last else "keep-alive")
+        return not is_last
 
 
 async def _read_request(reader):
@@ -106,13 +107,14 @@ async def _read_request(reader):
     )
 
 
-async def _write_response(writer, response):
+async def _write_response(writer, response, connection):
     body, content_type = response.body, "application/json; charset=utf-8"
     if isinstance(body, str):
         body, content_type = [body.encode()], "text/html; charset=UTF-8"
     elif isinstance(body, dict):
         body = [json.dumps(body).encode()]
     headers = {"Content-Type": content_type, "Content-Length": sum(map(len, body)), **response.headers}
+    headers["Connection"] = connection
     lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
     head = f"HTTP/1.1 {response.status} {HTTPStatus(response.status).phrase}\r\n{lines}\r\n".encode()
     if headers["Content-Length"] <= WRITE_SIZE:
