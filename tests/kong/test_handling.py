@@ -1,6 +1,9 @@
 """What a real Kong does with a request once it has matched."""
 
-from controlplane.model.routes import Cors, HeaderChanges, PathChange, Redirect
+import copy
+from dataclasses import replace
+
+from controlplane.model.routes import Cors, HeaderChanges, Host, PathChange, Redirect
 from tests.kong.building import backend, plugin, route
 
 
@@ -95,6 +98,15 @@ async def test_redirects(served):
     assert {
         key: f"{each.status_code} {each.headers.get('Location')}" for key, each in replies.items()
     } == expected
+
+
+async def test_what_stands_in_on_an_older_kong(served):
+    older = copy.copy(served)
+    older.dialect = replace(served.dialect, version=(3, 4))
+    moved = {"redirect": Redirect(301, "https", "new.test", 443)}
+    await older.load(route("r", "*.test", service=None, handling=moved, except_hosts=(Host("*.own.test"),)))
+    assert (await older.request("/a?q", host="a.test")).headers["Location"] == "https://new.test/a?q"
+    assert await older.winner(host="a.own.test") == 404
 
 
 async def test_cors(served):

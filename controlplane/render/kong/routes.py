@@ -129,7 +129,9 @@ def unmatched_grpc_items(dialect: Dialect) -> Iterator[Item]:
     if dialect.router == "expressions":
         match = {"expression": 'http.headers.content_type ~ "^application/grpc($|[+;])"'}
     yield Item("routes", {"id": route_id, "name": name, "protocols": ["grpc", "grpcs"], **match})
-    answer = {"name": "request-termination", "route": route_id, "config": {"status_code": 501}}
+    # Every gRPC client takes a plain 404 for UNIMPLEMENTED. Kong's own gRPC answers lack a content type.
+    config = {"status_code": 404, "content_type": "text/plain", "body": "no route matches"}
+    answer = {"name": "request-termination", "route": route_id, "config": config}
     yield Item("plugins", {"id": entity_id("plugins", f"request-termination:route/{name}"), **answer})
 
 
