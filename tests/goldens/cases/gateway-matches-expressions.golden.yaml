@@ -3,7 +3,9 @@ config:
   - name: request-termination
     route: fleetgate-grpc~unmatched
     config:
-      status_code: 501
+      status_code: 404
+      content_type: text/plain
+      body: no route matches
   routes:
   - name: fleetgate-grpc~unmatched
     protocols:
