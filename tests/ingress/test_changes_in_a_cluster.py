@@ -121,7 +121,9 @@ async def test_secret_settings_follow_rotation_and_reach_nothing_but_the_proxies
         await site.warning(name, f"KongPlugin {site.kube.namespace}/{name} cannot be used")
 
     stored = [await site.kube.list(kind) for kind in ("Event", "KongPlugin", "Ingress", "ConfigMap")]
-    shown = repr((stored, site.gate.logs, await site.gate.metrics()))
+    dump = (await site.gate.cli("config", "--dialect", "kong-3.9-expressions")).stdout
+    assert "request-transformer" in dump
+    shown = repr((stored, dump, site.gate.logs, await site.gate.metrics()))
     assert "MARKER" not in shown
     assert not any(text[:24] in shown for text in settings("new")["data"].values())
 
