@@ -103,6 +103,9 @@ def _assemble(settings: Settings, api: Api) -> Parts:
     broken = BrokenObjectsMap(api, wiring.broken_objects_map(settings), store, plane.faults, plane.may_write)
     plane.on_recheck.append(broken.wake)
 
+    takeover = Takeover(plane, connector) if settings.shadow or not settings.allow_lossy_takeover else None
+    notices = [takeover.notices] if takeover else []
+
     def unready() -> list[str]:
         return [*plane.unready(), *([elector.obstacle] if elector and elector.obstacle else [])]
 
@@ -113,14 +116,14 @@ def _assemble(settings: Settings, api: Api) -> Parts:
             settings.metrics_bind_address,
             api if settings.metrics_access_filter == "rbac" else None,
         ),
-        "admin API": partial(serve_admin, admin, Replica(plane, api, watches, elector, unready)),
+        "admin API": partial(serve_admin, admin, Replica(plane, api, watches, elector, unready, notices)),
         "watches": watches.run,
         "plane": plane.run,
         "broken objects": broken.run,
         **_status_parts(settings, api, watches, plane),
     }
-    if settings.shadow or not settings.allow_lossy_takeover:
-        parts["takeover"] = Takeover(plane, connector).run
+    if takeover:
+        parts["takeover"] = takeover.run
     if elector:
         parts["election"] = partial(_stand_for_election, plane, elector)
     return parts

@@ -1,6 +1,6 @@
 """What every renderer offers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple, Protocol
 
 from controlplane.model.entity import Entity
@@ -20,5 +20,8 @@ class Renderer(Protocol):
 
     def update(self, removed: Collection[Entity], added: Collection[Entity]) -> None:
         """Take `removed` out, then put `added` in. References resolve once `render` is called."""
+
+    def prepare(self) -> Iterator[None]:
+        """Do the long part of `render` ahead of it, yielding often."""
 
     def render(self) -> Rendered: ...

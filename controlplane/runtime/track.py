@@ -98,6 +98,7 @@ class Track:
             added += after
             yield
         yield from self._feed(removed, added)
+        yield from self._renderer.prepare()
 
         if removed or added or self.config is None:
             self._publish(self._renderer.render())

@@ -23,6 +23,8 @@ log = structlog.get_logger()
 
 # The API server drops an Event after an hour, and an Ingress has nowhere else to show a problem.
 RESEND_EVERY = 65 * 60.0
+# Objects applied together arrive apart, and a reference that is missing for that long is no news.
+SETTLING_TIME = 1.0
 RETRY_AFTER = 5.0
 MAX_MESSAGE = 1024
 MAX_PER_OBJECT = 10
@@ -51,7 +53,7 @@ class Events:
         self._sent: dict[Key, set[Event]] = {}
         self._push_results: dict[str, str] = {}
         self._unsent_pushes: dict[str, Event] = {}
-        board.on_problems.append(self._agenda.add)
+        board.on_problems.append(lambda key: self._agenda.add_after(key, SETTLING_TIME))
 
     def check_everything(self) -> None:
         for key in self._board.troubled:

@@ -70,4 +70,8 @@ def pending(behind: Sequence[Member]) -> Condition:
         for member in behind[:NAMED_PROXIES]
     ]
     more = f" and {len(behind) - NAMED_PROXIES} more" if len(behind) > NAMED_PROXIES else ""
-    return Condition(PROGRAMMED, False, "Pending", f"Waiting for {', '.join(names)}{more}.")
+    message = f"Waiting for {', '.join(names)}{more}."
+    # A rejection's cause may name another team's objects, so that is for the admin API alone.
+    if stuck := next((each for each in behind if each.last_error and each.state is not State.REJECTED), None):
+        message += f" {stuck.name}: {stuck.last_error}"
+    return Condition(PROGRAMMED, False, "Pending", message)

@@ -1,7 +1,7 @@
 """The whole config, joined from cached parts. Keys are written in sorted order, as Caddy reads them back."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from controlplane.model.backends import Service, Upstream
 from controlplane.model.entity import Entity
@@ -36,6 +36,9 @@ class CaddyRenderer:
 
     def update(self, removed: Collection[Entity], added: Collection[Entity]) -> None:
         self._table.update(self._apply(removed, -1), self._apply(added, 1))
+
+    def prepare(self) -> Iterator[None]:
+        return iter(())  # `update` has done it all.
 
     def render(self) -> Rendered:
         listeners = self._listeners or _DEFAULT_LISTENERS

@@ -67,6 +67,14 @@ class Takeover:
             self._wake.set()
         return False
 
+    def notices(self) -> list[str]:
+        if not (objects := sorted({str(loss.object) for loss in self.losses})):
+            return []
+        named = ", ".join(objects[:10]) + (f" and {len(objects) - 10} more" if len(objects) > 10 else "")
+        if self._shadow:
+            return [f"A takeover would stop serving {named}."]
+        return [f"Proxies keep KIC's config until --allow-lossy-takeover, as we would not serve {named}."]
+
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
             while True:
