@@ -1,0 +1,64 @@
+"""Inject faults into real processes under traffic, and report failed requests, false statuses and growth."""
+
+import argparse
+import asyncio
+import json
+import sys
+from random import Random
+
+from tests.sandbox import kong, namespace
+from tests.sandbox.cluster import Cluster
+from tests.soak.observers import Observers
+from tests.soak.site import Site
+
+# Resident memory moves by this much with the allocator's mood alone.
+NOISE_MIB = 3
+
+
+async def soak(dialect, minutes, seed):
+    async with Cluster() as cluster, cluster.scope() as kube:
+        site = Site(kube, dialect, Random(seed))
+        async with site.stack:
+            await site.start()
+            observers = Observers(site)
+            async with asyncio.TaskGroup() as tasks:
+                observing = tasks.create_task(observers.run())
+                await _inject_faults(site, observers.counts, minutes)
+                observing.cancel()
+    early, late = observers.memory_mib()
+    return {
+        **dict(sorted(observers.counts.items())),
+        "memory_mib": {"early": early, "late": late},
+        "memory_grew": late - early > NOISE_MIB,
+        "failed_requests": observers.failed_requests,
+        "false_statuses": observers.false_statuses,
+    }
+
+
+async def _inject_faults(site, counts, minutes):
+    clock = asyncio.get_running_loop().time
+    started = clock()
+    while clock() - started < minutes * 60:
+        await asyncio.sleep(site.random.uniform(2, 10))
+        fault = site.random.choice(site.faults)
+        print(f"{clock() - started:6.0f} s  {fault.__name__}", file=sys.stderr, flush=True)
+        await fault()
+        counts[fault.__name__] += 1
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make soak ARGS=...", description=__doc__)
+    parser.add_argument("--minutes", type=float, default=15)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--proxy", choices=("kong", "caddy"), default="kong" if kong.is_installed() else "caddy"
+    )
+    arguments = parser.parse_args()
+    namespace.enter()
+    report = asyncio.run(soak(arguments.proxy, arguments.minutes, arguments.seed))
+    print(json.dumps(report, indent=2))
+    return int(any(report[name] for name in ("failed_requests", "false_statuses", "memory_grew")))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
