@@ -1,5 +1,6 @@
 """Raw requests to the API server, and the paths of its kinds."""
 
+import asyncio
 import json
 from typing import NamedTuple
 
@@ -51,10 +52,15 @@ class Api:
             return await (response.json() if is_json else response.text())
 
     async def watch(self, path, params):
-        async with self._session.get(path, params={"watch": "true", **params}) as response:
-            await _raise_for_status(response)
-            async for line in response.content:
-                yield json.loads(line)
+        while True:
+            async with self._session.get(path, params={"watch": "true", **params}) as response:
+                # A new CRD's watches are turned away until its cache has filled.
+                if response.status != 429:
+                    await _raise_for_status(response)
+                    async for line in response.content:
+                        yield json.loads(line)
+                    return
+            await asyncio.sleep(0.2)
 
     async def discover(self):
         kinds = {}
