@@ -16,18 +16,22 @@ LONG_LEASE = (
 
 
 async def test_failover_with_unchanged_input_makes_no_push_and_no_status_write(site, kube):
+    async def gateway_counts_both_routes():
+        return (await kube.get("Gateway", "gw"))["status"]["listeners"][0]["attachedRoutes"] == 2
+
     leader = await site.leader(*LONG_LEASE)
     standby = await site.replica(*LONG_LEASE)
     async with SimulatedKong() as joined:
         await site.fleet.publish(joined)
         await site.add_route("second")
+        await eventually(gateway_counts_both_routes)
         await site.polled()
         before = site.activity(), len(joined.pushes)
 
         assert await leader.terminate() == 0
         await until_leading(standby)
-        await site.polled()
-        assert (site.activity(), len(joined.pushes)) == before
+        # Longer than the writer puts off any write.
+        await consistently(lambda: (site.activity(), len(joined.pushes)) == before, 1.5)
         assert await site.ingress_addresses() == [{"ip": site.fleet.address}]
 
         await site.add_route("third")
