@@ -1,6 +1,7 @@
 """Which route a proxy picks for a request, and why."""
 
 import functools
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -14,6 +15,7 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.paths import decoded_path, normal_path
 from controlplane.model.routes import FieldMatch, Host, Match, Path, Route
 
+_NOT_A_QUERY_TO_GO = re.compile(";|%(?![0-9A-Fa-f]{2})")
 _PATH_WORDS = {"exact": "is not", "prefix": "is not under", "starts_with": "does not start with"}
 
 
@@ -43,7 +45,8 @@ class Verdict(NamedTuple):
 
 
 def explain(routes: Iterable[Route], dialect: Dialect, request: Request) -> Verdict:
-    trial = _Trial(dialect, request)
+    routes = list(routes)
+    trial = _Trial(dialect, request, routes)
     matching: list[Route] = []
     missing: list[tuple[Route, list[str]]] = []
     for route in routes:
@@ -71,9 +74,11 @@ def explain(routes: Iterable[Route], dialect: Dialect, request: Request) -> Verd
 class _Trial:
     """One request, as one dialect sees it."""
 
-    def __init__(self, dialect: Dialect, request: Request) -> None:
+    def __init__(self, dialect: Dialect, request: Request, routes: list[Route]) -> None:
         self.doubt: str | None = None
         self._request = request
+        self._routes = routes
+        self._router = dialect.router
         self._is_kong = dialect.proxy == "kong"
         self._is_traditional = ranking.is_traditional(dialect)
         # Kong learnt in 3.6 to match ports and to negate.
@@ -85,7 +90,8 @@ class _Trial:
         self._headers = [(name.lower(), value) for name, value in request.headers]
         if all(name != "host" for name, _ in self._headers):
             self._headers.append(("host", request.host))
-        self._query = parse_qsl(request.query, keep_blank_values=True)
+        is_readable = self._is_kong or not _NOT_A_QUERY_TO_GO.search(request.query)
+        self._query = parse_qsl(request.query, keep_blank_values=True) if is_readable else []
 
     def is_for_host(self, match: Match) -> bool:
         return match.host is None or _covers(Host(match.host.name), self._host)
@@ -105,9 +111,23 @@ class _Trial:
             if not self._has_field(parameter, self._query_for(parameter)):
                 yield _wanted("query parameter", parameter)
         is_tls = request.scheme == "https"
-        if match.snis and is_tls and not any(_covers(Host(name), self._host) for name in match.snis):
+        snis = match.snis if match.schemes != ("http",) else ()
+        if snis and is_tls and not any(_covers(Host(name), self._host) for name in snis):
             yield f"the server name is not {' or '.join(match.snis)}"
+        may_be_skipped = snis and not is_tls and self._router == "traditional"
+        if may_be_skipped and ranking.is_passed_over(match, self._known, self._routes):
+            yield "it has server names, and Kong's traditional router passes it over for this plain request"
         yield from self._listener_misses(route)
+
+    @functools.cached_property
+    def _known(self) -> list[bool]:
+        matches, sent = [route.match for route in self._routes], {name for name, _ in self._headers}
+        return [
+            any(match.host and self.is_for_host(match) for match in matches),
+            any(header.name in sent for match in matches for header in match.headers),
+            # The beacon's routes name GET.
+            self._request.method == "GET" or any(self._request.method in match.methods for match in matches),
+        ]
 
     def _listener_misses(self, route: Route) -> Iterator[str]:
         match, request = route.match, self._request

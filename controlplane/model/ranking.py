@@ -4,7 +4,7 @@ Caddy and Kong's expressions router follow `Route.precedence`. Kong's traditiona
 kinds of field that a route matches on, whatever priority a config gives it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from controlplane.model.dialect import Dialect
@@ -55,22 +55,42 @@ def doubt(dialect: Dialect, winner: Route, others: list[Route]) -> str | None:
     """Between some rivals the traditional routers go by accidents of the whole config."""
     if not is_traditional(dialect):
         return None
-    tier, best = list(_tier(dialect, winner.match)), winner.match
+    is_close = _has_shortcut if dialect.router == "traditional" else _shares_priority
     for rival in others:
-        match = rival.match
-        if list(_tier(dialect, match)) != tier:
-            break
-        has_other_host = (match.host and match.host.name) != (best.host and best.host.name)
-        if dialect.router == "traditional":
-            # It first tries the routes of one wildcard or one header, which it picks among all routes.
-            is_close = has_other_host or not _header_names(match) <= _header_names(best)
-        else:
-            is_alike = (_kinds(match), len(match.headers)) == (_kinds(best), len(best.headers))
-            is_same_path = match.path == best.path or match.path.type == best.path.type == "regex"
-            is_close = _step(rival) == _step(winner) and (has_other_host or not is_alike or not is_same_path)
-        if is_close:
+        if is_close(dialect, rival, winner):
             return f"Kong's {dialect.router} router may pick {rival.name} instead"
     return None
+
+
+def is_passed_over(match: Match, known: list[bool], routes: Iterable[Route]) -> bool:
+    """Whether `traditional` never tries this match, which has server names, on a plain HTTP request.
+
+    `known` says whether any route names the request's host, one of its headers, and its method. If some route
+    has just those kinds of field, the router starts there, and skips the kinds that outrank them.
+    """
+    start, own = [*known, False], _kinds(match)
+    is_above = (sum(own), own) > (sum(start), start)
+    # The beacon's routes have all three.
+    return is_above and (all(known) or any(_kinds(route.match) == start for route in routes))
+
+
+def _has_shortcut(dialect: Dialect, rival: Route, winner: Route) -> bool:
+    """`traditional` first tries the routes of one wildcard or one header, which it picks among all routes."""
+    match, best = rival.match, winner.match
+    wildcards = {host.name for host in (match.host, best.host) if host and host.is_wildcard}
+    has_own_list = len(wildcards) > 1 or not _header_names(match) <= _header_names(best)
+    return has_own_list and _kinds(match) == _kinds(best)
+
+
+def _shares_priority(dialect: Dialect, rival: Route, winner: Route) -> bool:
+    """Within a step, `traditional_compatible` keeps only routes of one host, path and shape in order."""
+    steps = [(list(_tier(dialect, route.match)), _step(route)) for route in (rival, winner)]
+    return steps[0] == steps[1] and _shape(rival.match) != _shape(winner.match)
+
+
+def _shape(match: Match) -> object:
+    path = None if match.path.type == "regex" else match.path
+    return match.host and match.host.name, path, _kinds(match), len(match.headers)
 
 
 def _criteria(dialect: Dialect, route: Route) -> Iterator[_Criterion]:

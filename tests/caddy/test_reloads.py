@@ -5,7 +5,6 @@ import aiohttp
 
 from dataplane_client.caddy import CaddyClient
 from tests.caddy.entities import ask, backend, render, route, serve
-from tests.sandbox import network
 from tests.sandbox.waiting import eventually
 
 
@@ -26,8 +25,7 @@ async def test_a_websocket_and_a_slow_request_outlive_their_config(caddy, a, b):
 
 
 async def test_no_request_to_an_unchanged_route_fails_during_loads(caddy, a):
-    with caddy.pod_network.entered():
-        network.set_option("ipv4/tcp_migrate_req", 1)
+    """It takes `tcp_migrate_req`, which the sandbox sets."""
     unchanged = [route("t.test"), *backend("a", a)]
     await serve(caddy, unchanged)
     statuses, done = Counter(), asyncio.Event()

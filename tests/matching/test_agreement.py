@@ -2,7 +2,6 @@
 
 import os
 import random
-from urllib.parse import urlencode
 
 import pytest
 
@@ -149,7 +148,7 @@ def request(rng):
         rng.choice(ASKED_HOSTS),
         port,
         rng.choice(ASKED_PATHS),
-        urlencode(present({"q": sometimes(rng, 0.4, rng.choice(["1", "a b", "2"]))})),
+        rng.choice(["", "", "", "q=1", "q=a+b", "q=a%20b", "q=2", "q=2&q=1", "q=1&r=;"]),
         rng.choice(["GET", "GET", "POST", "PUT"]),
         tuple(present(headers).items()),
     )
