@@ -5,6 +5,7 @@ nulls that Go writes for empty lists, and its watches wait forever on a silent c
 """
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -39,6 +40,9 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 CONNECT_TIMEOUT = 10.0
 REQUEST_TIMEOUT = 30.0
+# The API server stores values 10,000 deep, and orjson reads 1,024. Nothing near this deep is ever served.
+KEPT_DEPTH = 128
+_TEXT_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])')
 
 
 @dataclass(frozen=True)
@@ -80,8 +84,7 @@ class Api:
             data=None if body is None else orjson.dumps(body),
             timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_TIMEOUT),
         ) as response:
-            reply: Manifest = orjson.loads(await response.read())
-            return reply
+            return _decode(await response.read())
 
     @asynccontextmanager
     async def watch(
@@ -162,7 +165,27 @@ async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Manifest]:
     async for chunk in response.content.iter_any():
         *lines, unfinished = (unfinished + chunk).split(b"\n")
         for line in lines:
-            yield orjson.loads(line)
+            yield _decode(line)
+
+
+def _decode(text: bytes) -> Manifest:
+    manifest: Manifest
+    try:
+        manifest = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        # One object that is nested too deep must not make its whole kind unreadable.
+        manifest = orjson.loads(_cut_deep_values(text))
+    return manifest
+
+
+def _cut_deep_values(text: bytes) -> bytes:
+    kept, start, depth = [], 0, 0
+    for found in _TEXT_OR_BRACKET.finditer(text):
+        if found[1] and (depth := depth + 1) == KEPT_DEPTH + 1:
+            kept += [text[start : found.start()], b"null"]
+        elif found[2] and (depth := depth - 1) == KEPT_DEPTH:
+            start = found.end()
+    return b"".join([*kept, text[start:]])
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> ApiError:

@@ -1,10 +1,24 @@
 """Kong's custom resources."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from controlplane.resources.base import Frozen, Items, Resource
+
+# Deeper than translation accepts, and shallow enough to compare, digest and store.
+KEPT_DEPTH = 48
+
+
+def _cut(value: Any, depth: int = KEPT_DEPTH) -> Any:
+    if isinstance(value, dict):
+        return {name: _cut(each, depth - 1) for name, each in value.items()} if depth else None
+    if isinstance(value, list):
+        return [_cut(each, depth - 1) for each in value] if depth else None
+    return value
+
+
+FreeForm = Annotated[dict[str, Any], AfterValidator(_cut)]
 
 
 class SecretKeyRef(Frozen):
@@ -24,13 +38,13 @@ class ConfigPatch(Frozen):
 
 class PluginResource(Resource):
     plugin: str
-    config: dict[str, Any] | None = None
+    config: FreeForm | None = None
     config_from: ConfigSource | None = None
     config_patches: Items[ConfigPatch] = ()
     disabled: bool = False
     protocols: Items[str] = ()
     instance_name: str = Field("", alias="instance_name")
-    ordering: dict[str, Any] | None = None
+    ordering: FreeForm | None = None
 
 
 class KongPlugin(PluginResource):
@@ -111,7 +125,7 @@ class VaultSpec(Frozen):
     backend: str
     prefix: str
     description: str = ""
-    config: dict[str, Any] | None = None
+    config: FreeForm | None = None
 
 
 class KongVault(Resource):

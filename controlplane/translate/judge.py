@@ -1,12 +1,11 @@
 """Decides what is served for one object: itself, its last accepted version, or a refusal."""
 
-import traceback
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import PurePath
 from typing import Any
 
 from controlplane.model import backends
+from controlplane.model.bugs import describe_bug
 from controlplane.model.entity import Entity
 from controlplane.model.routes import Route, StreamRoute
 from controlplane.resources.base import Key, Resource, Unreadable
@@ -61,7 +60,7 @@ def _attempt(view: View, resource: Resource, unsupported: Unsupported) -> Outcom
     problems: list[Problem] = []
 
     def is_refused(part: Part) -> bool:
-        if not isinstance(part, UpstreamRef) and (cause := unsupported(part)):
+        if not isinstance(part, UpstreamRef) and (cause := _unsupported_or_bug(unsupported, part)):
             problems.append(Problem(Effect.BROKEN, cause))
         elif cause := refusal_of(view, outcome, part):
             problems.append(Problem(Effect.BROKEN, cause, rejected=True))
@@ -89,11 +88,15 @@ def _translate(view: View, resource: Resource) -> Outcome | None:
         except Invalid as error:
             cause = str(error)
         except Exception as error:
-            # A bug of ours must not reach other objects. Its text could quote a Secret, so name its place.
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            place = f"{PurePath(frame.filename).name}:{frame.lineno}"
-            cause = f"Fleetgate failed on it ({type(error).__name__} at {place}); please report this"
+            cause = describe_bug(error)
     return Outcome(resource, version_of(resource), problems=(Problem(Effect.BROKEN, cause),))
+
+
+def _unsupported_or_bug(unsupported: Unsupported, entity: Entity) -> str | None:
+    try:
+        return unsupported(entity)
+    except Exception as error:
+        return describe_bug(error)
 
 
 def _without(placement: Placement, refused: set[Part], is_refused: Callable[[Part], bool]) -> Placement:
