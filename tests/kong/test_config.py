@@ -9,7 +9,7 @@ import pytest
 from controlplane.model.backends import Service, Target, Upstream
 from controlplane.model.origin import Sensitive
 from controlplane.model.plugins import Consumer
-from controlplane.model.routes import FieldMatch, HeaderChanges, Host, PathChange, Redirect
+from controlplane.model.routes import FieldMatch, HeaderChanges, Host, PathChange, Redirect, StreamRoute
 from controlplane.model.tls import Certificate
 from controlplane.render.kong import incremental, renderer, unsupported
 from tests.kong.building import ROUTERS, config_of, credential, dialect_of, origin, plugin, rendered, route
@@ -56,6 +56,23 @@ def test_of_two_owners_of_a_name_the_older_keeps_it():
     first, second = config_of([SERVICE, *clash])["routes"]
     assert (first["name"], first["tags"][0]) == ("a.b.c", "k8s-name:old")
     assert second["id"] != first["id"]
+
+
+@pytest.mark.parametrize("router", ROUTERS)
+def test_stream_routes_that_share_a_name_each_get_a_route(router):
+    hosts = ("a.test", "b.test")
+    streams = [StreamRoute("s", origin("s", "TLSRoute"), "tls", (0,), "echo", (9443,), (h,)) for h in hosts]
+    first, second = config_of([SERVICE, *streams], dialect_of(router))["routes"]
+    assert (first["name"], second["name"][:2]) == ("s", "s~")
+
+
+def test_named_rules_that_kic_merges_are_one_route_with_the_tag_of_each():
+    rules = [
+        replace(route("web", path=f"/{name}"), origin=origin("web", tags=(f"k8s-named-route-rule:{name}",)))
+        for name in ("one", "two")
+    ]
+    (merged,) = config_of([SERVICE, *rules], dialect_of("traditional"))["routes"]
+    assert set(merged["tags"]) >= {"k8s-named-route-rule:one", "k8s-named-route-rule:two"}
 
 
 def _random_entity(chance):

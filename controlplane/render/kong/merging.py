@@ -42,7 +42,7 @@ def _behaviour(context: Context, entry: Entry) -> Hashable:
         return entry
     match = route.match
     return (
-        replace(route, match=Match(), precedence=()),
+        replace(route, origin=replace(route.origin, tags=()), match=Match(), precedence=()),
         orjson.dumps(filters_of(context.dialect, route)),
         entry.tier,
         match.schemes if route.handling.https_redirect_status else (),
@@ -51,9 +51,12 @@ def _behaviour(context: Context, entry: Entry) -> Hashable:
 
 
 def _merge_alike(context: Context, candidates: list[Entry]) -> Iterator[list[Entry]]:
+    if len(candidates) == 1:  # A stream route is always alone.
+        yield candidates
+        return
     *others, floor = sorted(candidates)
     members = _sink(context, others, floor)
-    if context.dialect.router != "expressions" and not _is_product(members):
+    if len(members) > 1 and context.dialect.router != "expressions" and not _is_product(members):
         same = _parts(floor)[1:]
         members = _sink(context, [entry for entry in others if _parts(entry)[1:] == same], floor)
     yield members

@@ -80,7 +80,8 @@ def _http_items(context: Context, name: str, members: list[Entry]) -> Iterator[I
         fields["response_buffering"] = False
     if handling.path_handling == "v1" and dialect.router != "expressions":
         fields["path_handling"] = "v1"
-    fields["tags"] = tags_of(route.origin)
+    # Members come from one object, and their tags differ only in naming their rules.
+    fields["tags"] = list(dict.fromkeys(tag for each in routes for tag in tags_of(each.origin)))
     if dialect.router == "expressions":
         fields["expression"] = expressions.http_expression(dialect, routes, schemes)
         fields["priority"] = floor.priority(dialect)
