@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast, get_args
 
 import click
@@ -11,8 +11,8 @@ import click
 from controlplane.cli.flags import FLAGS, BadSettings, read_settings
 from controlplane.cli.manifests import ManifestError, Manifests, read_manifests
 from controlplane.cli.settings import Settings
+from controlplane.cli.translation_options import translation_options
 from controlplane.model.dialect import ASSUMED, Dialect, Router
-from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.runtime.offline import Build, build
 from controlplane.translate.options import Options
 
@@ -25,6 +25,7 @@ _RUN_FLAGS = (
     "publish-service",
     "publish-service-udp",
     "publish-status-address",
+    "kong-admin-svc-port-names",
     "secret-label-selector",
     "configmap-label-selector",
     "cluster-domain",
@@ -73,13 +74,14 @@ def offline_options(function: Callable[..., None]) -> Callable[..., None]:
         **given: Any,
     ) -> None:
         chosen = parse_dialect(dialect, plugins)
-        arguments = {name: given.pop(name.replace("-", "_")) for name in _RUN_FLAGS}
-        options = translation_options(arguments, chosen)
+        settings = _settings({name: given.pop(name.replace("-", "_")) for name in _RUN_FLAGS})
+        options = translation_options(settings)
+        options = replace(options, default_fleet=replace(options.default_fleet, proxy=chosen.proxy))
         try:
             manifests = read_manifests((*filename, *more), namespace)
         except ManifestError as error:
             raise UnreadableInput(str(error)) from None
-        _drop_unwatched(manifests, _settings(arguments))
+        _drop_unwatched(manifests, settings)
         function(Offline(manifests, options, chosen), **given)
 
     decorators = [
@@ -134,21 +136,3 @@ def _drop_unwatched(manifests: Manifests, settings: Settings) -> None:
     for key, resource in list(manifests.resources.items()):
         if (label := labels.get(key.kind)) and resource.metadata.labels.get(label) != "true":
             del manifests.resources[key]
-
-
-def translation_options(arguments: dict[str, tuple[str, ...]], dialect: Dialect) -> Options:
-    settings = _settings(arguments)
-    return Options(
-        default_fleet=FleetSpec(DEFAULT_FLEET, dialect.proxy, publish_service=settings.publish_service),
-        ingress_class=settings.ingress_class,
-        gateway_controller_name=settings.gateway_api_controller_name,
-        gateway_to_reconcile=settings.gateway_to_reconcile,
-        gateway_fleet_namespaces=frozenset(settings.gateway_fleet_namespaces),
-        publish_service_udp=settings.publish_service_udp,
-        cluster_domain=settings.cluster_domain,
-        combined_services=settings.combined_services_from_different_httproutes,
-        drain_support=settings.enable_drain_support,
-        rewrite_uris=settings.gate("RewriteURIs"),
-        denied_plugins=frozenset(settings.deny_plugins),
-        publish_addresses=settings.publish_status_address,
-    )

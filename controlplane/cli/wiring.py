@@ -5,15 +5,14 @@ import socket
 from pathlib import Path
 
 from controlplane.cli.settings import Settings
+from controlplane.cli.translation_options import default_fleet, translation_options
 from controlplane.fleet.options import FleetOptions
 from controlplane.kube.client import KubeOptions
 from controlplane.kube.lease import ElectionOptions
 from controlplane.kube.watches import WatchOptions
-from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.resources.base import Key
 from controlplane.resources.kinds import KINDS
 from controlplane.runtime.plane import PlaneOptions
-from controlplane.translate.options import Options
 from dataplane_client.options import ClientOptions, Tls
 
 SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -71,12 +70,6 @@ def election_options(settings: Settings, advertise_address: str) -> ElectionOpti
     )
 
 
-def default_fleet(settings: Settings) -> FleetSpec:
-    if settings.caddy_admin_svc:
-        return FleetSpec(DEFAULT_FLEET, "caddy", settings.caddy_admin_svc, settings.publish_service)
-    return FleetSpec(DEFAULT_FLEET, "kong", settings.kong_admin_svc, settings.publish_service)
-
-
 def fleet_options(settings: Settings) -> FleetOptions:
     return FleetOptions(
         static_urls=settings.kong_admin_url,
@@ -105,24 +98,8 @@ def client_options(settings: Settings) -> ClientOptions:
 
 
 def plane_options(settings: Settings, unwatched_kinds: frozenset[str]) -> PlaneOptions:
-    translation = Options(
-        default_fleet=default_fleet(settings),
-        ingress_class=settings.ingress_class,
-        gateway_controller_name=settings.gateway_api_controller_name,
-        gateway_to_reconcile=settings.gateway_to_reconcile,
-        gateway_fleet_namespaces=frozenset(settings.gateway_fleet_namespaces),
-        publish_service_udp=settings.publish_service_udp,
-        kong_admin_port_names=settings.kong_admin_svc_port_names,
-        cluster_domain=settings.cluster_domain,
-        combined_services=settings.combined_services_from_different_httproutes,
-        drain_support=settings.enable_drain_support,
-        rewrite_uris=settings.gate("RewriteURIs"),
-        denied_plugins=frozenset(settings.deny_plugins),
-        unwatched_kinds=unwatched_kinds,
-        publish_addresses=settings.publish_status_address,
-    )
     return PlaneOptions(
-        translation,
+        translation_options(settings, unwatched_kinds),
         watched_namespaces=_watched_namespaces(settings),
         status_addresses=settings.publish_status_address,
         status_addresses_udp=settings.publish_status_address_udp,
