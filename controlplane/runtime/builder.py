@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Set
 from functools import partial
 
+from controlplane.model.bugs import describe_bug
 from controlplane.model.dialect import Dialect
 from controlplane.model.fleets import FleetSpec
 from controlplane.resources.base import Key, Resource
 from controlplane.runtime.renderers import unsupported
-from controlplane.runtime.track import Track
+from controlplane.runtime.track import RenderFailed, Track
+from controlplane.translate.facts import Rejection
 from controlplane.translate.options import Options
 from controlplane.translate.outcome import Outcome
 from controlplane.translate.translator import Delta, Translator
@@ -56,7 +58,12 @@ class Builder:
             # A first config that left out the objects still waiting for a Secret would delete live routes.
             if dialect in self._whole or not translator.view.awaited:
                 self._whole.add(dialect)
-                yield from self._advance(dialect, translator)
+                try:
+                    yield from self._advance(dialect, translator)
+                except RenderFailed:
+                    yield from self._reject_unrenderable(dialect, translator)
+                    yield from translator.view.settle()
+                    yield from self._advance(dialect, translator)
         if self.complete:
             self._retire()
 
@@ -107,6 +114,21 @@ class Builder:
                 self.own_fleets[key] = outcome.own_fleet
             else:
                 self.own_fleets.pop(key, None)
+
+    def _reject_unrenderable(self, dialect: Dialect, translator: Translator) -> Iterator[None]:
+        """Render each object alone. One that fails is treated as if a proxy had refused it."""
+        for key, outcome in {**translator.outcomes, **translator.unpublished.outcomes}.items():
+            if outcome is None:
+                continue
+            try:
+                for fleet in {placement.fleet for placement in outcome.placements}:
+                    yield from Track(fleet, dialect).advance(
+                        Delta({key: outcome}, set()), translator.upstreams
+                    )
+            except RenderFailed as failure:
+                assert isinstance(failure.__cause__, Exception)
+                rejection = Rejection(outcome.version, describe_bug(failure.__cause__))
+                translator.view.set_fact(Rejection, key, rejection)
 
     def _retire(self) -> None:
         for track_id in self.tracks.keys() - self._required:

@@ -21,6 +21,10 @@ from controlplane.translate.translator import Delta
 RECENT_REVISIONS = 1024
 
 
+class RenderFailed(Exception):
+    """A bug of ours, which is its cause. The track can advance again, once the entity at fault is gone."""
+
+
 class _Entry(NamedTuple):
     outcome: Outcome
     since: int  # The first revision that has it in this form.
@@ -38,6 +42,7 @@ class Track:
         self._recent: dict[str, Revision] = {}
         self._number = 0
         self._plugin_users = 0
+        self._starts_afresh = False
         # Objects that no proxy has served in their present form yet, oldest first.
         self._unproven = OrderedDict[Key, None]()
 
@@ -97,13 +102,23 @@ class Track:
             removed += before
             added += after
             yield
-        yield from self._feed(removed, added)
-        yield from self._renderer.prepare()
-
-        if removed or added or self.config is None:
-            self._publish(self._renderer.render())
+        if removed or added or self.config is None or self._starts_afresh:
+            yield from self._render(removed, added)
         elif objects_changed:
             self._publish(Rendered(self.config.body, self.config.revision.hash, self.config.revision.beacon))
+
+    def _render(self, removed: list[Entity], added: list[Entity]) -> Iterator[None]:
+        if self._starts_afresh:
+            self._renderer, removed, added = renderer(self.dialect), [], list(self.entities())
+        try:
+            yield from self._feed(removed, added)
+            yield from self._renderer.prepare()
+            rendered = self._renderer.render()
+        except Exception as error:
+            self._starts_afresh = True  # The renderer may be left half changed.
+            raise RenderFailed from error
+        self._starts_afresh = False
+        self._publish(rendered)
 
     def _feed(self, removed: list[Entity], added: list[Entity], batch: int = 200) -> Iterator[None]:
         if len(removed) + len(added) <= batch:

@@ -8,7 +8,7 @@ from controlplane.model.backends import Upstream
 from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key, Resource
 from controlplane.translate import upstreams
-from controlplane.translate.facts import InUse
+from controlplane.translate.facts import InUse, Rejection
 from controlplane.translate.judge import TRANSLATORS, Unsupported, judge
 from controlplane.translate.options import Options
 from controlplane.translate.outcome import Outcome, UpstreamRef
@@ -96,10 +96,18 @@ class Translator:
                 self.view.forget((upstreams.resolve, ref))
 
     def _resolved(self, call: Call, upstream: Upstream | Raised) -> None:
+        ref = call[1]
         if isinstance(upstream, Raised):
-            raise RuntimeError(f"resolving upstream {call[1].name} raised {upstream}")
-        self.upstreams[call[1]] = upstream
-        self.unpublished.upstreams.add(call[1])
+            cause = f"Fleetgate failed on the endpoints of {ref.name} ({upstream.type.__name__})"
+            self._reject_users(ref, f"{cause}; please report this")
+            upstream = Upstream(ref.name, ref.origin, ())
+        self.upstreams[ref] = upstream
+        self.unpublished.upstreams.add(ref)
+
+    def _reject_users(self, ref: UpstreamRef, cause: str) -> None:
+        for key, outcome in {**self.outcomes, **self.unpublished.outcomes}.items():
+            if outcome and ref in _upstreams_of(outcome):
+                self.view.set_fact(Rejection, key, Rejection(outcome.version, cause))
 
 
 def _upstreams_of(outcome: Outcome | None) -> Iterator[UpstreamRef]:
