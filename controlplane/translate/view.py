@@ -47,12 +47,13 @@ class _Content:
 
 
 class _Node:
-    __slots__ = ("call", "on_result", "reads", "result")
+    __slots__ = ("call", "on_result", "reading", "reads", "result")
 
     def __init__(self, call: Call, on_result: Callable[[Call, Any], None] | None) -> None:
         self.call = call
         self.on_result = on_result  # Set on the nodes that are kept though nothing reads them.
-        self.reads: set[Hashable] = set()
+        self.reads: tuple[Hashable, ...] = ()  # Of its last run. A set would be five times the size.
+        self.reading: set[Hashable] | None = None  # While it runs.
         self.result: Any = _UNSET
 
 
@@ -191,15 +192,16 @@ class View:
 
     def _run(self, node: _Node) -> None:
         self._queue_of(node).pop(node, None)
-        earlier_reads, node.reads = node.reads, set()
+        reading = node.reading = set()
         caller, self._running = self._running, node
         try:
             result = node.call[0](self, *node.call[1:])
         except Exception as error:
             result = Raised(type(error), error.args)
         finally:
-            self._running = caller
-        self._release(node, earlier_reads - node.reads)
+            self._running, node.reading = caller, None
+        self._release(node, [token for token in node.reads if token not in reading])
+        node.reads = tuple(reading)
         if result != node.result:
             node.result = result
             self._invalidate(node.call)
@@ -207,8 +209,8 @@ class View:
                 node.on_result(node.call, result)
 
     def _read(self, token: Hashable) -> None:
-        if (node := self._running) is not None:
-            node.reads.add(token)
+        if (node := self._running) is not None and node.reading is not None:
+            node.reading.add(token)
             self._readers.setdefault(token, {})[node] = None
 
     def _release(self, node: _Node, tokens: Iterable[Hashable]) -> None:
@@ -227,7 +229,7 @@ class View:
     def _invalidate(self, token: Hashable) -> None:
         for node in self._readers.get(token, ()):
             # A running node is still listed for what it read last time, which it has yet to read again.
-            if token in node.reads:
+            if node.reading is None or token in node.reading:
                 self._queue_of(node)[node] = None
 
     def _open(self, index: Index[Any]) -> None:
