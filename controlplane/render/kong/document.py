@@ -1,8 +1,10 @@
 """The config as bytes: cached fragments, joined in an order that depends on their ids alone."""
 
 import hashlib
+import operator
 import zlib
 from collections import defaultdict
+from itertools import takewhile
 from typing import Any
 
 import orjson
@@ -31,6 +33,9 @@ class Document:
         self._sections: defaultdict[str, defaultdict[int, _Bucket]] = defaultdict(
             lambda: defaultdict(_Bucket)
         )
+        # The pieces of the last rendering, and the hash as it stood before each and after the last.
+        self._pieces: list[bytes] = []
+        self._hashes = [hashlib.md5(usedforsecurity=False)]
 
     def put(self, section: str, id_: str, fragment: bytes) -> None:
         self._touch(section, id_).fragments[id_] = fragment
@@ -49,15 +54,23 @@ class Document:
         pieces = [b'{"_format_version":"3.0"']
         for section in sorted(self._sections.keys() - {"routes"}):
             if joined := self._joined(section):
-                pieces += [b',"%b":[' % section.encode(), *joined[:-1], b"]"]
+                pieces += [b',"%b":[' % section.encode(), *joined[:-1], joined[-1][:-1], b"]"]
         pieces += [b',"routes":[', *self._joined("routes")]
-        md5 = hashlib.md5(usedforsecurity=False)
-        for piece in pieces:
-            md5.update(piece)
+        md5 = self._hash(pieces).copy()
         digest = md5.hexdigest()
         ending = orjson.dumps(_beacon_routes(self._dialect, digest))[1:] + b"}"
         md5.update(ending)
         return Rendered(b"".join([*pieces, ending]), md5.hexdigest(), digest)
+
+    def _hash(self, pieces: list[bytes]) -> "hashlib._Hash":
+        """Resumes at the first piece that differs from last time."""
+        same = sum(takewhile(bool, map(operator.eq, pieces, self._pieces)))
+        del self._hashes[same + 1 :]
+        for piece in pieces[same:]:
+            self._hashes.append(self._hashes[-1].copy())
+            self._hashes[-1].update(piece)
+        self._pieces = pieces
+        return self._hashes[-1]
 
     def _touch(self, section: str, id_: str) -> _Bucket:
         bucket = self._sections[section][zlib.crc32(id_.encode()) % _BUCKETS]
@@ -65,13 +78,13 @@ class Document:
         return bucket
 
     def _joined(self, section: str) -> list[bytes]:
-        """Each bucket's bytes, and a comma after each."""
+        """Each bucket's bytes, with a comma after every fragment."""
         pieces = []
         for _, bucket in sorted(self._sections[section].items()):
             if bucket.joined is None:
-                bucket.joined = b",".join([bucket.fragments[id_] for id_ in sorted(bucket.fragments)])
+                bucket.joined = b"".join([bucket.fragments[id_] + b"," for id_ in sorted(bucket.fragments)])
             if bucket.joined:
-                pieces += [bucket.joined, b","]
+                pieces.append(bucket.joined)
         return pieces
 
 
