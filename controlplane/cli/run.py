@@ -10,11 +10,13 @@ import structlog
 
 from controlplane.admin.address import CannotListen
 from controlplane.admin.health import serve_health
+from controlplane.admin.history_service import HistoryService
 from controlplane.admin.metrics import serve_metrics
 from controlplane.admin.replica import Replica
 from controlplane.admin.server import serve_admin
 from controlplane.cli import wiring
 from controlplane.cli.admin_options import admin_options
+from controlplane.cli.revision_options import revisions_of
 from controlplane.cli.settings import Settings
 from controlplane.fleet.connector import NetworkConnector
 from controlplane.fleet.fleet import Fleet, PushSlots
@@ -23,6 +25,7 @@ from controlplane.kube.lease import Elector
 from controlplane.kube.store import Store
 from controlplane.kube.watches import Watches
 from controlplane.runtime.broken.configmap import BrokenObjectsMap
+from controlplane.runtime.heap import spare_collections
 from controlplane.runtime.plane import Plane
 from controlplane.runtime.takeover.guard import Takeover
 from controlplane.runtime.tasks import essential
@@ -104,11 +107,13 @@ def _assemble(settings: Settings, api: Api) -> Parts:
     plane.on_recheck.append(broken.wake)
 
     takeover = Takeover(plane, connector) if settings.shadow or not settings.allow_lossy_takeover else None
-    notices = [takeover.notices] if takeover else []
+    revisions = revisions_of(settings, plane, api)
+    notices = [revisions.notices, *([takeover.notices] if takeover else [])]
 
     def unready() -> list[str]:
         return [*plane.unready(), *([elector.obstacle] if elector and elector.obstacle else [])]
 
+    replica = Replica(plane, api, watches, elector, unready, notices)
     parts: Parts = {
         "probes": partial(serve_health, settings.health_probe_bind_address, unready),
         "metrics": partial(
@@ -116,10 +121,12 @@ def _assemble(settings: Settings, api: Api) -> Parts:
             settings.metrics_bind_address,
             api if settings.metrics_access_filter == "rbac" else None,
         ),
-        "admin API": partial(serve_admin, admin, Replica(plane, api, watches, elector, unready, notices)),
+        "admin API": partial(serve_admin, admin, replica, [HistoryService(replica, revisions)]),
+        "garbage collection": partial(spare_collections, plane.whole),
         "watches": watches.run,
         "plane": plane.run,
         "broken objects": broken.run,
+        "revisions": revisions.run,
         **_status_parts(settings, api, watches, plane),
     }
     if takeover:
