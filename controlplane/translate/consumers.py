@@ -12,7 +12,7 @@ from controlplane.translate.facts import LastAccepted
 from controlplane.translate.needs import Needs
 from controlplane.translate.origins import check_tags, origin_of
 from controlplane.translate.outcome import Invalid, Outcome
-from controlplane.translate.plugins import attach_consumer_plugins
+from controlplane.translate.plugin_references import attach_consumer_plugins
 from controlplane.translate.reports import ProgrammedReport
 from controlplane.translate.values import quoted
 from controlplane.translate.view import Index, View

@@ -9,7 +9,8 @@ from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key, Resource
 from controlplane.translate import upstreams
 from controlplane.translate.facts import InUse, Rejection
-from controlplane.translate.judge import TRANSLATORS, Unsupported, judge
+from controlplane.translate.judge import TRANSLATORS, judge
+from controlplane.translate.judging import Unsupported
 from controlplane.translate.options import Options
 from controlplane.translate.outcome import Outcome, UpstreamRef
 from controlplane.translate.view import Call, NotYetKnown, Raised, View
