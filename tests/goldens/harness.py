@@ -57,7 +57,7 @@ def golden_path(case):
 
 def golden_text(case):
     text = case.read_text()
-    offline = _read(text)
+    offline = read_case(text)
     built = offline.build()
     golden = {}
     for fleet in sorted(built.tracks):
@@ -72,7 +72,7 @@ def golden_text(case):
     return yaml.dump(golden, Dumper=yaml.CSafeDumper, sort_keys=False, width=1000)
 
 
-def _read(text):
+def read_case(text):
     options = re.search(r"^# translate:(.*)", text, re.MULTILINE)
     for placeholder, pem in PEMS.items():
         text = re.sub(re.escape(placeholder) + r"\b", lambda _, pem=pem: json.dumps(pem), text)

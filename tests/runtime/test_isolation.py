@@ -1,11 +1,14 @@
 """What one object holds, or a bug that it brings on, stays with that object."""
 
+import json
+
 import pytest
 
+from controlplane.model.dialect import Dialect
 from controlplane.model.routes import Route
 from controlplane.render import kong
 from controlplane.resources.base import Key
-from tests.gateway.support import Translated
+from tests.gateway.support import Translated, route, to
 from tests.sandbox import manifests as m
 
 KONG = "configuration.konghq.com/v1"
@@ -29,7 +32,7 @@ def test_a_config_of_any_depth_is_refused_and_closes_its_routes(kind):
     plugin = m.resource(KONG, kind, "p", plugin="cors", config=nested(300), **meta)
     result = Translated(plugin, m.service("s"), m.ingress("i", "s", annotations={"konghq.com/plugins": "p"}))
     assert "nested more than 32 deep" in causes(result, Key("Ingress", "app", "i"))
-    assert [route.service for route in result.routes] == [None]
+    assert [each.service for each in result.routes] == [None]
 
 
 def test_a_vault_of_any_depth_is_refused():
@@ -48,7 +51,19 @@ def test_a_bug_in_checking_one_route_closes_it_and_quotes_nothing(monkeypatch):
     cause = causes(result, Key("Ingress", "app", "bad"))
     assert "Fleetgate failed on it (ValueError" in cause
     assert "hunter2" not in cause
-    assert {route.origin.key.name: bool(route.service) for route in result.routes} == {
+    assert {each.origin.key.name: bool(each.service) for each in result.routes} == {
         "bad": False,
         "good": True,
     }
+
+
+@pytest.mark.parametrize("router", ["traditional", "traditional_compatible"])
+def test_a_tls_route_may_have_several_hostnames_on_the_traditional_routers(router):
+    listener = {"name": "tls", "port": 9443, "protocol": "TLS", "tls": {"mode": "Passthrough"}}
+    secure = route("TLSRoute", "r", to("s"), hostnames=["a.test", "b.test"])
+    result = Translated(
+        m.gateway("gw", [listener]), m.service("s"), secure, dialect=Dialect("kong", router, (3, 9))
+    )
+    routes = [each for each in json.loads(result.build.body())["routes"] if "snis" in each]
+    assert sorted(each["snis"] for each in routes) == [["a.test"], ["b.test"]]
+    assert len({each["name"] for each in routes}) == len({each["id"] for each in routes}) == 2
