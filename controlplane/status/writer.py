@@ -9,6 +9,7 @@ import structlog
 
 from controlplane.kube.client import Api, ApiError, ApiUnreachable, Manifest
 from controlplane.kube.store import Observed, Store, observed_of
+from controlplane.model.bugs import describe_bug
 from controlplane.resources.base import Key
 from controlplane.resources.kinds import BY_NAME
 from controlplane.status import metrics
@@ -108,7 +109,13 @@ class Writer:
             self._agenda.add_after(key, RECHECK_AFTER)
             return None
         stored = observed.status
-        status = self._board.desired(key, stored, timestamp())
+        try:
+            status = self._board.desired(key, stored, timestamp())
+        except Exception as error:
+            # Others write to this status too, and what they leave there must not stop every other's.
+            metrics.WRITES.labels("failed").inc()
+            log.error("Cannot work out a status", object=str(key), cause=describe_bug(error))
+            return None
         return None if status == stored or not self._may_write() else (observed, status)
 
     async def _send(self, key: Key, observed: Observed, status: Json) -> Manifest:

@@ -48,7 +48,7 @@ class World:
         }
 
     async def run(self):
-        await self._set_up()
+        await self.set_up()
         try:
             for action in self.random.choices(list(self.actions), list(self.actions.values()), k=STEPS):
                 await action()
@@ -139,7 +139,7 @@ class World:
         await asyncio.sleep(self.random.choice([0.01, 1]))
         self.random.choice(self.replicas).lead(True)
 
-    async def _set_up(self):
+    async def set_up(self):
         publish = m.service(PUBLISH.name, [m.port("http", 80, 8000)], NAMESPACE, type="LoadBalancer")
         self.server.apply(publish | {"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}})
         for manifest in (
