@@ -12,12 +12,14 @@ import structlog
 from controlplane.fleet.member import Director, Member, State
 from controlplane.fleet.options import FleetOptions
 from controlplane.fleet.pacing import Slots
-from dataplane_client.errors import ProxyError, ProxyIncompatible
+from controlplane.model.bugs import describe_bug
+from dataplane_client.errors import ProxyError, ProxyIncompatible, ProxyUnreachable
 
 log = structlog.get_logger()
 
 JITTER = 0.2
 FIRST_RETRY = 0.05
+PAUSE_AFTER_A_BUG = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,11 @@ class Tracker(abc.ABC):
                     await self._step()
                 except ProxyError as error:
                     self._lose_contact(error)
+                except AssertionError:
+                    raise  # With an invariant broken, nothing that this replica says can be trusted.
+                except Exception as error:
+                    self._lose_contact(ProxyUnreachable(describe_bug(error)))
+                    await asyncio.sleep(PAUSE_AFTER_A_BUG)
                 await self._sleep_until(self._next_step_at())
         finally:
             self.stop()

@@ -22,8 +22,9 @@ BATCH = 50
 def interleave_everything(monkeypatch):
     # Computing takes no virtual time, so it would otherwise never give way to other tasks.
     monkeypatch.setattr(tasks, "TIME_SLICE", 0)
-    with structlog.testing.capture_logs():
+    with structlog.testing.capture_logs() as logs:
         yield
+    assert not [each for each in logs if "Fleetgate failed on it" in each.get("cause", "")]
 
 
 @pytest.mark.parametrize("first", SEEDS[::BATCH])
