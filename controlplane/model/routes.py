@@ -128,6 +128,11 @@ class Route:
         handling = Handling(https_redirect_status=self.handling.https_redirect_status)
         return replace(self, service=None, handling=handling, plugins=(), failing_share=0.0)
 
+    def with_path(self, path: Path) -> "Route":
+        """Ranked as if it had been written with that path."""
+        rank = (*self.precedence[:3], _PATH_RANK[path.type], 0, -len(path.value), *self.precedence[6:])
+        return replace(self, match=replace(self.match, path=path), precedence=rank)
+
 
 @dataclass(frozen=True, slots=True)
 class StreamRoute:

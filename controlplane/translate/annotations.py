@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from controlplane.model.dialect import Dialect
 from controlplane.model.routes import FieldMatch, Handling, Host, Match
 from controlplane.resources.base import Resource
 from controlplane.translate import values
@@ -72,7 +73,7 @@ class RouteAnnotations:
 _NONE = RouteAnnotations(Handling())
 
 
-def route_annotations(needs: Needs, resource: Resource) -> RouteAnnotations:
+def route_annotations(needs: Needs, resource: Resource, dialect: Dialect | None = None) -> RouteAnnotations:
     if not resource.metadata.annotations:
         return _NONE
     given, guards = Annotations(resource), Needs()
@@ -88,13 +89,16 @@ def route_annotations(needs: Needs, resource: Resource) -> RouteAnnotations:
     elif forced:
         schemes = {"https"}
     status = given.read("https-redirect-status-code", one_of("301", "302", "307", "308", "426"), needs.warn)
+    # One that is given counts without these too, since a route's listeners may be what limits it to HTTPS.
+    if status is None and schemes == {"https"}:
+        status = "302" if forced else "426"
 
     strip_path = given.read("strip-path", boolean, needs.warn) or False
     if strip_path and grpc:
         needs.warn(f"{given.describe('strip-path')} has no effect on a gRPC route")
     annotations = RouteAnnotations(
         Handling(
-            https_redirect_status=int(status or (302 if forced else 426)) if schemes == {"https"} else None,
+            https_redirect_status=int(status) if status else None,
             strip_path=strip_path and not grpc,
             preserve_host=given.read("preserve-host", boolean, needs.warn) is not False,
             request_buffering=given.read("request-buffering", boolean, needs.warn),
@@ -104,7 +108,7 @@ def route_annotations(needs: Needs, resource: Resource) -> RouteAnnotations:
         schemes=tuple(schemes) if len(schemes) == 1 else (),
         grpc=grpc,
         methods=given.read("methods", list_of(_method), guards.broken) or (),
-        headers=_headers(guards, given),
+        headers=_headers(guards, given, dialect),
         snis=given.read("snis", list_of(values.hostname), guards.broken) or (),
         host_aliases=_host_aliases(needs, given),
         regex_priority=given.read("regex-priority", values.integer(-(2**31), 2**31 - 2), needs.warn) or 0,
@@ -120,7 +124,7 @@ def _method(text: str) -> str:
     return text.upper()
 
 
-def _headers(guards: Needs, given: Annotations) -> tuple[FieldMatch, ...]:
+def _headers(guards: Needs, given: Annotations, dialect: Dialect | None) -> tuple[FieldMatch, ...]:
     separator = given.all.get(PREFIX + "headers-separator") or ","
     matches: dict[str, FieldMatch] = {}
     for annotation, text in sorted(given.all.items()):
@@ -130,13 +134,13 @@ def _headers(guards: Needs, given: Annotations) -> tuple[FieldMatch, ...]:
         try:
             if name in matches:
                 raise Invalid("another annotation names the same header")
-            matches[name] = _header(name, values.items(text, separator))
+            matches[name] = _header(name, values.items(text, separator), dialect)
         except Invalid as error:
             guards.broken(f"{given.describe(annotation)}: {error}")
     return tuple(sorted(matches.values()))
 
 
-def _header(name: str, wanted: tuple[str, ...]) -> FieldMatch:
+def _header(name: str, wanted: tuple[str, ...], dialect: Dialect | None) -> FieldMatch:
     if name == "host" or not re.fullmatch(r"[a-z0-9_.-]+", name):
         raise Invalid(f"{quoted(name)} is not a header that can be matched")
     if not wanted:
@@ -149,7 +153,7 @@ def _header(name: str, wanted: tuple[str, ...]) -> FieldMatch:
             f"if it holds the separator, choose another with {PREFIX}headers-separator"
         )
     pattern = wanted[0].removeprefix(_REGEX_MARK)
-    check_regex(pattern)
+    check_regex(pattern, dialect)
     return FieldMatch(name, (pattern,), regex=True)
 
 

@@ -15,7 +15,7 @@ from controlplane.translate.ingress_tls import add_tls
 from controlplane.translate.needs import Needs
 from controlplane.translate.origins import origin_of
 from controlplane.translate.outcome import Backend, Invalid, Outcome
-from controlplane.translate.patterns import check_regex
+from controlplane.translate.patterns import check_regex, literal_start
 from controlplane.translate.plugins import attach_plugins
 from controlplane.translate.reports import AddressReport
 from controlplane.translate.services import add_service
@@ -61,7 +61,7 @@ class _Routes:
         self._name = f"{ingress.metadata.namespace}.{ingress.metadata.name}"
         self._origin = origin_of(ingress)
         self._given = Annotations(ingress)
-        self._annotations = route_annotations(needs, ingress)
+        self._annotations = route_annotations(needs, ingress, view.dialect)
         self._plugins = attach_plugins(view, needs, ingress)
         self._closed = self._annotations.closed or self._plugins is None
         self._services: dict[str, Service | None] = {}
@@ -80,7 +80,7 @@ class _Routes:
         except Invalid:
             # What it should match is unknown. Where it has guards, keep the likely requests off open routes.
             guarded = self._closed or self._plugins or service is None or service.plugins
-            if guarded and (start := ingress_paths.literal_start(path.value)):
+            if guarded and (start := literal_start(path.value)):
                 self._add(name, hosts, start, None, position)
             raise
         try:

@@ -39,12 +39,6 @@ def path_of(view: View, needs: Needs, given: IngressPath, regex_prefix: str) -> 
     return Path("prefix", text.rstrip("/")) if given.path_type == "Prefix" else Path("starts_with", text)
 
 
-def literal_start(pattern: str) -> Path | None:
-    """What every path that the pattern was meant to match starts with, if that is more than the root."""
-    found = re.match(r"/[A-Za-z0-9_~/-]+(?![*?{])", pattern)
-    return Path("starts_with", found[0]) if found else None
-
-
 def rewrite_of(template: str) -> PathChange:
     parts: list[str | int] = []
     for found in _REWRITE_PART.finditer(template or "/"):

@@ -19,6 +19,7 @@ from controlplane.translate.outcome import (
     UpstreamRef,
     version_of,
 )
+from controlplane.translate.patterns import literal_start
 from controlplane.translate.refusals import refusal_of, whole_refusal
 from controlplane.translate.view import NotYetKnown, View
 
@@ -109,7 +110,22 @@ def _without(placement: Placement, refused: set[Part], is_refused: Callable[[Par
         unusable = isinstance(entity, backends.Service) and entity.name not in services
         if not (entity in refused or orphan or unusable):
             entities.append(entity)
-        elif isinstance(entity, Route) and not is_refused(closed := entity.closed()):
-            entities.append(closed)
+        elif isinstance(entity, Route):
+            if not is_refused(closed := entity.closed()):
+                entities.append(closed)
+            elif (start := _guarded_start(entity, placement)) and not is_refused(start):
+                entities.append(start)
     used = dict.fromkeys(upstreams[service.upstream] for service in services.values())
     return Placement(placement.fleet, tuple(entities), tuple(used))
+
+
+def _guarded_start(route: Route, placement: Placement) -> Route | None:
+    """For a regex that the proxy cannot run: keep the likely requests of a guarded route off open ones."""
+    kind, pattern = route.match.path
+    if kind != "regex" or not (start := literal_start(pattern)):
+        return None
+    is_open = not route.plugins and any(
+        isinstance(each, backends.Service) and each.name == route.service and not each.plugins
+        for each in placement.entities
+    )
+    return None if is_open or route.handling.redirect else route.closed().with_path(start)

@@ -6,6 +6,7 @@ import warnings
 import re2
 
 from controlplane.model.dialect import Dialect
+from controlplane.model.routes import Path
 from controlplane.translate.outcome import Invalid
 from controlplane.translate.values import quoted
 
@@ -34,3 +35,9 @@ def check_regex(pattern: str, dialect: Dialect | None = None) -> int:
         except (re.error, OverflowError, RecursionError):
             pass
     raise Invalid(f"regular expression {quoted(pattern)} is not valid: {cause}")
+
+
+def literal_start(pattern: str) -> Path | None:
+    """What every path that the pattern was meant to match starts with, if that is more than the root."""
+    found = re.match(r"/[A-Za-z0-9_~/-]+(?![*?{])", pattern.removeprefix("^"))
+    return Path("starts_with", found[0]) if found else None

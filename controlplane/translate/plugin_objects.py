@@ -1,6 +1,7 @@
 """KongPlugin and KongClusterPlugin in themselves: what each yields, and which are global."""
 
 import re
+from dataclasses import replace
 
 from controlplane.model.fleets import EVERY_FLEET
 from controlplane.model.plugins import Plugin
@@ -89,11 +90,16 @@ def translate_plugin(view: View, resource: PluginResource) -> Outcome | None:
     if is_global:
         winner = view.derive(_global_winners).get(resource.plugin, resource.key)
         if winner == resource.key:
-            placements = [Placement(EVERY_FLEET, (part.value,) if part.value else ())]
+            placements = [Placement(EVERY_FLEET, (_as_global(part.value),) if part.value else ())]
         else:
             needs.close(f"{winner} is the global {resource.plugin} plugin: the oldest enabled one wins")
             placements = placements or [Placement(EVERY_FLEET)]
     return Outcome(resource, part.version, tuple(placements), tuple(needs.problems), ProgrammedReport())
+
+
+def _as_global(plugin: Plugin) -> Plugin:
+    """KIC's default protocols. By Kong's, an ip-restriction meant for HTTP would turn streams away too."""
+    return plugin if plugin.protocols else replace(plugin, protocols=("http", "https"))
 
 
 def global_faults(view: View) -> tuple[str, ...]:

@@ -22,6 +22,10 @@ from controlplane.translate.plugin_references import (
 )
 from controlplane.translate.view import Index, View
 
+_STREAM_KINDS = ("TCPIngress", "UDPIngress", "TCPRoute", "UDPRoute", "TLSRoute")
+# Kong loads these on a stream route, and never runs them there.
+_HTTP_AUTHENTICATION = ("acl", "basic-auth", "hmac-auth", "jwt", "key-auth", "ldap-auth", "oauth2")
+
 
 def attach_plugins(
     view: View, needs: Needs, resource: Resource, extra: Iterable[str] = ()
@@ -29,6 +33,12 @@ def attach_plugins(
     """The plugins of a route: those annotated, and those named in `extra`. With None it is to be closed."""
     plugins = _for_traffic(view, needs, resource, (*plugin_names(resource), *extra), "")
     faults = view.derive(global_faults)
+    if resource.key.kind in _STREAM_KINDS:
+        faults += tuple(
+            f"{plugin.origin.key} cannot guard a stream: {plugin.name} is for HTTP"
+            for plugin in plugins or ()
+            if plugin.enabled and plugin.name in _HTTP_AUTHENTICATION
+        )
     for fault in faults:
         needs.close(fault)
     return None if faults else plugins

@@ -14,6 +14,9 @@ config:
       - token
   - name: prometheus
     config: {}
+    protocols:
+    - http
+    - https
   - name: rate-limiting
     service: default.web.80
     config:
