@@ -15,6 +15,7 @@ _VALUE_COST = 16
 _TAG = "tag:yaml.org,2002:"
 _BASE_60 = re.compile(r"[-+]?[0-9][0-9_]*(:[0-5]?[0-9])+(\.[0-9_]*)?")
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+")
+_LONG = re.compile(r"[-+]?[1-9][0-9]{18,}")  # Past 64 bits a whole number is read as a float, as in JSON.
 
 
 class Malformed(Exception):
@@ -29,7 +30,9 @@ class _Loader(yaml.CSafeLoader):
         if kind is yaml.ScalarNode and implicit[0]:
             if tag in (f"{_TAG}timestamp", f"{_TAG}value") or _BASE_60.fullmatch(value):
                 return f"{_TAG}str"
-            if _EXPONENT.fullmatch(value):
+            if _EXPONENT.fullmatch(value) or (
+                _LONG.fullmatch(value) and not -(2**63) <= float(value) < 2**64
+            ):
                 return f"{_TAG}float"
         return tag
 

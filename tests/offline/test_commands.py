@@ -200,3 +200,10 @@ def test_every_oversized_or_missing_file_is_named(tmp_path):
     assert result.exit_code == 2
     assert "huge.yaml: it is larger than 64 MiB" in result.stderr
     assert "absent.yaml: No such file" in result.stderr
+
+
+def test_a_number_beyond_64_bits_is_read_alike_from_yaml_and_json():
+    objects = [*o.backend(), o.ingress(plugins="limit"), o.plugin("limit", "rate-limiting", {"year": 10**20})]
+    from_json = run("translate", json.dumps(objects))
+    assert (from_json.exit_code, from_json.stderr) == (0, "")
+    assert run("translate", yaml.safe_dump_all(objects)).stdout == from_json.stdout
