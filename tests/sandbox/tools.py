@@ -19,7 +19,6 @@ PACKAGES = {
     "helm": ("kubernetes-helm", "4.2.0"),
     "grpcurl": ("grpcurl", "1.9.3"),
     "prometheus": ("prometheus", "2.34.0"),
-    "promtool": ("prometheus", "2.34.0"),
     "buf": ("buf", "1.66.0"),
     "curl": ("curl", "8.23.0"),
     "go": ("go-nocgo", "1.26.3"),
