@@ -20,7 +20,6 @@ _SHARED: dict[str, tuple[str, ...]] = {
     "HTTPRouteBackendTimeout": (),
     "HTTPRouteCORS": ("cors", "response-transformer", "post-function"),
     "HTTPRouteHostRewrite": ("request-transformer",),
-    "HTTPRouteMethodMatching": (),
     "HTTPRouteNamedRouteRule": (),
     "HTTPRoutePathRedirect": ("post-function",),
     "HTTPRoutePathRewrite": ("request-transformer",),
@@ -35,6 +34,7 @@ _NEED_LUA = {"HTTPRoutePathRewrite"} | {name for name in _SHARED if "post-functi
 _FULL_ROUTER = {
     "GatewayHTTPListenerIsolation",
     "HTTPRouteDestinationPortMatching",
+    "HTTPRouteMethodMatching",  # The others match a method, but rank it above a longer path.
     "HTTPRouteParentRefPort",
     "HTTPRouteQueryParamMatching",
 }
