@@ -1,0 +1,55 @@
+"""Which of an object's problems refuse it, and which only earn a warning."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from controlplane.admission.overlay import Overlay
+from controlplane.resources.base import Key
+from controlplane.translate.causes import causes_of, conditions_of
+from controlplane.translate.outcome import Outcome
+
+# Other false conditions are about a parent, a Service or a Secret, which may be applied next.
+_OWN_REASONS = frozenset({"UnsupportedValue", "IncompatibleFilters"})
+
+
+@dataclass
+class Findings:
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, other: "Findings", prefix: str = "") -> None:
+        self.errors += [prefix + each for each in other.errors]
+        self.warnings += [prefix + each for each in other.warnings]
+
+    def excuse(self, errors: Iterable[str]) -> None:
+        """Make warnings of these errors."""
+        excused = set(errors)
+        self.warnings += [each for each in self.errors if each in excused]
+        self.errors = [each for each in self.errors if each not in excused]
+
+
+def findings_of(outcome: Outcome, view: Overlay) -> Findings:
+    """What `fleetgate validate` lists. It is an error only if the object itself has to change."""
+    own = [fault.message for fault in outcome.faults]
+    own += [each.message for _, each in conditions_of(outcome.report) if each.reason in _OWN_REASONS]
+    findings = Findings()
+    for severity, cause in causes_of(outcome):
+        is_own = any(message and message in cause for message in own)
+        refuses = severity == "error" and is_own and not lies_elsewhere(cause, outcome.resource.key, view)
+        (findings.errors if refuses else findings.warnings).append(cause)
+    return findings
+
+
+def lies_elsewhere(cause: str, subject: Key, view: Overlay) -> bool:
+    """Whether the cause is an object that does not exist yet, or another object's own fault."""
+    if "no ReferenceGrant" in cause:
+        return True
+    for key, found in view.seen.items():
+        if key == subject or str(key) not in cause:
+            continue
+        if found is None and re.search(rf"\b{re.escape(str(key))}(?![\w.-])", cause):
+            return True
+        if f"{key} cannot be used" in cause or cause.startswith(f"{key}: "):
+            return True
+    return False

@@ -1,0 +1,49 @@
+"""The cluster as it would be with some objects changed, at the cost of only what is looked up."""
+
+from collections.abc import Hashable, Mapping
+from typing import TypeVar, cast
+
+from controlplane.model.fleets import DEFAULT_FLEET
+from controlplane.resources.base import Key, Resource
+from controlplane.translate.facts import InUse
+from controlplane.translate.view import Index, View
+
+R = TypeVar("R", bound=Resource)
+T = TypeVar("T")
+
+# These are translated only while something uses them, and are best checked before anything does.
+CHECKED_UNUSED = frozenset({"KongPlugin", "KongClusterPlugin", "KongUpstreamPolicy"})
+
+
+class Overlay(View):
+    """Good for one judgement, with no await inside it. It borrows the live view's indexes and facts."""
+
+    def __init__(
+        self, live: View, objects: Mapping[Key, Resource | None], changed: Mapping[Key, Resource]
+    ) -> None:
+        super().__init__(live.options, live.dialect)
+        self.seen: dict[Key, Resource | None] = {}
+        self._live, self._cluster, self._changed = live, objects, changed
+
+    def peek(self, key: Key) -> Resource | None:
+        found = self.seen[key] = self._changed.get(key) or self._cluster.get(key)
+        return found
+
+    def keys(self, index: Index[R], value: Hashable) -> list[Key]:
+        filed = set(self._live.keys(index, value)) - self._changed.keys()
+        for key, resource in self._changed.items():
+            if isinstance(resource, index.model) and value in index.values(self, resource):
+                filed.add(key)
+        return sorted(filed)
+
+    def fact(self, type_: type[T], key: Key) -> T | None:
+        if key not in self._changed:
+            return self._live.fact(type_, key)
+        # A changed object stands on its own text: no earlier version or rejection counts for it.
+        if type_ is not InUse:
+            return None
+        in_use = self._live.fact(InUse, key)
+        # Plugins have no class, so beside Caddy an unused one is likely to be another controller's.
+        if in_use is None and key.kind in CHECKED_UNUSED and self.dialect.proxy == "kong":
+            in_use = InUse(frozenset({DEFAULT_FLEET}), frozenset())
+        return cast(T | None, in_use)
