@@ -46,6 +46,7 @@ class Tracker(abc.ABC):
         self._failed_contacts = 0
         self._excuse: asyncio.TimerHandle | None = None
         self._published = self._snapshot()
+        self._last_served = ""
         member.behind_since = self._loop.time()
 
     async def run(self) -> None:
@@ -117,9 +118,12 @@ class Tracker(abc.ABC):
         elif member.last_error and state is State.SYNCED:
             log.info("proxy has caught up", fleet=member.fleet, proxy=member.name)
         member.state, member.last_error = state, cause
+        served_before = self._last_served
+        self._last_served = member.held.hash if member.held else served_before
         if state is State.SYNCED:
             member.behind_since = None
-        elif member.behind_since is None:
+        # Under unbroken churn a sound proxy is never synced, so each newer config that it serves counts.
+        elif member.behind_since is None or self._last_served != served_before:
             member.behind_since = self._loop.time()
         self.publish()
 
