@@ -1,0 +1,1 @@
+"""Past revisions of the routing objects, in memory and optionally in Redis."""
