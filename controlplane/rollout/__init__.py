@@ -1,0 +1,1 @@
+"""Serving something other than the newest objects: pins, and staged rollouts."""
