@@ -7,6 +7,7 @@ generator) named in snake case that takes the request alone and raises `Refusal`
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import aclosing
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -24,6 +25,8 @@ log = structlog.get_logger()
 
 CALLS = Counter("fleetgate_admin_calls", "Calls to the admin API that have ended.", ["method", "code"])
 LEADER_CHECK_INTERVAL = 0.25
+# Who asked, within a method that changes something.
+CALLER = ContextVar[str]("caller")
 
 Context = grpc.aio.ServicerContext[Message, Message]
 Replies = AsyncGenerator[Message, None]
@@ -59,6 +62,7 @@ class Method:
 
     async def answer(self, request: Message, caller: str) -> Replies:
         if self.changes:
+            CALLER.set(caller)
             asked = text_format.MessageToString(request, as_one_line=True)
             log.info("Change requested", method=self.name, caller=caller, request=asked)
         if self.descriptor.server_streaming:

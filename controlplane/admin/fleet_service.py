@@ -77,7 +77,7 @@ class FleetService:
         except BadRequest as error:
             raise Refusal(StatusCode.INVALID_ARGUMENT, str(error)) from None
         self._replica.require_whole_view()
-        builder = self._plane.builder
+        builder = self._plane.selection.serving
         tracks = [
             it for fleet in self._replica.fleets(request.fleet) for it in builder.tracks_of(fleet.spec.name)
         ]
@@ -109,7 +109,7 @@ class FleetService:
     def _track(self, fleet: str, dialect: str) -> Track:
         self._replica.require_whole_view()
         self._replica.fleets(fleet)
-        tracks = {track.dialect.name: track for track in self._plane.builder.tracks_of(fleet)}
+        tracks = {track.dialect.name: track for track in self._plane.selection.serving.tracks_of(fleet)}
         if not tracks:
             raise Refusal(StatusCode.UNAVAILABLE, f"The fleet {fleet} has no config yet.")
         if dialect and dialect not in tracks:

@@ -43,7 +43,7 @@ def _notices(replica: Replica) -> Iterator[str]:
 
 def _fleet(plane: Plane, fleet: Fleet) -> pb.Fleet:
     counted = [member for member in fleet.members.values() if member.counts]
-    tracks = plane.builder.tracks_of(fleet.spec.name)
+    tracks = plane.selection.serving.tracks_of(fleet.spec.name)
     return pb.Fleet(
         name=fleet.spec.name,
         proxies=len(counted),

@@ -84,7 +84,7 @@ def resource(plane: Plane, key: Key, only_fleet: str = "") -> pb.Resource:
     if message.verdict == pb.VERDICT_BROKEN:
         message.reasons.append(describe_faults(outcome))
     elif message.verdict == pb.VERDICT_PENDING:
-        message.reasons.append(pending(behind).message)
+        message.reasons.append((plane.held_back(key) or pending(behind)).message)
     elif message.verdict == pb.VERDICT_UNUSED:
         message.reasons.extend(list(_refusals(standing)) or ["It gives the proxies nothing to serve."])
     return message

@@ -5,7 +5,9 @@ import dataclasses
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
+from controlplane.admin.address import Address
 from controlplane.cli.kic_flags import GATES, UNUSED_FLAGS, UNUSED_GATES, Unused
 from controlplane.cli.settings import Settings
 from controlplane.cli.syntax import Syntax
@@ -112,7 +114,7 @@ def _conflicts(settings: Settings, fields_given: set[str]) -> Iterator[str]:
     if settings.kong_admin_svc and not settings.kong_admin_svc_port_names:
         yield "--kong-admin-svc-port-names is empty, so no proxy could be found."
 
-    for prefix in ("kong-admin-tls-client", "admission-webhook", "admin-tls"):
+    for prefix in ("kong-admin-tls-client", "admission-webhook", "admin-tls", "redis-tls-client"):
         cert, key = (given & {f"{prefix}-{part}", f"{prefix}-{part}-file"} for part in ("cert", "key"))
         if bool(cert) != bool(key):
             (present,) = cert or key
@@ -128,7 +130,29 @@ def _conflicts(settings: Settings, fields_given: set[str]) -> Iterator[str]:
     if settings.admin_tls_client_ca_file and not settings.admin_tls_cert_file:
         yield "--admin-tls-client-ca-file needs --admin-tls-cert-file and --admin-tls-key-file."
 
+    yield from _revision_conflicts(settings, given)
+
     if settings.election_lease_duration <= settings.election_renew_deadline:
         yield "--election-lease-duration must be longer than --election-renew-deadline."
     if settings.election_renew_deadline <= 1.2 * settings.election_retry_period:
         yield "--election-renew-deadline must be longer than 1.2 times --election-retry-period."
+
+
+def _revision_conflicts(settings: Settings, given: set[str]) -> Iterator[str]:
+    for name in sorted(given & {"redis-ca-cert-file", "redis-tls-client-cert-file"}):
+        if not (settings.redis_url and settings.redis_url.tls):
+            yield f"--{name} needs a --redis-url that begins with rediss."
+
+    low, high = settings.rollout_query_min, settings.rollout_query_max
+    parts = [settings.rollout_prometheus_url, settings.rollout_query, low is not None or high is not None]
+    if any(parts) and not (all(parts) and settings.rollout_steps):
+        yield (
+            "A rollout's query needs --rollout-steps, --rollout-prometheus-url, --rollout-query, "
+            "and --rollout-query-min or --rollout-query-max."
+        )
+    if low is not None and high is not None and low > high:
+        yield "--rollout-query-min is above --rollout-query-max."
+    if settings.rollout_steps and not (settings.kong_admin_svc or settings.caddy_admin_svc):
+        hosts = (urlsplit(url).hostname or "" for url in settings.kong_admin_url)
+        if any(Address(host, 0).is_loopback for host in hosts):
+            yield "--rollout-steps does not work in a sidecar, where each replica has only its own proxy."

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import traceback
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.metadata import version
@@ -47,11 +48,19 @@ def run(settings: Settings) -> int:
         asyncio.run(_until_signalled(settings))
         exit_code = 0
     except* (CannotListen, CannotStart, ClusterUnavailable) as errors:
-        error: BaseException = errors
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        log.error(str(error))
+        log.error(str(_first(errors)))
+    except* Exception as errors:
+        # Python's own report would be no log record, and the exception's text could quote a Secret.
+        error = _first(errors)
+        trace = "".join([*traceback.format_tb(error.__traceback__), type(error).__name__])
+        log.error("Stopping after a failure in Fleetgate; please report this", exception=trace)
     return exit_code
+
+
+def _first(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
 
 
 async def _until_signalled(settings: Settings) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 from controlplane.admin.address import Address
 from controlplane.cli.syntax import (
     BOOLEAN,
+    BOUND,
     COUNT,
     DURATION,
     FILE,
@@ -31,7 +32,9 @@ from controlplane.cli.syntax import (
     optional,
     reference_to,
 )
+from controlplane.history.redis_options import RedisUrl
 from controlplane.resources.base import Key
+from controlplane.rollout.options import Step
 
 SERVICE = reference_to("Service")
 
@@ -57,6 +60,8 @@ kong_access = Section("Access to Kong's admin API")
 routing = Section("What is served")
 status = Section("Status")
 switching = Section("Switching from KIC")
+history = Section("History")
+rollout = Section("Staged rollout")
 election = Section("Leader election")
 cluster = Section("Access to the cluster")
 admin = Section("Fleetgate's admin API")
@@ -148,6 +153,35 @@ class Settings:
     allow_lossy_takeover: bool = switching(
         BOOLEAN, "false", "Take over from KIC even if something that it serves would no longer be served.",
         ours=True)
+
+    history_revisions: int = history(COUNT, "500", "The most revisions that are kept.", ours=True)
+    history_mebibytes: int = history(
+        COUNT, "64", "The most that is kept beyond the newest revision.", ours=True)
+    redis_url: RedisUrl | None = history(
+        optional(Syntax("URL", RedisUrl.parse)), "",
+        "Keep the history there too: `redis://HOST`, `rediss://HOST` or `redis+sentinel://HOST,HOST/MASTER`.",
+        ours=True, secret=True)
+    redis_key_prefix: str = history(
+        TEXT, "", "In place of `fleetgate:NAMESPACE:ELECTION_ID`, where clusters share a Redis.", ours=True)
+    redis_password_file: Path | None = history(FILE, "", "In place of a password in the URL.", ours=True)
+    redis_sentinel_password_file: Path | None = history(FILE, "", "The Sentinels' own password.", ours=True)
+    redis_ca_cert_file: Path | None = history(FILE, "", "The CA that signed Redis's certificate.", ours=True)
+    redis_tls_client_cert_file: Path | None = history(FILE, "", "The certificate to present.", ours=True)
+    redis_tls_client_key_file: Path | None = history(FILE, "", "Its private key.", ours=True)
+
+    rollout_steps: tuple[Step, ...] = rollout(
+        list_of(Syntax("N[%]", Step.parse)), "",
+        "Give each change to this many proxies in turn, such as `1,25%,100%`.", ours=True)
+    rollout_pause: float = rollout(
+        DURATION, "30s", "How long a step's proxies are watched once they hold the change.", ours=True)
+    rollout_timeout: float = rollout(
+        PERIOD, "2m", "How long a step waits for its proxies, or for an answer to the query.", ours=True)
+    rollout_prometheus_url: str | None = rollout(
+        optional(URL), "", "The Prometheus to ask during each pause.", ours=True, secret=True)
+    rollout_query: str = rollout(
+        TEXT, "", "What to ask it. `$pods` becomes a regex for the proxies that have the change.", ours=True)
+    rollout_query_min: float | None = rollout(BOUND, "", "A lower answer undoes the rollout.", ours=True)
+    rollout_query_max: float | None = rollout(BOUND, "", "A higher answer undoes the rollout.", ours=True)
 
     election_id: str = election(TEXT, "5b374a9e.konghq.com", "The name of the Lease.")
     election_namespace: str | None = election(

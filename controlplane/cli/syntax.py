@@ -3,6 +3,7 @@
 A reader raises ValueError with the end of a sentence that begins with the value.
 """
 
+import contextlib
 import csv
 import math
 import re
@@ -96,6 +97,13 @@ def _number(text: str) -> float:
     return number
 
 
+def _bound(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    raise ValueError("is not a number")
+
+
 def _url(text: str) -> str:
     try:
         parts = urlsplit(text)
@@ -141,6 +149,7 @@ TEXT = Syntax("TEXT", str)
 PEM = Syntax("PEM", str)
 COUNT = Syntax("N", _count)
 NUMBER = Syntax("N", _number)
+BOUND = optional(Syntax("N", _bound))
 DURATION = Syntax("DURATION", _duration)
 PERIOD = Syntax("DURATION", _period)
 URL = Syntax("URL", _url)

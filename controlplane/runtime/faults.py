@@ -28,6 +28,7 @@ log = structlog.get_logger()
 class Faults:
     def __init__(self, is_leader: Callable[[], bool] = lambda: True) -> None:
         self.on_record: list[Callable[[], None]] = []  # The record may have changed.
+        self.serves_earlier_versions: Callable[[], bool] = lambda: False
         self._is_leader = is_leader
         self._builders: list[tuple[Builder, Callable[[], None]]] = []
         self._labels: dict[Dialect, str] = {}
@@ -60,10 +61,17 @@ class Faults:
             return
         self._tracer.accepted(track, member.held)
         label = self._label(track.dialect)
+        newest = self._builders[0][0]
+        is_newest = newest.tracks.get((track.fleet, track.dialect)) is track
         for outcome in track.prove(member.held):
+            slot = Slot(label, LastAccepted, outcome.resource.key)
+            today = newest.objects.get(slot.key)
+            # A version from the history must not displace a later one that was accepted.
+            if not is_newest and today != outcome.resource and (today is None or slot in self._accepted):
+                continue
             # A Secret or ConfigMap cannot be recorded, so no replica may fall back on one.
             if not outcome.faults and not isinstance(outcome.resource, OnDemand):
-                self._set(Slot(label, LastAccepted, outcome.resource.key), LastAccepted(outcome.resource))
+                self._set(slot, LastAccepted(outcome.resource))
 
     def forget(self, key: Key) -> None:
         """The object has been deleted."""
@@ -148,7 +156,7 @@ class Faults:
         """Forget the refusals that no object has among its problems any more."""
         builder, in_use = self._builders[0][0], self.labels()
         views = [translator.view for translator in builder.translators.values()]
-        unsettled = len(self._builders) > 1 or any(view.stale or view.awaited for view in views)
+        unsettled = self.serves_earlier_versions() or any(view.stale or view.awaited for view in views)
         if unsettled or not self._refused or not builder.complete:
             return
         current = {

@@ -18,6 +18,7 @@ from controlplane.runtime import metrics
 from controlplane.runtime.builder import Builder
 from controlplane.runtime.faults import Faults
 from controlplane.runtime.roster import Roster
+from controlplane.runtime.selection import Selection
 from controlplane.runtime.tasks import essential, exhaust
 from controlplane.runtime.track import Track
 from controlplane.status.addresses import addresses_of
@@ -52,6 +53,7 @@ class Plane:
         self.is_leader = is_leader
         self.faults = Faults(is_leader)
         self.builder = Builder(options.translation, self.faults.prime)
+        self.selection = Selection(self.builder)
         self.board = Board(self, options.translation)
         self.roster = Roster(store, lambda spec: open_fleet(spec, self), self._fleets_changed)
         # Set once every object has been listed, translated and reviewed.
@@ -86,6 +88,8 @@ class Plane:
             return sorted(self.store.gaps.values())
         if awaited := sorted(self.builder.awaited):
             return [f"{len(awaited)} Secrets and ConfigMaps are not fetched yet, such as {awaited[0]}"]
+        if silent := [name for name in self.roster.fleets if not self.roster.dialects(name)]:
+            return [f"no proxy of the fleet {silent[0]} has answered or failed yet"]
         return ["the first translation is not finished"]
 
     @property
@@ -102,26 +106,39 @@ class Plane:
         return self.caught_up
 
     def may_write(self) -> bool:
-        return self.whole.is_set() and not self.options.shadow and self.is_leader()
+        return (
+            self.whole.is_set() and not self.options.shadow and self.is_leader() and self.selection.is_current
+        )
+
+    def selection_changed(self) -> None:
+        self._rebuild.set()
+        self._wake_fleets()
 
     def leadership_changed(self) -> None:
+        self.selection.leadership_changed()
         self._wake_fleets()
         if self.may_write():
             self._recheck()
 
     def track_of(self, member: Member) -> Track | None:
-        return self.builder.tracks.get((member.fleet, member.dialect)) if member.dialect else None
+        builder = self.selection.builder_for(member)
+        return builder.tracks.get((member.fleet, member.dialect)) if builder and member.dialect else None
 
     # What a fleet asks.
 
     def wanted(self, member: Member) -> Config | None:
+        # A sidecar may push without leading, but every replica reaches a Gateway's own fleet.
+        if member.fleet != DEFAULT_FLEET and self.may_push() and not self.is_leader():
+            return None
         track = self.track_of(member)
         config = track.config if track else None
         return config if config and self.may_replace(member, config.revision.hash) else None
 
     def recognise(self, member: Member, hash: str) -> Revision | None:
-        track = self.track_of(member)
-        return track.recognise(hash) if track else None
+        tracks = [self.track_of(member)]
+        if dialect := member.dialect:
+            tracks += [each.tracks.get((member.fleet, dialect)) for each in self.selection.builders]
+        return next(filter(None, (track.recognise(hash) for track in tracks if track)), None)
 
     def recent(self, member: Member) -> list[Revision]:
         track = self.track_of(member)
@@ -129,7 +146,8 @@ class Plane:
 
     def may_push(self) -> bool:
         default = self.roster.fleets.get(DEFAULT_FLEET)
-        return not self.options.shadow and (self.is_leader() or bool(default and default.is_sidecar))
+        is_ours = self.is_leader() or bool(default and default.is_sidecar)
+        return is_ours and not self.options.shadow and self.selection.is_current
 
     def changed(self, member: Member) -> None:
         self._floors.pop(member.fleet, None)
@@ -184,7 +202,7 @@ class Plane:
         )
 
     def held_back(self, key: Key) -> Condition | None:
-        return None
+        return self.selection.held_back(key)
 
     def _object_changed(self, key: Key) -> None:
         self._changes.add(key)
@@ -212,25 +230,30 @@ class Plane:
         before = self._revisions()
         with metrics.TRANSLATION.time():
             self.builder.apply(changes)
-            self.builder.require(
-                {(fleet, each) for fleet, spoken in self._dialects.items() for each in spoken}
-            )
+            required = {(fleet, each) for fleet, spoken in self._dialects.items() for each in spoken}
+            self.builder.require(required)
             await exhaust(self.builder.build())
+            retold = await self.selection.follow(self.builder.changed | changes.keys(), required)
         self.faults.review(self.builder.changed)
         if self._revisions() != before:
             self._wake_fleets()
-        self.roster.want([self.options.translation.default_fleet, *self.builder.own_fleets.values()])
-        if (wanted := self.builder.wanted) != self._wanted_content:
+        builders = self.selection.builders
+        own_fleets = (spec for each in builders for spec in each.own_fleets.values())
+        self.roster.want([self.options.translation.default_fleet, *own_fleets])
+        if (wanted := set().union(*(each.wanted for each in builders))) != self._wanted_content:
             self._wanted_content = wanted
             self._want_content(wanted)
 
         changed, self.builder.changed = self.builder.changed, set()
-        await exhaust(self.board.review(sorted(changed)))
+        await exhaust(self.board.review(sorted(changed | retold)))
         for key in [key for key, resource in changes.items() if resource is None]:
             self.board.forget(key)
             self.faults.forget(key)
         self._follow_addresses()
-        if not self.whole.is_set() and self.builder.complete:
+        # Until a fleet has a track, its objects are judged by what another fleet's proxies can do.
+        fleets = [DEFAULT_FLEET, *(spec.name for spec in self.builder.own_fleets.values())]
+        is_built = self.builder.complete and self.selection.is_built
+        if not self.whole.is_set() and is_built and all(map(self.builder.tracks_of, fleets)):
             self.whole.set()
             self.leadership_changed()
 
@@ -257,7 +280,8 @@ class Plane:
             self._recheck()
 
     def _revisions(self) -> list[Revision]:
-        return [track.config.revision for track in self.builder.tracks.values() if track.config]
+        tracks = (track for each in self.selection.builders for track in each.tracks.values())
+        return [track.config.revision for track in tracks if track.config]
 
     def _recheck(self) -> None:
         for notify in self.on_recheck:

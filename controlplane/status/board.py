@@ -35,9 +35,6 @@ class Cluster(Situation, Protocol):
     def is_known_absent(self, key: Key) -> bool:
         """Whether it does not exist, as opposed to being out of this installation's sight."""
 
-    def held_back(self, key: Key) -> Condition | None:
-        """Why a new version is kept from the proxies on purpose, if it is."""
-
 
 class _Wait(NamedTuple):
     version: str
@@ -114,8 +111,6 @@ class Board:
 
     def explain_wait(self, key: Key, fleets: Collection[str]) -> Condition:
         self._explained.add(key)
-        if condition := self._cluster.held_back(key):
-            return condition
         left = self.waiting[key].since + GRACE - asyncio.get_running_loop().time()
         if left > 0:
             self.agenda.add_after(key, left + 0.001)

@@ -38,6 +38,8 @@ def programmed(
     placed = [each for each in fleets if each.placed]
     if not placed:
         return Condition(PROGRAMMED, False, "Invalid", "It is not accepted, so no proxy is given it.")
+    if held_back := placed[0].held_back:
+        return held_back
     served = Condition(PROGRAMMED, True, reasons.served, f"Every proxy serves version {outcome.version}.")
     if all(each.served for each in placed) or _already(served, stored, outcome):
         return served

@@ -10,7 +10,10 @@ from controlplane.model.fleets import DEFAULT_FLEET, EVERY_FLEET
 from controlplane.resources.base import Key
 from controlplane.status.convergence import Floor, lagging
 from controlplane.translate.outcome import Effect, Outcome, Problem
-from controlplane.translate.reports import ClassReport, GatewayReport, PolicyReport, RouteReport
+from controlplane.translate.reports import ClassReport, Condition, GatewayReport, PolicyReport, RouteReport
+
+# The one reason for holding a version back that is no cause for a warning.
+ROLLING_OUT = "RollingOut"
 
 
 class Situation(Protocol):
@@ -29,12 +32,16 @@ class Situation(Protocol):
 
     def floor(self, fleet: str) -> Floor: ...
 
+    def held_back(self, key: Key) -> Condition | None:
+        """Why a new version is kept from the proxies on purpose, if it is."""
+
 
 @dataclass(frozen=True, slots=True)
 class InFleet:
     outcome: Outcome  # Of the dialect that fares worst.
     placed: bool
-    served: bool  # By every member, now.
+    served: bool  # By every member, now, and to stay.
+    held_back: Condition | None = None
 
     @property
     def waiting(self) -> bool:
@@ -64,14 +71,17 @@ def standing_of(situation: Situation, key: Key) -> Standing | None:
     if not outcomes:
         return None
     versions = {dialect: outcome.version for dialect, outcome in outcomes.items()}
-    fleets = {}
+    fleets, held_back = {}, situation.held_back(key)
     for fleet in sorted({name for outcome in outcomes.values() for name in _fleets_of(situation, outcome)}):
         own = [outcomes[dialect] for dialect in situation.dialects(fleet) if dialect in outcomes]
         worst = max(own or outcomes.values(), key=_badness)
         placed = any(each.fleet in (fleet, EVERY_FLEET) for each in worst.placements)
-        fleets[fleet] = InFleet(worst, placed, placed and situation.floor(fleet).serves(key, versions))
+        served = placed and not held_back and situation.floor(fleet).serves(key, versions)
+        fleets[fleet] = InFleet(worst, placed, served, held_back)
     judged = [each.outcome for each in fleets.values()] or list(outcomes.values())
     problems = dict.fromkeys(problem for outcome in judged for problem in outcome.problems)
+    if held_back and held_back.reason != ROLLING_OUT:
+        problems[Problem(Effect.WARNING, held_back.message)] = None
     losses = (Problem(Effect.WARNING, loss) for loss in situation.losses(key))
     return Standing(max(judged, key=_badness), fleets, (*problems, *losses))
 

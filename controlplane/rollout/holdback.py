@@ -1,0 +1,162 @@
+"""Gives each proxy the revision that the record says it should have.
+
+Overlays are found by the id of what they have built. A proxy whose revision none has yet is left alone, so
+no order of events can give it another.
+"""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from weakref import WeakSet
+
+from controlplane.fleet.member import Member, State
+from controlplane.history.versions import Snapshot
+from controlplane.resources.base import Key
+from controlplane.rollout.ledger import Ledger
+from controlplane.rollout.overlay import Overlay
+from controlplane.rollout.record import NOTHING, Record, Undone
+from controlplane.runtime.builder import Builder, TrackId
+from controlplane.runtime.plane import Plane
+from controlplane.runtime.selection import Selection
+from controlplane.runtime.tasks import exhaust
+from controlplane.status.conditions import PROGRAMMED
+from controlplane.status.standing import ROLLING_OUT
+from controlplane.translate.reports import Condition
+
+
+class Holdback(Selection):
+    def __init__(self, plane: Plane, is_staged: bool) -> None:
+        super().__init__(plane.builder)
+        self.ledger = Ledger(plane.builder)
+        self.record = NOTHING
+        self.snapshots: Mapping[str, Snapshot] = {}
+        self.unreadable = ""  # Why the base is, if it is.
+        self.is_read = self.is_read_as_leader = False
+        self.on_leadership: list[Callable[[], None]] = []
+        self.on_adopt: list[Callable[[], None]] = []
+        self._plane = plane
+        self._is_staged = is_staged
+        self._overlays: list[Overlay] = []
+        self._chosen: Set[str] = frozenset()
+        self._undone: dict[Key, Undone] = {}
+        self._filled = WeakSet[Member]()
+        self._retold: set[Key] = set()
+        self._has_begun = False
+        plane.selection = self
+        plane.faults.serves_earlier_versions = lambda: any(each.overrides for each in self._in_use())
+
+    def adopt(self, record: Record, snapshots: Mapping[str, Snapshot], unreadable: str = "") -> None:
+        # The last good revision of a rollout means nothing once rollouts are turned off.
+        if record.base and not (record.pin or self._is_staged):
+            record, snapshots, unreadable = NOTHING, {}, ""
+        if (record, snapshots.keys(), unreadable) == (self.record, self.snapshots.keys(), self.unreadable):
+            return
+        self.record, self.snapshots, self.unreadable = record, snapshots, unreadable
+        self._chosen = frozenset(record.rollout.proxies if record.rollout else ())
+        self._undone = {key: each for each in record.undone for key in each.digests}
+        self._retold.update(*(each.held_back for each in self._overlays))
+        self._plane.selection_changed()
+        for notify in self.on_adopt:
+            notify()
+
+    def overlay(self, id: str) -> Overlay | None:
+        return next((each for each in self._overlays if id and each.revision == id), None)
+
+    @property
+    def serving(self) -> Builder:
+        base = self.overlay(self.record.base)
+        return base.builder if base else self.newest
+
+    @property
+    def builders(self) -> Sequence[Builder]:
+        return (*(each.builder for each in self._overlays), self.newest)
+
+    @property
+    def is_current(self) -> bool:
+        return self.is_read_as_leader or (self.is_read and not self._plane.is_leader())
+
+    @property
+    def is_built(self) -> bool:
+        return not self.record.base or bool(self.unreadable or self.overlay(self.record.base))
+
+    def builder_for(self, member: Member) -> Builder | None:
+        record = self.record
+        if self.unreadable:
+            # An empty proxy serves nothing, and the newest objects are better than that.
+            if member.dialect and member.reported_hash is None and member.state is State.STALE:
+                self._filled.add(member)
+            return self.newest if member in self._filled else None
+        if not record.base:
+            return self.newest
+        overlay = self.overlay(
+            record.rollout.revision if record.rollout and member.id in self._chosen else record.base
+        )
+        return overlay.builder if overlay else None
+
+    def held_back(self, key: Key) -> Condition | None:
+        record = self.record
+        if not record.base or not (base := self.overlay(record.base)) or key not in base.held_back:
+            return None
+        if pin := record.pin:
+            why = f"{pin.by} rolled back to revision {record.base} at {pin.date}"
+            return Condition(PROGRAMMED, False, "Pinned", f"It is held back until `fleetgate resume`: {why}.")
+        if undone := self._undoing_of(key, base):
+            message = f"Its rollout, as revision {undone.revision}, was undone: {undone.cause}."
+            return Condition(PROGRAMMED, False, "RolloutUndone", message)
+        return Condition(
+            PROGRAMMED, False, ROLLING_OUT, "It goes out in steps, which `fleetgate status` shows."
+        )
+
+    def leadership_changed(self) -> None:
+        self.is_read_as_leader &= self._plane.is_leader()
+        for notify in self.on_leadership:
+            notify()
+
+    async def follow(self, changed: Set[Key], required: Set[TrackId]) -> set[Key]:
+        self.ledger.note(changed)
+        self._has_begun |= self.newest.complete
+        if not self._has_begun or not (self._overlays or self.record.base):
+            return set()
+        await exhaust(self.ledger.refresh())
+        self._assign()
+        retold, self._retold = self._retold, set()
+        for overlay in self._overlays:
+            was_built = overlay.revision
+            overlay.stale |= changed
+            await exhaust(overlay.build(required))
+            retold |= overlay.builder.changed if was_built else overlay.held_back | overlay.builder.changed
+            overlay.builder.changed.clear()
+            if overlay.revision != was_built:
+                self._plane.selection_changed()
+        return retold
+
+    def _assign(self) -> None:
+        """Aim an overlay at each revision in use. With rollouts one stays spare, to save a build."""
+        spare = [each for each in self._overlays if each not in self._in_use()]
+        aimed_at = {each.target.id for each in self._in_use()}
+        for id in self.record.revisions:
+            if id in self.snapshots and id not in aimed_at:
+                (spare.pop() if spare else self._add()).aim(self.snapshots[id])
+        for overlay in spare[1:] if self._is_staged and self.record.base else spare:
+            self._overlays.remove(overlay)
+            self.ledger.followers[:] = [each for each in self.ledger.followers if each is not overlay.stale]
+            self._plane.faults.detach(overlay.builder)
+
+    def _add(self) -> Overlay:
+        overlay = Overlay(self.newest, self.ledger.snapshot, self._plane.faults.prime)
+        self._overlays.append(overlay)
+        self.ledger.followers.append(overlay.stale)
+        self._plane.faults.attach(overlay.builder, self._plane.selection_changed)
+        return overlay
+
+    def _in_use(self) -> list[Overlay]:
+        return [each for each in self._overlays if each.target.id in self.record.revisions]
+
+    def _undoing_of(self, key: Key, base: Overlay) -> Undone | None:
+        if not self.record.undone:
+            return None
+        used = (each for outcome in self.newest.outcomes(key).values() for each in sorted(outcome.uses))
+        if undone := next(filter(None, map(self._undone.get, (key, *used))), None):
+            return undone
+        # Nothing else is on its way, so it depends on something that was undone.
+        last = self.record.undone[-1]
+        is_alone = not last.objects or len(base.overrides) <= len(self._undone)
+        return last if is_alone and not self.record.rollout else None

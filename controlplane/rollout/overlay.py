@@ -1,0 +1,90 @@
+"""Configs for a revision's routing objects, with everything else as the cluster has it today."""
+
+from collections.abc import Callable, Iterator, Set
+
+from controlplane.history.versions import ROUTING_KINDS, Snapshot, changes_between
+from controlplane.resources.base import Key, Resource
+from controlplane.runtime.builder import Builder, TrackId
+from controlplane.runtime.track import Track
+from controlplane.translate.view import View
+
+
+def overlaid(key: Key, today: Resource | None, target: Snapshot, cluster: Snapshot) -> Resource | None:
+    """The object as it is to be translated."""
+    if key.kind not in ROUTING_KINDS:
+        return today
+    version = target.objects.get(key)
+    if version is None:
+        # A Service that has appeared since comes with its annotations, which may name its guards.
+        return today if key.kind == "Service" else None
+    if version == cluster.objects.get(key):
+        return today  # If it is broken, it falls back on this very version, and status is about it.
+    if key.kind != "Service":
+        return version.resource()
+    if today is None:
+        return None
+    metadata = today.metadata.model_copy(update={"annotations": version.resource().metadata.annotations})
+    return today.model_copy(update={"metadata": metadata})
+
+
+class Overlay:
+    def __init__(self, newest: Builder, cluster: Snapshot, prime: Callable[[View], None]) -> None:
+        self.builder = Builder(newest.options, prime)
+        self.target = Snapshot()
+        self.revision = ""  # The target's id, once every config has it.
+        self.stale = set(newest.objects)  # For whoever hears of changes to add to.
+        self.overrides: set[Key] = set()  # Where the target is not what the cluster has.
+        self.held_back: set[Key] = set()  # Whose newest version it lacks, be it through a plugin.
+        self._newest, self._cluster = newest, cluster
+        self._first_numbers: dict[Track, int] = {}
+
+    def aim(self, target: Snapshot) -> None:
+        self.stale |= changes_between(self.target.objects, target.objects).keys()
+        self.target, self.revision = target, ""
+
+    def has_target_from(self, track: Track) -> int:
+        """The number of the track's first revision that has the target."""
+        return self._first_numbers.get(track, 0)
+
+    def build(self, required: Set[TrackId]) -> Iterator[None]:
+        """Leaves in `builder.changed` the objects for which `held_back` has changed."""
+        builder, stale, changes = self.builder, sorted(self.stale), {}
+        self.stale.clear()
+        for key in stale:
+            resource = overlaid(key, self._newest.objects.get(key), self.target, self._cluster)
+            if resource != builder.objects.get(key):
+                changes[key] = resource
+            _set(self.overrides, key, self.target.objects.get(key) != self._cluster.objects.get(key))
+            yield
+        builder.apply(changes)
+        builder.require(required)
+        yield from builder.build()
+        candidates, builder.changed = builder.changed.union(stale), set()
+        for key in sorted(candidates):
+            if (lacks := self._lacks(key)) != (key in self.held_back):
+                _set(self.held_back, key, lacks)
+                builder.changed.add(key)
+            yield
+        if not self.revision and builder.complete and not builder.awaited:
+            tracks = builder.tracks.values()
+            self._first_numbers = {each: each.config.revision.number for each in tracks if each.config}
+            self.revision = self.target.id
+
+    def _lacks(self, key: Key) -> bool:
+        ours = self.builder.outcomes(key)
+        for dialect, newest in self._newest.outcomes(key).items():
+            if not any(track.dialect == dialect for track in self.builder.tracks.values()):
+                continue
+            own = ours.get(dialect)
+            if own is None or own.version != newest.version:
+                return True
+            if {each.fleet for each in newest.placements} - {each.fleet for each in own.placements}:
+                return True
+        return False
+
+
+def _set(keys: set[Key], key: Key, present: bool) -> None:
+    if present:
+        keys.add(key)
+    else:
+        keys.discard(key)

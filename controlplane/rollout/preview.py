@@ -1,0 +1,125 @@
+"""Translates objects that are not served, to see what serving them would do."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from controlplane.model.backends import Service
+from controlplane.model.dialect import Dialect
+from controlplane.model.plugins import Plugin
+from controlplane.model.routes import Host, Match, Route, StreamRoute
+from controlplane.resources.base import Key, Resource
+from controlplane.runtime.plane import Plane
+from controlplane.runtime.renderers import unsupported
+from controlplane.runtime.tasks import exhaust
+from controlplane.translate.outcome import Outcome
+from controlplane.translate.translator import Translator
+
+Outcomes = Mapping[Key, Outcome]
+
+
+class PluginLoss(NamedTuple):
+    route: Key
+    plugin: str
+
+
+class Preview(NamedTuple):
+    outcomes: dict[Dialect, Outcomes]
+    unfetched: set[Key]  # Secrets and ConfigMaps for want of which some objects have no outcome.
+    losses: list[PluginLoss]
+
+
+class _Rule(NamedTuple):
+    key: Key
+    fleet: str
+    match: Match | None  # None for a stream.
+    plugins: frozenset[str]
+
+
+async def preview(plane: Plane, keys: list[Key], resource_of: Callable[[Key], Resource | None]) -> Preview:
+    objects: dict[Key, Resource | None] = {}
+    await exhaust(objects.update({key: found}) for key in keys if (found := resource_of(key)))
+    result = Preview({}, set(), [])
+    losses: set[PluginLoss] = set()
+    for dialect, served in list(plane.selection.serving.translators.items()):
+        translator = Translator(plane.options.translation, dialect, partial(unsupported, dialect))
+        plane.faults.prime(translator.view)
+        translator.apply(objects)
+        await exhaust(translator.view.settle())
+        translator.publish()
+        result.outcomes[dialect] = translator.outcomes
+        result.unfetched.update(translator.view.awaited)
+        unknown = objects.keys() - translator.outcomes.keys() if translator.view.awaited else set()
+        await exhaust(_find_losses(dict(served.outcomes), translator.outcomes, unknown, losses))
+    result.losses.extend(sorted(losses))
+    return result
+
+
+def _find_losses(
+    before: Outcomes, after: Outcomes, unknown: set[Key], losses: set[PluginLoss]
+) -> Iterator[None]:
+    by_object = defaultdict[Key, list[_Rule]](list)
+    by_host = defaultdict[Host | None, list[_Rule]](list)
+    for rule in _rules(after):
+        by_object[rule.key].append(rule)
+        if rule.match:
+            by_host[rule.match.host].append(rule)
+        yield
+    for rule in _rules(before):
+        if rule.plugins and rule.key in unknown:
+            losses.update(PluginLoss(rule.key, plugin) for plugin in rule.plugins)
+        elif rule.plugins:
+            for heir in _heirs(rule, by_object, by_host):
+                losses.update(PluginLoss(rule.key, plugin) for plugin in rule.plugins - heir.plugins)
+        yield
+
+
+def _heirs(
+    rule: _Rule, by_object: Mapping[Key, list[_Rule]], by_host: Mapping[Host | None, list[_Rule]]
+) -> list[_Rule]:
+    """The rules that stand in its place: its own, or else a broader one that its requests would fall to."""
+    own = [each for each in by_object.get(rule.key, ()) if each.fleet == rule.fleet]
+    if (same := [each for each in own if each.match == rule.match]) or not (match := rule.match):
+        return same
+    parts = match.host.name.split(".") if match.host else []
+    wildcards = (
+        Host(".".join(["*", *parts[n:]]), one) for n in range(1, len(parts)) for one in (True, False)
+    )
+    for host in (match.host, *wildcards, None):
+        broader = [
+            (len(each.match.path.value), each)
+            for each in by_host.get(host, ())
+            if each.match and each.fleet == rule.fleet and _covers(each.match, match)
+        ]
+        if broader:
+            longest = max(length for length, _ in broader)
+            return [each for length, each in broader if length == longest]
+    return own
+
+
+def _covers(broad: Match, narrow: Match) -> bool:
+    is_prefix = broad.path.type in ("prefix", "starts_with")
+    return broad.path == narrow.path or (is_prefix and narrow.path.value.startswith(broad.path.value))
+
+
+def _rules(outcomes: Outcomes) -> Iterator[_Rule]:
+    """Those that lead to a backend, each with its own plugins, its Service's and the global ones."""
+    everywhere = [
+        entity
+        for key, outcome in outcomes.items()
+        if key.kind == "KongClusterPlugin"
+        for placement in outcome.placements
+        for entity in placement.entities
+        if isinstance(entity, Plugin)
+    ]
+    for key, outcome in outcomes.items():
+        for placement in outcome.placements:
+            services = {each.name: each.plugins for each in placement.entities if isinstance(each, Service)}
+            for route in placement.entities:
+                if isinstance(route, Route | StreamRoute) and route.service:
+                    plugins = (*route.plugins, *services.get(route.service, ()), *everywhere)
+                    match = route.match if isinstance(route, Route) else None
+                    yield _Rule(
+                        key, placement.fleet, match, frozenset(it.name for it in plugins if it.enabled)
+                    )
