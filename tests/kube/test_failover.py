@@ -128,4 +128,7 @@ async def test_a_dead_sync_loop_gives_up_the_lease(site, kube):
     replica = await site.leader(*LONG_LEASE, command=(sys.executable, "-m", "tests.kube.crashing_replica"))
     await site.add_route("poison", programmed=False)
     assert await replica.wait() != 0
+    assert "Stopping after a failure" in replica.logs
+    assert "in apply_or_raise" in replica.logs
+    assert "RuntimeError: planted" not in replica.logs
     assert not (await kube.get("Lease", LEASE))["spec"].get("holderIdentity")
