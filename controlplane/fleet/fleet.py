@@ -78,6 +78,16 @@ class Fleet:
                         self._group = None
             finally:
                 self._tasks.clear()
+                self._disband()
+
+    def _disband(self) -> None:
+        """Whoever remembers a member would otherwise keep it, and with it the fleet's whole config."""
+        members = list(self.members.values())
+        self.members.clear()
+        self._trackers.clear()
+        for member in members:
+            metrics.forget(member)
+            self._director.changed(member)
 
     def set_slices(self, admin: Sequence[EndpointSlice], publish: Sequence[EndpointSlice]) -> None:
         """Take all the slices of the admin and publish Services. `members` is true on return."""
