@@ -20,6 +20,10 @@ class Address(NamedTuple):
             raise ValueError("is not HOST:PORT or :PORT")
         if ":" in host and not bracketed:
             raise ValueError("is not HOST:PORT (an IPv6 address goes in brackets)")
+        try:
+            host.encode("idna")
+        except UnicodeError:
+            raise ValueError("has a host that is neither a name nor an address") from None
         return cls(host[1:-1] if bracketed else host, int(port))
 
     @property

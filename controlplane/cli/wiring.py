@@ -6,6 +6,7 @@ from pathlib import Path
 
 from controlplane.cli.settings import Settings
 from controlplane.cli.translation_options import default_fleet, translation_options
+from controlplane.fleet.discovery import from_urls
 from controlplane.fleet.options import FleetOptions
 from controlplane.kube.client import KubeOptions
 from controlplane.kube.lease import ElectionOptions
@@ -71,6 +72,10 @@ def election_options(settings: Settings, advertise_address: str) -> ElectionOpti
 
 
 def fleet_options(settings: Settings) -> FleetOptions:
+    try:
+        from_urls(settings.kong_admin_url)
+    except ValueError as error:
+        raise ValueError(f"--kong-admin-url: {error}") from None
     return FleetOptions(
         static_urls=settings.kong_admin_url,
         kong_port_names=settings.kong_admin_svc_port_names,
@@ -83,6 +88,10 @@ def fleet_options(settings: Settings) -> FleetOptions:
 
 
 def client_options(settings: Settings) -> ClientOptions:
+    try:
+        headers = tuple(settings.kong_admin_headers().items())
+    except UnicodeError:
+        raise ValueError("--kong-admin-token-file is not UTF-8 text.") from None
     return ClientOptions(
         tls=Tls(
             ca=settings.kong_admin_ca_cert or settings.kong_admin_ca_cert_file,
@@ -91,7 +100,7 @@ def client_options(settings: Settings) -> ClientOptions:
             skip_verify=settings.kong_admin_tls_skip_verify,
         ),
         server_name=settings.kong_admin_tls_server_name,
-        headers=tuple(settings.kong_admin_headers().items()),
+        headers=headers,
         timeout=settings.gateway_discovery_readiness_check_timeout,
         push_timeout=settings.proxy_timeout_seconds,
     )

@@ -118,6 +118,8 @@ class Api:
             raise ApiUnreachable("the API server did not answer in time") from error
         except orjson.JSONDecodeError as error:
             raise ApiUnreachable("the answer was not JSON") from error
+        except (aiohttp.InvalidURL, UnicodeError) as error:
+            raise ApiUnreachable("the address is not a valid URL") from error
         except (aiohttp.ClientError, OSError) as error:
             raise ApiUnreachable(str(error) or type(error).__name__) from error
 

@@ -12,6 +12,7 @@ A lease does not fence: a request sent during a term can still land after it.
 
 import asyncio
 import math
+import re
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -46,6 +47,8 @@ class ElectionOptions:
     retry_period: float = 2.0
 
     def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?", self.name):
+            raise ValueError(f"The election's id, {self.name!r}, cannot be the name of a Lease.")
         if not self.retry_period > 0:
             raise ValueError("The election's retry period must be longer than zero.")
         if not self.renew_deadline > 1.2 * self.retry_period:
