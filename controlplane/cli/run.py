@@ -122,7 +122,7 @@ def _assemble(settings: Settings, api: Api) -> Parts:
     def unready() -> list[str]:
         return [*plane.unready(), *([elector.obstacle] if elector and elector.obstacle else [])]
 
-    replica = Replica(plane, api, watches, elector, unready, notices)
+    replica = Replica(plane, api, watches, elector, unready, notices=notices)
     parts: Parts = {
         "probes": partial(serve_health, settings.health_probe_bind_address, unready),
         "metrics": partial(
