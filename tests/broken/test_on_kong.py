@@ -4,6 +4,9 @@ import asyncio
 
 import pytest
 
+from controlplane.model.dialect import Dialect
+from dataplane_client._kong_errors import rejection
+from tests.broken.replica import Replica
 from tests.broken.support import (
     FLAGS,
     KONG_API,
@@ -275,3 +278,25 @@ async def test_fifty_broken_objects_among_a_thousand_good_ones(
     assert await pushes_stop(standby, kongs) == 0
     assert await hashes(kongs) == before
     assert await answer(late, "good-500") == "second"
+
+
+@pytest.mark.parametrize("place", ["route", "service"])
+async def test_a_shared_plugin_attached_where_it_cannot_be_costs_only_that_team(kongs, place):
+    replica, kong = Replica(Dialect("kong", kongs[0].flavour, (3, 9))), kongs[0]
+    shared = {"plugin": "acme", "config": {"account_email": "a@a.test"}, "annotations": OUR_CLASS}
+    attaching = {"konghq.com/plugins": "shared"} if place == "service" else None
+    replica.apply(
+        m.resource(KONG_API, "KongClusterPlugin", "shared", labels={"global": "true"}, **shared),
+        m.service("odd", annotations=attaching),
+        ingress("odd", "odd", **({"plugins": "shared"} if place == "route" else {})),
+    )
+
+    async def push():
+        headers = {"Content-Type": "application/yaml"}
+        return await kong.admin.post("/config?flatten_errors=1", content=replica.config.body, headers=headers)
+
+    await replica.reject(rejection((await push()).json(), replica.config.body))
+    assert replica.broken().keys() == {"odd"}
+    assert "KongClusterPlugin shared cannot be attached" in replica.broken()["odd"].faults[0].message
+    assert (await push()).status_code == 201
+    await all_answer([kong], {"odd": 500})

@@ -29,6 +29,8 @@ from dataplane_client.errors import FieldError
 
 MAX_CAUSE = 500
 _PLUGIN_KINDS = ("KongPlugin", "KongClusterPlugin")
+# The consumer is last: leaving it out would take a plugin that it shares with a route off that route.
+_PLACES = ("route", "service", "consumer")
 _TYPES: dict[str, type] = {
     "services": Service,
     "upstreams": UpstreamRef,
@@ -78,7 +80,9 @@ class Blame:
         for item, errors in current:
             shown = map(_without_names, errors) if self._has_secret_config(item) else errors
             detail = "; ".join(map(str, shown))[:MAX_CAUSE]
-            if item.section == "plugins":
+            if item.section == "plugins" and (holder := self._misplacing(item, errors)):
+                yield from self._of_item(holder, f"{_tagged(item)} cannot be attached to it: {detail}")
+            elif item.section == "plugins":
                 yield from self._of_plugin(item, detail, beyond_routes)
             elif item.section == "upstreams" and (policy := self._policy_of(item)):
                 yield from self._of_version(policy, f"Kong rejected it: {detail}")
@@ -126,6 +130,14 @@ class Blame:
         if key and (outcome := self._outcomes.get(key)) and outcome.fallback:
             plugin = outcome.fallback
         return isinstance(plugin, PluginResource) and bool(plugin.config_from or plugin.config_patches)
+
+    def _misplacing(self, item: Item, errors: Sequence[FieldError]) -> Item | None:
+        """What a plugin is attached to, if only that is wrong. The plugin may be serving others well."""
+        if errors and all(each.field in _PLACES or "uniqueness violation" in each.message for each in errors):
+            return next(
+                (self._wanted.get(item.fields[each]) for each in _PLACES if each in item.fields), None
+            )
+        return None
 
     def _of_plugin(self, item: Item, detail: str, beyond_routes: set[Key | None]) -> Iterator[Verdict]:
         key, route = _tagged(item), self._wanted.get(item.fields.get("route", ""))
