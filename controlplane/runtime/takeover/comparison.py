@@ -47,12 +47,14 @@ def losses(
     A sound object that is served under other route names has merely been edited, or is named differently.
     """
     served = {key for key, _ in ours.routes.values()}
+    # Some of a route's paths may be closed, under a name with a suffix.
+    closed = {model_name(name) for name, (_, behaviour) in ours.routes.items() if behaviour.is_closed}
     gone = set(_only_in(held, ours))
     for name, (key, behaviour) in held.routes.items():
         if key is None or behaviour.is_closed:
             continue
         outcome = outcome_of(key)
-        kept = name in ours.routes and not ours.routes[name][1].is_closed
+        kept = name in ours.routes and name not in closed
         if not kept and (outcome is None or outcome.faults or key not in served):
             gone.add((f"route {name}", key))
     for what, key in held.others:

@@ -30,7 +30,10 @@ class Behaviour(NamedTuple):
 
     @property
     def is_closed(self) -> bool:
-        return self.service is None and "request-termination" in self.plugins
+        if self.service is None:
+            return "request-termination" in self.plugins
+        # A stream is closed by a service with no targets.
+        return self.service.endswith(".closed") and not self.protocols[0].startswith(("http", "grpc"))
 
 
 @dataclass(frozen=True)
