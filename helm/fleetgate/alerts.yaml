@@ -1,0 +1,91 @@
+# Prometheus rules for a scrape job named fleetgate. The chart's PrometheusRule has its own release in that place.
+groups:
+  - name: fleetgate
+    rules:
+      - alert: FleetgateProxyStuck
+        expr: |
+          max by (namespace, job, fleet, proxy) (
+            fleetgate_proxy_lag_seconds{job="fleetgate"}
+            and on (namespace, instance) fleetgate_leader{job="fleetgate"} == 1
+          ) > 120
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: Proxy {{ $labels.proxy }} is not serving the wanted config.
+          runbook_url: docs/operate.md#fleetgateproxystuck
+
+      - alert: FleetgateNoLeader
+        expr: |
+          max by (namespace, job) (fleetgate_leader{job="fleetgate"}) == 0
+          or absent(fleetgate_leader{job="fleetgate"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica leads, so proxies get no changes and new ones get no config.
+          runbook_url: docs/operate.md#fleetgatenoleader
+
+      - alert: FleetgateSeveralLeaders
+        expr: sum by (namespace, job) (fleetgate_leader{job="fleetgate"}) > 1
+        # Two scrapes either side of a failover can both see a leader.
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Several replicas lead, and may overwrite each other's configs.
+          runbook_url: docs/operate.md#fleetgateseveralleaders
+
+      - alert: FleetgateFleetEmpty
+        expr: |
+          sum by (namespace, job, fleet) (fleetgate_proxies{job="fleetgate",state!="terminating"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Fleet {{ $labels.fleet }} has no proxies.
+          runbook_url: docs/operate.md#fleetgatefleetempty
+
+      - alert: FleetgateObjectsBroken
+        expr: max by (namespace, job) (fleetgate_objects{job="fleetgate",state="broken"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some objects are not served as written.
+          runbook_url: docs/operate.md#fleetgateobjectsbroken
+
+      - alert: FleetgateWatchStale
+        expr: max by (namespace, job, instance) (fleetgate_watch_staleness_seconds{job="fleetgate"}) > 60
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: Replica {{ $labels.instance }} is not hearing from the API server.
+          runbook_url: docs/operate.md#fleetgatewatchstale
+
+      - alert: FleetgatePinForgotten
+        expr: max by (namespace, job) (fleetgate_pin_age_seconds{job="fleetgate"}) > 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A rollback has kept changes from the proxies for over a day.
+          runbook_url: docs/operate.md#fleetgatepinforgotten
+
+      - alert: FleetgatePinUnreadable
+        expr: max by (namespace, job) (fleetgate_pin_unreadable{job="fleetgate"}) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The revision that proxies should hold cannot be read, so they get nothing.
+          runbook_url: docs/operate.md#fleetgatepinunreadable
+
+      - alert: FleetgateRolloutHalted
+        expr: max by (namespace, job) (fleetgate_rollout_halted{job="fleetgate"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A change failed its rollout and is held back.
+          runbook_url: docs/operate.md#fleetgaterollouthalted
+
+      - alert: FleetgateRedisDown
+        expr: min by (namespace, job) (fleetgate_redis_up{job="fleetgate"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis does not answer, so the history would not survive a restart.
+          runbook_url: docs/operate.md#fleetgateredisdown

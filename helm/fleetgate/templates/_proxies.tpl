@@ -1,0 +1,76 @@
+{{/* What differs between the kinds of proxy. Each takes a fleet's values. */}}
+
+{{- define "fleetgate.kong.container" -}}
+{{- $streams := list -}}
+{{- range .streams -}}
+  {{- $option := get (dict "TLS" " ssl" "UDP" " udp") .protocol -}}
+  {{- $streams = append $streams (printf "0.0.0.0:%d%s" (int .targetPort) $option) -}}
+  {{- $streams = append $streams (printf "[::]:%d%s" (int .targetPort) $option) -}}
+{{- end -}}
+{{- $settings := dict
+  "database" "off"
+  "prefix" "/var/run/kong"
+  "anonymous_reports" "off"
+  "nginx_daemon" "off"
+  "proxy_listen" "0.0.0.0:8000 http2, [::]:8000 http2, 0.0.0.0:8443 http2 ssl, [::]:8443 http2 ssl"
+  "stream_listen" (join ", " $streams | default "off")
+  "port_maps" (printf "%d:8000, %d:8443" (int .service.httpPort) (int .service.httpsPort))
+  "status_listen" "0.0.0.0:8100, [::]:8100"
+  "admin_gui_listen" "off"
+  "admin_listen" "0.0.0.0:8444 ssl, [::]:8444 ssl"
+  "admin_ssl_cert" "/etc/fleetgate/tls/tls.crt"
+  "admin_ssl_cert_key" "/etc/fleetgate/tls/tls.key"
+  "nginx_admin_ssl_client_certificate" "/etc/fleetgate/tls/ca.crt"
+  "nginx_admin_ssl_verify_client" "on"
+  "admin_access_log" "off"
+  "proxy_access_log" "/dev/stdout"
+  "proxy_stream_access_log" "/dev/stdout basic"
+  "proxy_error_log" "/dev/stderr"
+  "proxy_stream_error_log" "/dev/stderr"
+  "admin_error_log" "/dev/stderr"
+  "status_error_log" "/dev/stderr"
+-}}
+{{- range $setting, $value := .kong.settings }}{{ $_ := set $settings $setting $value }}{{ end -}}
+env:
+  {{- range $setting, $value := $settings }}
+  {{- /* YAML reads a bare on or off as a boolean, and Go prints a large number with an exponent. */}}
+  {{- if kindIs "bool" $value }}{{ $value = ternary "on" "off" $value }}{{ end }}
+  - {name: KONG_{{ upper $setting }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}}
+  {{- end }}
+  {{- range .extraEnv }}
+  - {{ toJson . }}
+  {{- end }}
+# It passes once Kong holds a config.
+readinessProbe:
+  httpGet: {path: /status/ready, port: 8100}
+  periodSeconds: 2
+  timeoutSeconds: 10
+  failureThreshold: 5
+# Loading a large config can stall Kong for seconds.
+livenessProbe:
+  httpGet: {path: /status, port: 8100}
+  timeoutSeconds: 10
+  failureThreshold: 9
+{{ include "fleetgate.containerSecurity" list }}
+{{- end }}
+
+{{- define "fleetgate.caddy.container" -}}
+{{- if .streams }}{{ fail "Caddy cannot serve streams" }}{{ end -}}
+command: [caddy, run]
+env:
+  - {name: CADDY_ADMIN, value: ":2019"}
+  - {name: XDG_CONFIG_HOME, value: /var/run/caddy}
+  - {name: XDG_DATA_HOME, value: /var/run/caddy}
+  {{- range .extraEnv }}
+  - {{ toJson . }}
+  {{- end }}
+# Caddy listens only once it holds a config.
+readinessProbe:
+  tcpSocket: {port: 8000}
+  periodSeconds: 2
+livenessProbe:
+  tcpSocket: {port: 2019}
+  failureThreshold: 9
+{{- /* The image's binary carries this capability, and cannot be executed without it. */}}
+{{ include "fleetgate.containerSecurity" (list "NET_BIND_SERVICE") }}
+{{- end }}
