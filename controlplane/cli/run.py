@@ -15,10 +15,12 @@ from controlplane.admin.history_service import HistoryService
 from controlplane.admin.metrics import serve_metrics
 from controlplane.admin.replica import Replica
 from controlplane.admin.server import serve_admin
+from controlplane.admin.vitals import measure_vitals
 from controlplane.cli import wiring
 from controlplane.cli.admin_options import admin_options
 from controlplane.cli.revision_options import revisions_of
 from controlplane.cli.settings import Settings
+from controlplane.cli.webhook import run_webhook
 from controlplane.fleet.connector import NetworkConnector
 from controlplane.fleet.fleet import Fleet, PushSlots
 from controlplane.kube.client import Api, ClusterUnavailable, connect
@@ -132,6 +134,7 @@ def _assemble(settings: Settings, api: Api) -> Parts:
         ),
         "admin API": partial(serve_admin, admin, replica, [HistoryService(replica, revisions)]),
         "garbage collection": partial(spare_collections, plane.whole),
+        "vitals": measure_vitals,
         "watches": watches.run,
         "plane": plane.run,
         "broken objects": broken.run,
@@ -140,6 +143,8 @@ def _assemble(settings: Settings, api: Api) -> Parts:
     }
     if takeover:
         parts["takeover"] = takeover.run
+    if address := settings.admission_webhook_listen:
+        parts["webhook"] = partial(run_webhook, address, settings, plane, api, connector)
     if elector:
         parts["election"] = partial(_stand_for_election, plane, elector)
     return parts
