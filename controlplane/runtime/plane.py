@@ -228,12 +228,14 @@ class Plane:
         changes = {key: self.store.objects.get(key) for key in sorted(self._changes)}
         self._changes.clear()
         before = self._revisions()
-        with metrics.TRANSLATION.time():
-            self.builder.apply(changes)
-            required = {(fleet, each) for fleet, spoken in self._dialects.items() for each in spoken}
-            self.builder.require(required)
-            await exhaust(self.builder.build())
-            retold = await self.selection.follow(self.builder.changed | changes.keys(), required)
+        clock = asyncio.get_running_loop().time
+        started = clock()
+        self.builder.apply(changes)
+        required = {(fleet, each) for fleet, spoken in self._dialects.items() for each in spoken}
+        self.builder.require(required)
+        await exhaust(self.builder.build())
+        retold = await self.selection.follow(self.builder.changed | changes.keys(), required)
+        seconds = clock() - started
         self.faults.review(self.builder.changed)
         if self._revisions() != before:
             self._wake_fleets()
@@ -246,6 +248,7 @@ class Plane:
 
         changed, self.builder.changed = self.builder.changed, set()
         await exhaust(self.board.review(sorted(changed | retold)))
+        metrics.translated(seconds, len(self.board.broken))
         for key in [key for key, resource in changes.items() if resource is None]:
             self.board.forget(key)
             self.faults.forget(key)
