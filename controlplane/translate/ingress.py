@@ -70,19 +70,27 @@ class _Routes:
     def add_path(self, host: str, given: IngressPath, position: tuple[int, int]) -> None:
         hosts = self._hosts(host)
         regex_prefix = self._given.text("regex-prefix") or ingress_paths.DEFAULT_REGEX_PREFIX
-        path = ingress_paths.path_of(self._view, self._needs, given, regex_prefix)
+        path = ingress_paths.path_of(self._view, given, regex_prefix)
         target = given.backend.service
         backend_name, port = (target.name, _port(target)) if target else ("resource", "undefined")
         name = f"{self._name}.{backend_name}.{host.replace('*', '_')}.{port}"
         service = self._service(given.backend)
+        guarded = self._closed or self._plugins or service is None or service.plugins
         try:
             groups = check_regex(path.value, self._view.dialect) if path.type == "regex" else 0
         except Invalid:
             # What it should match is unknown. Where it has guards, keep the likely requests off open routes.
-            guarded = self._closed or self._plugins or service is None or service.plugins
             if guarded and (start := literal_start(path.value)):
                 self._add(name, hosts, start, None, position)
             raise
+        if pattern := ingress_paths.apparent_regex(given, regex_prefix):
+            advice = "a regular expression needs ImplementationSpecific"
+            self._needs.warn(f"path {quoted(path.value)} is literal text: {advice}")
+            if guarded and (start := literal_start(pattern)):
+                self._needs.close(
+                    f"paths that start with {quoted(start.value)} would be unguarded, so get 500"
+                )
+                self._add(name, hosts, start, None, position)
         try:
             if self._rewrite:
                 ingress_paths.check_groups(self._rewrite, path, groups)

@@ -5,7 +5,6 @@ import re
 from controlplane.model.routes import Path, PathChange
 from controlplane.resources.networking import IngressPath
 from controlplane.translate.classes import class_parameters
-from controlplane.translate.needs import Needs
 from controlplane.translate.outcome import Invalid
 from controlplane.translate.values import quoted
 from controlplane.translate.view import View
@@ -17,7 +16,7 @@ _PLAIN_BEFORE_KONG_3 = re.compile(r"[a-zA-Z0-9._~/%-]*")
 _REWRITE_PART = re.compile(r"\$(?P<group>[0-9]{1,4})|\\(?P<dollar>\$)|(?P<text>[^$\\]+)|.")
 
 
-def path_of(view: View, needs: Needs, given: IngressPath, regex_prefix: str) -> Path:
+def path_of(view: View, given: IngressPath, regex_prefix: str) -> Path:
     """A regular expression comes back unchecked. Raises `Invalid`."""
     text = re.sub("//+", "/", given.path) or "/"
     if given.path_type == "ImplementationSpecific":
@@ -28,8 +27,6 @@ def path_of(view: View, needs: Needs, given: IngressPath, regex_prefix: str) -> 
             and view.derive(class_parameters).enable_legacy_regex_detection
         ):
             return Path("regex", text)
-    elif text.startswith(regex_prefix + "/"):
-        needs.warn(f"path {quoted(text)} is literal text: a regular expression needs ImplementationSpecific")
     if not text.startswith("/"):
         raise Invalid(f"path {quoted(text)} does not start with /")
     if given.path_type == "Exact":
@@ -37,6 +34,15 @@ def path_of(view: View, needs: Needs, given: IngressPath, regex_prefix: str) -> 
     if text == "/":
         return ROOT
     return Path("prefix", text.rstrip("/")) if given.path_type == "Prefix" else Path("starts_with", text)
+
+
+def apparent_regex(given: IngressPath, regex_prefix: str) -> str | None:
+    """The regex in an Exact or Prefix path that reads like one, and that KIC may run as one."""
+    if given.path_type == "ImplementationSpecific":
+        return None
+    if given.path.startswith(regex_prefix + "/"):
+        return given.path.removeprefix(regex_prefix)
+    return given.path if re.search(r"[].][*+]", given.path) else None
 
 
 def rewrite_of(template: str) -> PathChange:

@@ -76,3 +76,14 @@ def test_the_redirect_status_holds_for_a_route_that_its_listener_limits_to_https
     (route,) = (each for each in json.loads(world.track.config.body)["routes"] if "service" in each)
     assert (route["protocols"], route["https_redirect_status_code"]) == (["https"], 308)
     assert "net.protocol" not in route.get("expression", "")
+
+
+@pytest.mark.parametrize(("path", "path_type"), [("/~/admin/\\d", "Prefix"), ("/admin/.*", "Exact")])
+def test_a_guarded_path_that_kic_reads_as_a_regex_does_not_fall_through(path, path_type):
+    objects = [backend(), plugin("auth", "key-auth"), ingress("root")]
+    literal = dict.fromkeys([("prefix", "/"), (path_type.lower(), path)], "default.a.80")
+    guarded = World(objects, ingress("web", path, path_type, plugins="auth"))
+    assert served(guarded) == literal | {("starts_with", "/admin/"): None}
+    unguarded = World(objects, ingress("web", path, path_type))
+    assert served(unguarded) == literal
+    assert "needs ImplementationSpecific" in unguarded.problems()
