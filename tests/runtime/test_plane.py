@@ -1,0 +1,126 @@
+"""The real plane and fleets, on the simulation's virtual clock and proxies."""
+
+import asyncio
+import contextlib
+from asyncio import sleep
+from random import Random
+
+from controlplane.fleet.fleet import Fleet, FleetOptions, PushSlots
+from controlplane.fleet.member import State
+from controlplane.kube.store import Store
+from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
+from controlplane.resources.base import Key
+from controlplane.runtime.plane import Plane, PlaneOptions
+from controlplane.translate.options import Options
+from tests.fleet.in_memory import on_virtual_clock
+from tests.gateway.support import fleet_label, own_fleet_class, resources, route, to
+from tests.sandbox import manifests as m
+from tests.simulation.proxies import Network, Proxy
+
+SIDECAR, OWN = "127.0.0.1", "10.0.0.1"
+ADMIN_PORTS = [{"name": "admin-tls", "port": 8444}]
+GATEWAY_WITH_A_FLEET = [
+    own_fleet_class(),
+    m.gateway(class_name="own"),
+    m.service("admin", [m.port("admin-tls", 8444)], labels=fleet_label("gw")),
+    m.endpoint_slice("admin", [OWN], ports=ADMIN_PORTS),
+    m.service("web"),
+]
+
+
+class Sidecar:
+    """A replica beside its own Kong, which also sees a Gateway that has a fleet."""
+
+    def __init__(self, *manifests, leads=True):
+        self.leads = leads
+        self.network = Network(Random(0))
+        self.network.at = {address: Proxy(address, address, Random(0)) for address in (SIDECAR, OWN)}
+        self.proxies = self.network.at
+        store, options = Store(), FleetOptions(static_urls=(f"http://{SIDECAR}:8001",))
+        for resource in resources(GATEWAY_WITH_A_FLEET, *manifests):
+            store.put(resource)
+        translation = Options(FleetSpec(DEFAULT_FLEET, "kong"), gateway_fleet_namespaces=frozenset(["app"]))
+        self.plane = Plane(
+            store,
+            PlaneOptions(translation),
+            open_fleet=lambda spec, director: Fleet(spec, options, director, self.network, PushSlots()),
+            want_content=lambda keys: None,
+            is_leader=lambda: self.leads,
+        )
+
+    @contextlib.asynccontextmanager
+    async def running(self):
+        async with asyncio.TaskGroup() as tasks:
+            task = tasks.create_task(self.plane.run())
+            yield self.plane
+            task.cancel()
+
+
+@on_virtual_clock
+async def test_a_sidecar_that_stands_by_pushes_to_its_own_proxy_and_to_no_gateways_fleet():
+    replica = Sidecar(m.httproute("r", "web"), leads=False)
+    async with replica.running() as plane:
+        await sleep(10)
+        assert (replica.proxies[SIDECAR].pushes, replica.proxies[OWN].pushes) == (1, 0)
+        replica.leads = True
+        plane.leadership_changed()
+        await sleep(10)
+        assert (replica.proxies[SIDECAR].pushes, replica.proxies[OWN].pushes) == (1, 1)
+
+
+@on_virtual_clock
+async def test_no_status_is_written_on_the_verdict_of_another_fleets_dialect():
+    by_query = to("web", matches=[{"queryParams": [{"name": "a", "value": "b"}]}])
+    replica = Sidecar(route("HTTPRoute", "r", by_query))
+    replica.proxies[SIDECAR].router, replica.proxies[OWN].router = "traditional", "expressions"
+    replica.proxies[OWN].awake.clear()
+    async with replica.running() as plane:
+        await sleep(1)
+        assert not plane.may_write()
+        assert plane.unready() == ["no proxy of the fleet app/gw has answered or failed yet"]
+        replica.proxies[OWN].awake.set()
+        await plane.whole.wait()
+        assert not plane.board.standing(Key("HTTPRoute", "app", "r")).outcome.faults
+
+
+@on_virtual_clock
+async def test_a_fleet_that_never_answers_holds_up_the_start_for_one_timeout():
+    replica = Sidecar()
+    replica.proxies[OWN].awake.clear()
+    async with replica.running() as plane:
+        await sleep(3)
+        assert plane.may_write()
+
+
+@on_virtual_clock
+async def test_a_bug_that_one_proxy_brings_on_is_that_proxys_alone():
+    replica, attempts = Sidecar(), []
+
+    async def load(body, _):
+        attempts.append(body)
+        raise KeyError("hunter2")
+
+    replica.proxies[OWN].load = load
+    async with replica.running() as plane:
+        await sleep(58)
+        (own,), (other,) = plane.members(DEFAULT_FLEET), plane.members("app/gw")
+        assert own.state is State.SYNCED
+        assert other.held is None
+        assert len(attempts) <= 13
+        assert "Fleetgate failed on it (KeyError" in other.last_error
+        assert "hunter2" not in other.last_error
+        del replica.proxies[OWN].load
+        await sleep(60)
+        assert other.state is State.SYNCED
+
+
+@on_virtual_clock
+async def test_the_members_of_a_fleet_that_goes_are_announced_as_gone():
+    replica, present = Sidecar(), {}
+    replica.plane.on_member.append(lambda member, is_present: present.update({member.fleet: is_present}))
+    async with replica.running() as plane:
+        await sleep(10)
+        assert present == {DEFAULT_FLEET: True, "app/gw": True}
+        plane.store.remove(Key("Gateway", "app", "gw"))
+        await sleep(10)
+        assert present == {DEFAULT_FLEET: True, "app/gw": False}
