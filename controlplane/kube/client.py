@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import orjson
@@ -171,13 +171,11 @@ async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Manifest]:
 
 
 def _decode(text: bytes) -> Manifest:
-    manifest: Manifest
     try:
-        manifest = orjson.loads(text)
+        return cast(Manifest, orjson.loads(text))
     except orjson.JSONDecodeError:
         # One object that is nested too deep must not make its whole kind unreadable.
-        manifest = orjson.loads(_cut_deep_values(text))
-    return manifest
+        return cast(Manifest, orjson.loads(_cut_deep_values(text)))
 
 
 def _cut_deep_values(text: bytes) -> bytes:

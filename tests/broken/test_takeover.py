@@ -61,6 +61,7 @@ async def test_a_shadow_reports_differences_and_touches_nothing(
     assert "/lossy" in changed and "plugins: none -> request-termination" in changed
     (loss,) = lines(gate, "would stop serving")
     assert "/lossy" in loss and "auth does not exist" in loss
+    assert "A takeover would stop serving" in (await gate.cli("status", check=False)).stdout
 
     await kube.delete("Ingress", "new")
     await eventually(lambda: reports([0, 1, 1, 0]), asserts=True)
