@@ -51,12 +51,12 @@ async def preview(plane: Plane, keys: list[Key], resource_of: Callable[[Key], Re
         result.outcomes[dialect] = translator.outcomes
         result.unfetched.update(translator.view.awaited)
         unknown = objects.keys() - translator.outcomes.keys() if translator.view.awaited else set()
-        await exhaust(_find_losses(dict(served.outcomes), translator.outcomes, unknown, losses))
+        await exhaust(find_losses(dict(served.outcomes), translator.outcomes, unknown, losses))
     result.losses.extend(sorted(losses))
     return result
 
 
-def _find_losses(
+def find_losses(
     before: Outcomes, after: Outcomes, unknown: set[Key], losses: set[PluginLoss]
 ) -> Iterator[None]:
     by_object = defaultdict[Key, list[_Rule]](list)

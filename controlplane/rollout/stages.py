@@ -13,7 +13,8 @@ from typing import Any, NoReturn
 import structlog
 
 from controlplane.fleet.member import Member, State
-from controlplane.history.versions import Snapshot, changes_between
+from controlplane.history.versions import Change, Snapshot, changes_between
+from controlplane.resources.base import Key
 from controlplane.rollout import metrics
 from controlplane.rollout.holdback import Holdback
 from controlplane.rollout.keeper import Keeper, NotStored
@@ -41,6 +42,7 @@ class _Trial:
 
     rollout: Rollout
     began: float
+    changes: dict[Key, Change]
     held_since: float | None = None
     queried_at: float = -math.inf
     holders: set[str] = field(default_factory=set)
@@ -93,7 +95,7 @@ class Stages:
             return
         elif not record.rollout:
             await self._begin(record, base)
-        elif self._keeper.lost_candidate or not base.overrides:
+        elif self._keeper.lost_candidate:
             await self._commit(record, rollout=None, cause="The rollout was called off")
         elif candidate := self._holdback.overlay(record.rollout.revision):
             await self._watch(record, record.rollout, base, candidate)
@@ -117,7 +119,7 @@ class Stages:
     async def _watch(self, record: Record, rollout: Rollout, base: Overlay, candidate: Overlay) -> None:
         now = asyncio.get_running_loop().time()
         if not self._trial or self._trial.rollout != rollout:
-            self._trial = _Trial(rollout, now)
+            self._trial = _Trial(rollout, now, changes_between(base.target.objects, candidate.target.objects))
         trial = self._trial
         fleets = self._affected(base, candidate)
         ids = set(rollout.proxies)
@@ -127,14 +129,16 @@ class Stages:
         for member in chosen:
             self._observe(member)
         if trial.failure:
-            await self._undo(record, base, candidate, trial.failure)
+            await self._undo(record, trial, trial.failure)
+        elif base.overrides.isdisjoint(trial.changes):
+            await self._commit(record, rollout=None, cause="Reverted during its rollout")
         elif not fleets:
             await self._complete(record, rollout)
         elif not chosen:
             # It has just begun, or all its proxies have left.
             await self._widen(record, rollout, max(rollout.step, 1), fleets, chosen)
             if self._keeper.stored == record and now - trial.began > self._options.timeout:
-                await self._undo(record, base, candidate, "no proxy could be reached to try it on")
+                await self._undo(record, trial, "no proxy could be reached to try it on")
         elif await self._passes(trial, chosen, now):
             for step in range(rollout.step + 1, len(self._options.steps) + 1):
                 if await self._widen(record, rollout, step, fleets, chosen):
@@ -232,17 +236,14 @@ class Stages:
         log.info("The rollout is complete", revision=rollout.revision)
         metrics.ROLLOUTS.labels("completed").inc()
 
-    async def _undo(self, record: Record, base: Overlay, candidate: Overlay, cause: str) -> None:
-        changes = changes_between(base.target.objects, candidate.target.objects)
-        room = MAX_UNDONE_OBJECTS - sum(len(each.objects) for each in record.undone)
-        objects = sorted((*key, after.digest if after else "") for key, (_, after) in changes.items())
-        undone = Undone(
-            revision=candidate.revision,
-            cause=cause[:300],
-            objects=tuple(objects if len(objects) <= room else ()),
-        )
+    async def _undo(self, record: Record, trial: _Trial, cause: str) -> None:
+        objects = sorted((*key, after.digest if after else "") for key, (_, after) in trial.changes.items())
+        earlier = record.undone
+        if len(objects) + sum(len(each.objects) for each in earlier) > MAX_UNDONE_OBJECTS:
+            objects, earlier = [], ()  # The cluster's objects are then held back as a whole.
+        undone = Undone(revision=trial.rollout.revision, cause=cause[:300], objects=tuple(objects))
         cause = f"Rollout undone: {undone.cause}"
-        await self._commit(record, rollout=None, undone=(*record.undone, undone), cause=cause)
+        await self._commit(record, rollout=None, undone=(*earlier, undone), cause=cause)
         log.error("The rollout was undone", revision=undone.revision, cause=undone.cause)
         metrics.ROLLOUTS.labels("undone").inc()
 

@@ -6,6 +6,7 @@ from tests.sandbox.process import Process
 
 class RedisServer(Process):
     port = 6379
+    ready_line = "Ready to accept connections"
 
     def __init__(self, *options):
         super().__init__("redis")
@@ -21,7 +22,7 @@ class RedisServer(Process):
     async def start(self):
         self.log_file.write_text("")
         await super().start()
-        await self.until(lambda: "Ready to accept connections" in self.logs)
+        await self.until(lambda: self.ready_line in self.logs)
         return self
 
     async def restart(self):

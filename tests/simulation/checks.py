@@ -43,6 +43,11 @@ def claim_in(manifest):
     return None
 
 
+def _is_held_back(manifest):
+    conditions = (it for parent in manifest["status"].get("parents", []) for it in parent["conditions"])
+    return any(each["reason"] in ("Pinned", "RollingOut", "RolloutUndone") for each in conditions)
+
+
 class Checks:
     def __init__(self, server, proxies):
         self.violations = []
@@ -72,6 +77,8 @@ class Checks:
         version = metadata["uid"], metadata["generation"], metadata.get("annotations")
         if claim_in(after):
             self._claimed_for[key] = version
+        elif _is_held_back(after):
+            self._claimed_for.pop(key, None)
         elif claim_in(before) and (key.kind == "Ingress" or self._claimed_for.get(key) == version):
             self.violations.append(Flap(f"{key} stopped being Programmed with no edit"))
 

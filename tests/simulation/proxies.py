@@ -79,6 +79,7 @@ class Network:
         self.at = {}
         self.random = random
         self.loads = set()
+        self.on_push = lambda address, body: None
 
     def client(self, spec, url):
         return Client(self, urlsplit(url).hostname)
@@ -106,6 +107,7 @@ class Client:
         return await self._call(ask)
 
     async def push(self, body):
+        self._network.on_push(self._address, body)
         answered = False
 
         async def send(proxy):

@@ -1,0 +1,284 @@
+"""Set FLEETGATE_SEEDS to `17` for one seed, or to `0-5000` for more."""
+
+import asyncio
+import os
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+import structlog
+
+from controlplane.resources.base import Key
+from controlplane.rollout import stages
+from controlplane.rollout.holdback import Holdback
+from controlplane.rollout.options import RolloutOptions
+from controlplane.rollout.prometheus import NoAnswer
+from controlplane.runtime import tasks
+from tests.sandbox import manifests as m
+from tests.simulation.checks import Violation
+from tests.simulation.clock import VirtualLoop
+from tests.simulation.held_back import HARM, STAGED, HeldBackWorld, WrongRevision
+from tests.simulation.proxies import markers_in
+from tests.simulation.replica import NAMESPACE
+
+FIRST, _, LAST = os.environ.get("FLEETGATE_SEEDS", "0-14").partition("-")
+SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
+UNSTAGED = RolloutOptions()
+BROKEN_RULES = [{"matches": [{"path": {"type": "RegularExpression", "value": "/("}}]}]
+
+
+@pytest.fixture(autouse=True)
+def logs(monkeypatch):
+    monkeypatch.setattr(tasks, "TIME_SLICE", 0)
+    with structlog.testing.capture_logs() as logs:
+        yield logs
+
+
+def simulate(story):
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        runner.run(story)
+
+
+@pytest.mark.parametrize("options", [UNSTAGED, STAGED], ids=["pins", "rollouts"])
+def test_proxies_get_only_what_the_record_gives_them_and_status_stays_true(options):
+    pushes = 0
+    for seed in SEEDS:
+        world = HeldBackWorld(seed, options)
+        try:
+            simulate(world.run())
+        except Exception as error:
+            error.add_note(f"To repeat: FLEETGATE_SEEDS={seed}")
+            raise
+        pushes += world.pushes_checked
+    assert pushes > 0
+
+
+def test_a_planted_bug_is_caught(monkeypatch):
+    monkeypatch.setattr(Holdback, "builder_for", lambda self, member: self.newest)
+
+    def violation(seed):
+        world = HeldBackWorld(seed, STAGED)
+        try:
+            simulate(world.run())
+        except Violation:
+            return any(isinstance(each, WrongRevision) for each in world.checks.violations)
+
+    assert any(map(violation, range(20)))
+
+
+class Story(HeldBackWorld):
+    """Four proxies that serve the route `shop`, and no faults but those that a test brings."""
+
+    @asynccontextmanager
+    async def told(self):
+        self.route("shop", "a")
+        await self.set_up()
+        try:
+            while len(self.listed) < 4:
+                await self.join()
+            await self.until_programmed("shop")
+            await asyncio.sleep(5)
+            yield self
+        finally:
+            for replica in self.replicas:
+                await replica.stop()
+        assert not self.checks.violations
+
+    def route(self, name, version):
+        self.server.apply(m.httproute(name, "web", path=f"/marker-{name}-{version}", namespace=NAMESPACE))
+
+    def serving(self, marker):
+        return [each for each in self.listed if marker in markers_in(each.serving)]
+
+    def condition(self, name):
+        route = self.server.objects[Key("HTTPRoute", NAMESPACE, name)]
+        found = (it for each in route.get("status", {}).get("parents", []) for it in each["conditions"])
+        wanted = ("Programmed", route["metadata"]["generation"])
+        return next((it for it in found if (it["type"], it["observedGeneration"]) == wanted), {})
+
+    async def until_programmed(self, name, reason="ConfiguredInGateway"):
+        await self.until(lambda: self.condition(name).get("reason") == reason, f"{name} is {reason}")
+        return self.condition(name)["message"]
+
+    async def restart_replicas(self):
+        for replica in self.replicas:
+            await replica.stop()
+        self.replicas = [self._start_replica(), self._start_replica()]
+        self.replicas[0].lead(True)
+
+
+def story(options):
+    def test_of(tell):
+        def test(logs):
+            async def run():
+                async with Story(1, options).told() as world:
+                    world.logs = logs
+                    await tell(world)
+
+            simulate(run())
+
+        return test
+
+    return test_of
+
+
+@story(replace(STAGED, pause=20))
+async def test_a_change_goes_out_in_steps_while_endpoints_and_later_changes_do_not_join_it(world):
+    world.route("shop", "b")
+    await world.until(lambda: world.serving("marker-shop-b"), "the first step")
+    world.route("late", "a")
+    world.server.apply(m.endpoint_slice("web", ["10.1.0.77"], namespace=NAMESPACE))
+    await world.join()
+    await world.until(lambda: all(b"10.1.0.77" in each.serving for each in world.listed), "new endpoints")
+    assert len(world.serving("marker-shop-b")) == 1
+    assert world.listed[-1] in world.serving("marker-shop-a")
+    assert "step 1 of 3 (1)" in world.leader.revisions.notices()[0]
+
+    await world.until(lambda: len(world.serving("marker-shop-b")) == 3, "half of five")
+    await world.until(lambda: len(world.serving("marker-shop-b")) == 5, "the last step")
+    assert world.condition("shop")["reason"] == "RollingOut"
+    assert not world.serving("marker-late-a")
+    await world.until_programmed("shop")
+    await world.until(lambda: len(world.serving("marker-late-a")) == 1, "the next rollout")
+
+
+@story(STAGED)
+async def test_harm_stops_at_one_proxy_through_a_restart_and_holds_up_no_other_change(world):
+    await world.do_harm()
+    await world.until(lambda: world.serving(HARM), "the first step")
+    (canary,) = world.serving(HARM)
+    others = {each: each.pushes for each in world.listed if each is not canary}
+    await world.restart_replicas()
+    assert "errors" in await world.until_programmed("harm", "RolloutUndone")
+    await world.until(lambda: not world.serving(HARM), "the way back")
+    assert others == {each: each.pushes for each in others}
+
+    world.route("blog", "a")
+    await world.until_programmed("blog")
+    assert not world.serving(HARM) and len(world.maps.record.undone) == 1
+    assert world.condition("harm")["reason"] == "RolloutUndone"
+
+    world.route("harm", "mended")
+    await world.until_programmed("harm")
+    assert not world.maps.record.undone
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("hang", "became unreachable"), ("restart", "restarted")])
+def test_a_proxy_that_fails_during_the_pause_undoes_the_rollout(fault, cause, logs):
+    @story(replace(STAGED, pause=20))
+    async def tell(world):
+        world.route("shop", "b")
+        await world.until(lambda: world.serving("marker-shop-b"), "the first step")
+        await asyncio.sleep(2)
+        (canary,) = world.serving("marker-shop-b")
+        canary.awake.clear() if fault == "hang" else canary.restart()
+        assert f"{canary.name} {cause}" in await world.until_programmed("shop", "RolloutUndone")
+        await world.heal()
+        await world.until(lambda: len(world.serving("marker-shop-a")) == 4, "the way back")
+
+    tell(logs)
+
+
+@story(replace(STAGED, pause=20))
+async def test_reverting_a_change_calls_its_rollout_off(world):
+    world.route("shop", "b")
+    await world.until(lambda: world.serving("marker-shop-b"), "the first step")
+    world.route("blog", "a")
+    world.route("shop", "a")
+    await asyncio.sleep(5)
+    assert len(world.serving("marker-shop-a")) == 4
+    assert len(world.serving("marker-blog-a")) == 1
+
+
+@story(STAGED)
+async def test_a_change_too_large_to_list_is_held_back_as_a_whole(world):
+    with mock.patch.object(stages, "MAX_UNDONE_OBJECTS", 0):
+        await world.do_harm()
+        await world.until_programmed("harm", "RolloutUndone")
+        writes = len(world.maps.texts)
+        await asyncio.sleep(30)
+    assert len(world.maps.texts) == writes and not world.serving(HARM)
+
+
+@story(STAGED)
+async def test_a_broken_edit_keeps_its_last_version_and_starts_no_rollout(world):
+    writes = len(world.maps.texts)
+    world.server.apply(m.httproute("shop", rules=BROKEN_RULES, namespace=NAMESPACE))
+    await world.until_programmed("shop", "TranslationError")
+    await asyncio.sleep(10)
+    assert len(world.serving("marker-shop-a")) == 4 and len(world.maps.texts) == writes
+
+
+@story(STAGED)
+async def test_no_step_passes_without_an_answer_and_resume_tries_again(world):
+    async def silent(query, pods):
+        raise NoAnswer("the query has no data")
+
+    world.leader.revisions.stages._ask = silent
+    world.route("shop", "b")
+    assert "no data" in await world.until_programmed("shop", "RolloutUndone")
+    world.leader.revisions.stages._ask = world._ask
+    await world.resume()
+    await world.until_programmed("shop")
+
+
+@story(UNSTAGED)
+async def test_a_leader_that_cannot_read_the_pin_leaves_configured_proxies_alone(world):
+    revisions = world.leader.revisions
+    good = revisions.cluster.copy()
+    world.route("shop", "b")
+    await world.until_programmed("shop")
+    await revisions.pin(good, "ann")
+    assert "ann rolled back" in await world.until_programmed("shop", "Pinned")
+    await world.until(lambda: len(world.serving("marker-shop-a")) == 4, "the pin")
+
+    world.maps.packed.clear()
+    world.network.on_push = lambda address, body: None
+    await world.restart_replicas()
+    await world.join()
+    await world.until(lambda: world.listed[-1].serving, "something for the empty proxy")
+    await asyncio.sleep(10)
+    assert len(world.serving("marker-shop-a")) == 4
+    assert "LEFT ALONE" in world.leader.revisions.notices()[0]
+    assert any(each["log_level"] == "error" and "left alone" in each["event"] for each in world.logs)
+
+    await world.resume()
+    await world.until_programmed("shop")
+    assert len(world.serving("marker-shop-b")) == 5
+
+
+@story(UNSTAGED)
+async def test_a_rollback_leaves_nothing_behind_and_does_not_move_the_last_accepted_version(world):
+    good = world.leader.revisions.cluster.copy()
+    world.route("shop", "b")
+    await world.until_programmed("shop")
+    await world.leader.revisions.pin(good, "ann")
+    await world.until(lambda: len(world.serving("marker-shop-a")) == 4, "the pin")
+    await asyncio.sleep(5)
+    await world.resume()
+    await world.until_programmed("shop")
+    assert world.leader.plane.selection.builders == (world.leader.plane.builder,)
+
+    world.server.apply(m.httproute("shop", rules=BROKEN_RULES, namespace=NAMESPACE))
+    await world.until_programmed("shop", "TranslationError")
+    await asyncio.sleep(5)
+    assert len(world.serving("marker-shop-b")) == 4
+
+
+@story(UNSTAGED)
+async def test_the_history_has_routing_changes_alone_and_every_replica_gives_them_one_id(world):
+    history = world.leader.revisions.history
+    first, before = history.tip.id, len(history.entries)
+    await world.move_backend()
+    world.server.apply(m.service("unused", namespace=NAMESPACE, annotations={"konghq.com/path": "/x"}))
+    world.server.apply(m.ingress("theirs", "web", class_name="nginx", namespace=NAMESPACE))
+    await asyncio.sleep(5)
+    assert len(history.entries) == before
+
+    for version in "ba":
+        world.route("shop", version)
+        await asyncio.sleep(5)
+    assert len(history.entries) == before + 2
+    assert {each.revisions.history.tip.id for each in world.replicas} == {first}
+    assert len(world.maps.texts) == 1
