@@ -20,7 +20,7 @@ def slot_of(item: Item) -> Hashable:
         return item.match
     if isinstance(item, StreamRoute):
         return item.protocol, item.ports, item.snis
-    return type(item), item.name
+    return item.__class__.__name__, item.name
 
 
 class Claims:

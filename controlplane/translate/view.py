@@ -130,7 +130,7 @@ class View:
 
     def fact(self, type_: type[T], key: Key) -> T | None:
         """An input that is no Kubernetes object, such as a proxy's rejection."""
-        self._read((type_, key))
+        self._read((cast(type, type_), key))
         return cast(T | None, self._facts.get((type_, key)))
 
     # For whoever owns the view.
@@ -160,7 +160,7 @@ class View:
             del self._facts[type_, key]
         else:
             self._facts[type_, key] = value
-        self._invalidate((type_, key))
+        self._invalidate((cast(type, type_), key))
 
     def observe(self, call: Call, on_result: Callable[[Call, Any], None]) -> None:
         """Keep a computation current, and report each new result, which may be a `Raised`."""
@@ -224,7 +224,7 @@ class View:
                 self.wanted.discard(token.key)
                 self.awaited.discard(token.key)
             elif token in self._nodes:
-                self._unread.append(cast(Call, token))
+                self._unread.append(token)
 
     def _invalidate(self, token: Hashable) -> None:
         for node in self._readers.get(token, ()):
