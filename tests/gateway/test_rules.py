@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from controlplane.model.backends import Service, Upstream
@@ -59,6 +61,19 @@ def test_what_cannot_be_done_is_refused_and_its_requests_get_500(rule, cause):
     (fault,) = result.outcome("HTTPRoute", "r").faults
     assert fault.effect is Effect.BROKEN and cause in fault.message
     assert [each.service for each in result.routes] == [None]
+
+
+def test_a_guarded_rule_with_an_invalid_regex_refuses_the_paths_that_it_starts_with():
+    rule = to("a", matches=[at("/admin/(", "RegularExpression")], filters=[extension("auth")])
+    (served,) = Translated(BASE, route("HTTPRoute", "r", rule)).routes
+    assert (served.match.path, served.service) == (Path("starts_with", "/admin/"), None)
+
+
+@pytest.mark.parametrize(("router", "served"), [("traditional", True), ("expressions", False)])
+def test_look_around_is_for_the_router_that_runs_it(router, served):
+    rule = to("a", matches=[at("/a/(?!private)", "RegularExpression")])
+    result = Translated(BASE, route("HTTPRoute", "r", rule), dialect=replace(KONG, router=router))
+    assert any(each.service for each in result.routes) == served
 
 
 def test_on_caddy_each_backend_can_have_its_own_filters():

@@ -70,7 +70,8 @@ def _read(
     rule: HTTPRule | GRPCRule,
     share: float,
 ) -> ReadRule:
-    matches, fault = matches_of(rule)
+    guarded = plugins != () or any(each.extension_ref for each in rule.filters)
+    matches, fault = matches_of(view.dialect, rule, guarded=guarded)
     backends = backends_of(view, route, rule)
     try:
         if fault:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from controlplane.model.dialect import Dialect
 from controlplane.model.routes import FieldMatch, Match, Path
 from controlplane.resources.routes import GRPCMatch, GRPCRule, HTTPMatch, HTTPRule, MethodMatch, ValueMatch
 from controlplane.translate.gateway.text import field_name, field_value, path_text
 from controlplane.translate.outcome import Invalid
-from controlplane.translate.patterns import check_regex
+from controlplane.translate.patterns import check_regex, literal_start
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"}
 _ROOT = Path("prefix", "/")
@@ -19,24 +20,29 @@ class RuleMatch(NamedTuple):
     ranks_as: Path  # The path that decides its precedence.
 
 
-def matches_of(rule: HTTPRule | GRPCRule) -> tuple[list[RuleMatch], Invalid | None]:
+def matches_of(
+    dialect: Dialect, rule: HTTPRule | GRPCRule, *, guarded: bool
+) -> tuple[list[RuleMatch], Invalid | None]:
     """Those that can be read, so that a broken rule still refuses their requests, and the first fault."""
     matches, fault = [], None
     for each in rule.matches or (HTTPMatch(),):
         try:
-            matches.append(_http(each) if isinstance(each, HTTPMatch) else _grpc(each))
+            matches.append(_http(dialect, each) if isinstance(each, HTTPMatch) else _grpc(dialect, each))
         except Invalid as error:
             fault = fault or error
+            # What it should match is unknown. Where it has guards, keep the likely requests off open routes.
+            if guarded and isinstance(each, HTTPMatch) and (start := literal_start(each.path.value)):
+                matches.append(RuleMatch(Match(path=start), start))
     return matches, fault
 
 
-def _http(match: HTTPMatch) -> RuleMatch:
+def _http(dialect: Dialect, match: HTTPMatch) -> RuleMatch:
     if match.method is not None and match.method not in _METHODS:
         raise Invalid(f"method {match.method!r} is not supported")
     kind, value = match.path.type, match.path.value
     if kind == "PathPrefix":
         path = Path("prefix", path_text(value).rstrip("/") or "/")
-    elif _is_regex(kind, value):
+    elif _is_regex(dialect, kind, value):
         path = Path("regex", value)
     else:
         path = Path("exact", path_text(value))
@@ -44,25 +50,25 @@ def _http(match: HTTPMatch) -> RuleMatch:
         Match(
             path=path,
             methods=(match.method,) if match.method else (),
-            headers=_fields(match.headers, fold_case=True),
-            query=_fields(match.query_params, fold_case=False),
+            headers=_fields(dialect, match.headers, fold_case=True),
+            query=_fields(dialect, match.query_params, fold_case=False),
         ),
         path,
     )
 
 
-def _grpc(match: GRPCMatch) -> RuleMatch:
-    path = _method_path(match.method)
+def _grpc(dialect: Dialect, match: GRPCMatch) -> RuleMatch:
+    path = _method_path(dialect, match.method)
     # A method alone ranks below every service and above no match at all.
     ranks_as = Path("prefix", "/m") if match.method.method and not match.method.service else path
-    return RuleMatch(Match(path=path, headers=_fields(match.headers, fold_case=True)), ranks_as)
+    return RuleMatch(Match(path=path, headers=_fields(dialect, match.headers, fold_case=True)), ranks_as)
 
 
-def _method_path(match: MethodMatch) -> Path:
+def _method_path(dialect: Dialect, match: MethodMatch) -> Path:
     service, method = match.service, match.method
     if not service and not method:
         return _ROOT
-    if _is_regex(match.type, service or "", method or ""):
+    if _is_regex(dialect, match.type, service or "", method or ""):
         parts = ((part or "[^/]+").removeprefix("^").removesuffix("$") for part in (service, method))
         return Path("regex", "/(?:{})/(?:{})$".format(*parts))
     if not service:
@@ -70,21 +76,21 @@ def _method_path(match: MethodMatch) -> Path:
     return Path("exact" if method else "starts_with", path_text(f"/{service}/{method or ''}"))
 
 
-def _fields(matches: Iterable[ValueMatch], *, fold_case: bool) -> tuple[FieldMatch, ...]:
+def _fields(dialect: Dialect, matches: Iterable[ValueMatch], *, fold_case: bool) -> tuple[FieldMatch, ...]:
     fields: dict[str, FieldMatch] = {}
     for match in matches:
         name = field_name(match.name).lower() if fold_case else field_name(match.name)
-        regex = _is_regex(match.type, match.value)
+        regex = _is_regex(dialect, match.type, match.value)
         # Of those with the same name, the spec counts only the first.
         fields.setdefault(name, FieldMatch(name, (field_value(match.value),), regex))
     return tuple(fields.values())
 
 
-def _is_regex(kind: str, *patterns: str) -> bool:
+def _is_regex(dialect: Dialect, kind: str, *patterns: str) -> bool:
     if kind == "Exact":
         return False
     if kind != "RegularExpression":
         raise Invalid(f"matches of type {kind!r} are not supported")
     for pattern in patterns:
-        check_regex(pattern)
+        check_regex(pattern, dialect)
     return True
