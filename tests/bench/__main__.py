@@ -1,0 +1,113 @@
+"""Run the benchmarks, add their figures to a JSON file, and print the table."""
+
+import argparse
+import asyncio
+import json
+import logging
+import os
+import platform
+import re
+import resource
+import sys
+import time
+import traceback
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from tests.bench import changes, cold_start, failover, in_process, proxies, real_proxies, report, secret_costs
+from tests.bench.site import Site
+from tests.bench.workload import surroundings
+from tests.sandbox import kong, namespace
+from tests.sandbox.cluster import Cluster
+
+# In the order of the routes that they need.
+ROWS = {
+    "attach": changes.attach,
+    "kong-1000": partial(real_proxies.served, routes=1000, rounds=7),
+    "kong-traffic": partial(real_proxies.traffic, dialect="kong"),
+    "caddy-traffic": partial(real_proxies.traffic, dialect="caddy"),
+    "kong-sharing": real_proxies.shared_backends,
+    "translation": in_process.translation,
+    "replayed-start": cold_start.replayed_start,
+    "fleet": proxies.fleet,
+    "cold-start": cold_start.cold_start,
+    "kong-5000": partial(real_proxies.served, routes=5000, rounds=3),
+    "change": changes.change,
+    "new-proxy": changes.new_proxy,
+    "churn": changes.churn,
+}
+ROWS_WITH_OWN_CLUSTER = {"failover": failover.measure, "secrets": secret_costs.measure}
+NAMES = [*ROWS, *ROWS_WITH_OWN_CLUSTER]
+
+
+def _arguments():
+    parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"all by default: {', '.join(NAMES)}")
+    parser.add_argument("--results", type=Path, default=namespace.REPOSITORY / "build" / "bench.json")
+    parser.add_argument("--scale", type=float, default=1, help="shrink every size, to try the harness")
+    parser.add_argument("--publish", action="store_true", help="run nothing; write the results into docs/")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - set(NAMES):
+        parser.error(f"there is no row named {', '.join(sorted(unknown))}")
+    return arguments
+
+
+async def _run(names, scale, file):
+    """Returns the rows that could not be measured."""
+    failed = []
+
+    async def record(name, measure):
+        results = report.load(file)
+        results.pop(name, None)
+        began, load = time.monotonic(), os.getloadavg()[0]
+        try:
+            figures = await measure()
+            taken = {"seconds": time.monotonic() - began, "load": load, "scale": scale, "machine": _machine()}
+            results[name] = {"figures": figures, "run": taken}
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+        print(f"{name}: {time.monotonic() - began:.0f} s", file=sys.stderr, flush=True)
+        file.write_text(json.dumps(results, indent=1) + "\n")
+
+    if shared := [name for name in ROWS if name in names]:
+        async with Cluster() as cluster:
+            site = Site(cluster, scale)
+            await site.kube.apply(surroundings())
+            for name in shared:
+                await record(name, partial(ROWS[name], site))
+    for name, measure in ROWS_WITH_OWN_CLUSTER.items():
+        if name in names:
+            await record(name, measure)
+    return failed
+
+
+def _machine():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = model[1] if model else platform.machine()
+    memory = round(psutil.virtual_memory().total / 2**30)
+    return f"{os.cpu_count()} cores ({processor}), {memory} GiB, Python {platform.python_version()}"
+
+
+def main():
+    arguments = _arguments()
+    if arguments.publish:
+        report.publish(report.load(arguments.results))
+        return 0
+    namespace.enter()
+    # It warns each time that a simulated proxy's reply is dropped unread.
+    logging.getLogger("asyncio").setLevel(logging.ERROR)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    names = arguments.rows or NAMES
+    if not kong.is_installed():
+        print("There is no kong on PATH, so the rows that need it are not measured.", file=sys.stderr)
+        names = [name for name in names if not name.startswith("kong-")]
+    arguments.results.parent.mkdir(parents=True, exist_ok=True)
+    failed = asyncio.run(_run(names, arguments.scale, arguments.results))
+    print(report.table(report.load(arguments.results)))
+    return 1 if failed else 0
+
+
+sys.exit(main())

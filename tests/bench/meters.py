@@ -1,0 +1,43 @@
+"""What a process costs, read from outside it."""
+
+import asyncio
+import math
+import re
+import statistics
+import time
+from pathlib import Path
+
+import psutil
+
+
+def mebibytes(program, field="VmHWM"):
+    """The peak resident memory, or with VmRSS the present."""
+    status = Path(f"/proc/{program.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) / 1024
+
+
+def cpu_seconds(program):
+    return sum(psutil.Process(program.pid).cpu_times()[:2])
+
+
+async def share_of_a_core(program, during):
+    """In percent, for as long as `during` takes."""
+    began, used = time.monotonic(), cpu_seconds(program)
+    await during
+    return 100 * (cpu_seconds(program) - used) / (time.monotonic() - began)
+
+
+def spread(samples):
+    p99 = sorted(samples)[math.ceil(0.99 * len(samples)) - 1]
+    ends = {"least": min(samples), "worst": max(samples)}
+    return {"samples": len(samples), "median": statistics.median(samples), "p99": p99, **ends}
+
+
+async def steadily(action, per_second, seconds):
+    """Start `action(n)` on schedule whether or not earlier ones have ended, and return the results."""
+    began, started = time.monotonic(), []
+    async with asyncio.TaskGroup() as tasks:
+        for number in range(round(per_second * seconds)):
+            await asyncio.sleep(began + number / per_second - time.monotonic())
+            started.append(tasks.create_task(action(number)))
+    return [task.result() for task in started]

@@ -1,0 +1,121 @@
+"""Rows on real Kong and real Caddy."""
+
+import asyncio
+import time
+
+import aiohttp
+
+from tests.bench import bare, in_process, workload
+from tests.bench.meters import spread, steadily
+from tests.sandbox.caddy import Caddy
+from tests.sandbox.echo import Echo
+from tests.sandbox.kong import Kong
+from tests.sandbox.waiting import eventually
+
+REQUESTS_A_SECOND = 100
+CHANGES_A_SECOND = 4
+
+
+def _client():
+    """A connection for each request, since aiohttp would silently retry on one that it reused."""
+    connector = aiohttp.TCPConnector(ssl=False, force_close=True, limit=0)
+    return aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(total=120))
+
+
+def _pods():
+    return Echo(address="0.0.0.0")  # Every address of the sandbox's own network.
+
+
+async def _status(client, proxy, host):
+    async with client.get(f"http://{proxy.address}:{proxy.http_port}/", headers={"Host": host}) as response:
+        await response.read()
+        return response.status
+
+
+async def _served(client, kong, host):
+    async def answers():
+        return await _status(client, kong, host) == 200
+
+    await eventually(answers, 240, interval=0.02)
+
+
+async def _by_hand(client, kong, body, host):
+    """Seconds from posting `body` until `host` is served."""
+    began = time.monotonic()
+    await asyncio.gather(bare.post(client, kong.admin_url, body), _served(client, kong, host))
+    return time.monotonic() - began
+
+
+async def served(site, routes, rounds):
+    """Two Kongs take turns, because Kong's load time drifts as it ages."""
+    await site.grow(routes)
+    last = site.routes - 1
+    ours, by_hand = [], []
+    async with _pods(), Kong() as kong, Kong() as other, _client() as client, asyncio.TaskGroup() as tasks:
+        first_load = tasks.create_task(_by_hand(client, other, site.body, workload.host(last)))
+        async with site.replica([kong]) as replica:
+            await first_load
+            for _ in range(site.scaled(rounds)):
+                began = time.monotonic()
+                host = await site.change("HTTPRoute", workload.name(last))
+                await _served(client, kong, host)
+                ours.append(time.monotonic() - began)
+                await site.settled(replica)
+                body = site.body.replace(workload.host(last).encode(), host.encode())
+                by_hand.append(await _by_hand(client, other, body, host))
+    await site.kube.apply(workload.route(last))
+    return {"routes": site.routes, "fleetgate": spread(ours), "bare": spread(by_hand)}
+
+
+async def shared_backends(site):
+    routes, backends = site.scaled(2000, least=12), site.scaled(500)
+    host = workload.host(0)
+    bodies = {
+        "apart": in_process.config(routes, backends=routes),
+        "default": in_process.config(routes, backends),
+        "combined": in_process.config(routes, backends, combined_services=True),
+    }
+    seconds = {name: [] for name in bodies}
+    async with _pods(), Kong() as kong, _client() as client:
+        for _ in range(3):
+            for name, body in bodies.items():
+                _, fresh = workload.edit("HTTPRoute")
+                marked = body.replace(host.encode(), fresh.encode())
+                seconds[name].append(await _by_hand(client, kong, marked, fresh))
+    return {"routes": routes, "backends": backends} | {name: spread(each) for name, each in seconds.items()}
+
+
+async def traffic(site, dialect):
+    """Requests go to the first half of the routes while the second half changes."""
+    await site.grow(1000)
+    half = site.routes // 2
+
+    async def request(number):
+        began = time.monotonic()
+        try:
+            status = await _status(client, proxy, workload.host(number * 37 % half))
+        except (aiohttp.ClientError, TimeoutError) as error:
+            status = type(error).__name__
+        return status, time.monotonic() - began
+
+    async def change(number):
+        kind = ("HTTPRoute", "EndpointSlice")[number % 2]
+        await site.change(kind, workload.name(half + number % (half - 1 or 1)))
+
+    proxy = Kong() if dialect == "kong" else Caddy()
+    async with _pods(), proxy, _client() as client, site.replica([proxy]) as replica:
+        quiet = await steadily(request, REQUESTS_A_SECOND, site.scaled(3))
+        pushes = await replica.metric("fleetgate_pushes_total", outcome="accepted")
+        seconds = site.scaled(12)
+        churning, _ = await asyncio.gather(
+            steadily(request, REQUESTS_A_SECOND, seconds), steadily(change, CHANGES_A_SECOND, seconds)
+        )
+        pushes = await replica.metric("fleetgate_pushes_total", outcome="accepted") - pushes
+        await site.settled(replica)
+    return {"routes": site.routes, "pushes": pushes, "quiet": _summary(quiet), "churning": _summary(churning)}
+
+
+def _summary(answers):
+    failures = [status for status, _ in answers if status != 200]
+    causes = sorted(set(map(str, failures)))
+    return {"failed": len(failures), "causes": causes, **spread([seconds for _, seconds in answers])}

@@ -1,0 +1,197 @@
+"""The table of figures beside their baselines and targets, made from the results file."""
+
+import json
+import re
+from typing import NamedTuple
+
+from tests.sandbox.namespace import REPOSITORY
+
+PAGE = REPOSITORY / "docs" / "performance.md"
+
+
+class Line(NamedTuple):
+    work: str
+    fleetgate: str
+    baseline: str = ""
+    target: str = ""
+    met: bool | None = None
+
+
+def load(file):
+    return json.loads(file.read_text()) if file.exists() else {}
+
+
+def table(results):
+    rows = [("Row", "Work", "Fleetgate", "Baseline", "Target", "Met"), ("---",) * 6]
+    for name, lines_of in LINES.items():
+        lines = lines_of(results[name]["figures"]) if name in results else [Line("", "not measured")]
+        for number, (*cells, met) in enumerate(lines):
+            rows.append(
+                ("" if number else f"`{name}`", *cells, {True: "yes", False: "**no**", None: ""}[met])
+            )
+    text = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    runs = [result["run"] for result in results.values()]
+    if not runs:
+        return text
+    machines = "; ".join(sorted({run["machine"] for run in runs}))
+    loads = [run["load"] for run in runs]
+    shrunk = " Some sizes were shrunk, so the targets do not apply." * any(run["scale"] != 1 for run in runs)
+    return (
+        f"{text}\n\nOn {machines}. Load average as rows began: {min(loads):.1f} to {max(loads):.1f}.{shrunk}"
+    )
+
+
+def publish(results):
+    from tests.bench import plot  # Slow to import.
+
+    between_marks = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- /table -->)", re.DOTALL)
+    PAGE.write_text(between_marks.sub(lambda _: table(results) + "\n", PAGE.read_text()))
+    plot.draw(results, PAGE.with_suffix(".png"))
+
+
+def by_size(figures):
+    return {int(size): each for size, each in figures.items()}
+
+
+def _time(seconds):
+    if seconds >= 1:
+        return f"{seconds:.1f} s"
+    return f"{seconds * 1000:.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.1f} ms"
+
+
+def _within(work, ours, bare, times):
+    return Line(work, f"{_time(ours)} ({ours / bare:.2f}x)", _time(bare), f"{times}x", ours <= times * bare)
+
+
+def _change(figures):
+    for kind, what in (("HTTPRoute", "route"), ("EndpointSlice", "endpoint")):
+        ours, bare = figures[kind]["fleetgate"], figures[kind]["bare"]
+        work = f"One {what} change among {figures['routes']:,} routes, until a proxy has the bytes: median"
+        yield _within(work, ours["median"], bare["median"], 2)
+        yield _within("The same: p99, against the baseline's median", ours["p99"], bare["median"], 5)
+
+
+def _served(figures):
+    work = f"One route change among {figures['routes']:,}, until a real Kong serves it"
+    yield _within(work, figures["fleetgate"]["median"], figures["bare"]["median"], 1.15)
+
+
+def _translation(figures):
+    (few, small), *_, (many, large) = by_size(figures).items()
+    for kind, what in (("HTTPRoute", "a route"), ("EndpointSlice", "an endpoint")):
+        work = f"CPU to translate {what} change among {many:,} routes (in process)"
+        ratio = large[kind] / small[kind]
+        ours, bare = f"{_time(large[kind])} ({ratio:.2f}x)", f"{_time(small[kind])} at {few:,}"
+        yield Line(work, ours, bare, "flat (1.25x)", ratio <= 1.25)
+    work = f"CPU to join and hash its {large['bytes'] / 1e6:.0f} MB"
+    yield Line(work, _time(large["join_and_hash"]), f"{_time(small['join_and_hash'])} at {few:,}", "may grow")
+
+
+def _cold_start(figures):
+    work = f"Process start to the first push, {figures['routes']:,} routes"
+    seconds = figures["seconds"]
+    yield _within(work, seconds, figures["bare_seconds"], 3)
+    yield Line("The same", _time(seconds), "", "8 s", seconds <= 8)
+
+
+def _replayed_start(figures):
+    sizes = by_size(figures)
+    (few, small), (many, large) = list(sizes.items())[1], list(sizes.items())[-1]
+    ours = f"{_time(large['seconds'])}, {large['peak_mib']:.0f} MiB"
+    bare = f"{_time(large['bare_seconds'])}, {large['bare_mib']:.0f} MiB"
+    limit = small["seconds"] * many / few
+    target = f"linear from {few:,}: {_time(limit)}"
+    yield Line(f"The same at {many:,} routes (replayed lists)", ours, bare, target, large["seconds"] <= limit)
+
+
+def _fleet(figures):
+    (_, one), *_, (count, all_) = by_size(figures["sizes"]).items()
+    bare, extra = all_["bare"], all_["peak_mib"] - one["peak_mib"]
+    work = f"One change to {count:,} proxies, {figures['bytes'] / 1e6:.1f} MB each"
+    yield _within(work, all_["change"]["median"], bare["change"]["median"], 2)
+    yield Line("CPU for that", _time(all_["change_cpu"]["median"]), _time(bare["change_cpu"]["median"]))
+    yield Line(f"Growing the fleet to {count:,}, until all are synced", _time(all_["join_seconds"]))
+    idle = all_["idle_cpu"]
+    yield Line(f"Idle with {count:,} proxies", f"{idle:.0f}% of a core", "", "15%", idle <= 15)
+    bare_extra = f"{bare['peak_mib'] - one['bare']['peak_mib']:.0f} MiB"
+    yield Line("Peak memory for them, beyond one", f"{extra:.0f} MiB", bare_extra, "50 MiB", extra <= 50)
+
+
+def _new_proxy(figures):
+    work = f"A new proxy, from its endpoint to the push, {figures['routes']:,} routes"
+    yield _within(work, figures["fleetgate"]["median"], figures["bare"]["median"], 2)
+
+
+def _churn(figures):
+    cpu, probe, peak, growth = (figures[name] for name in ("cpu", "probe", "peak_mib", "growth_mib"))
+    work = f"20 changes a second among {figures['routes']:,} routes, for {figures['seconds']} s"
+    yield Line(work, f"{cpu:.0f}% of a core", f"{figures['bare_cpu']:.0f}%", "30%", cpu <= 30)
+    failed, gap = figures["failed_renewals"], figures["longest_renewal_gap"]
+    yield Line("Failed Lease renewals", f"{failed:.0f}; at most {_time(gap)} apart", "", "none", not failed)
+    yield Line(
+        f"Slowest of {probe['samples']} probes", _time(probe["worst"]), "", "100 ms", probe["worst"] <= 0.1
+    )
+    yield Line("Peak memory, start included", f"{peak:.0f} MiB", "", "250 MiB", peak <= 250)
+    yield Line("Growth, second third to last", f"{growth:+.1f} MiB", "", "none (1 MiB)", growth <= 1)
+
+
+def _attach(figures):
+    routes, writes = figures["routes"], figures["writes"]
+    work, limit = f"Status writes for attaching {routes:,} routes", round(1.1 * routes)
+    yield Line(
+        work, f"{writes:,} in {_time(figures['seconds'])}", f"{routes:,}", f"{limit:,}", writes <= limit
+    )
+
+
+def _sharing(figures):
+    apart = figures["apart"]["median"]
+    work = f"Real Kong loading {figures['routes']:,} routes on {figures['backends']} backends"
+    for name, how in (("combined", f"{work}, services combined"), ("default", "The same, by default")):
+        seconds = figures[name]["median"]
+        ours = f"{_time(seconds)} ({apart / seconds:.2f}x faster)"
+        yield Line(
+            how, ours, _time(apart), *(("2x faster", apart >= 2 * seconds) if name == "combined" else ())
+        )
+
+
+def _traffic(proxy):
+    def lines(figures):
+        ours, bare = (
+            f"{each['failed']} of {each['samples']:,} failed; slowest {_time(each['worst'])}"
+            for each in (figures["churning"], figures["quiet"])
+        )
+        work = f"Requests through real {proxy}, {figures['routes']:,} routes, during {figures['pushes']:.0f} pushes"
+        yield Line(work, ours, bare, "none fails", not figures["churning"]["failed"])
+
+    return lines
+
+
+def _failover(figures):
+    for signal in ("sigterm", "sigkill"):
+        yield Line(f"No leader after {signal.upper()}, at worst", _time(figures[f"{signal}_worst_seconds"]))
+
+
+def _secrets(figures):
+    work = f"Peak memory for {figures['unrelated_secrets']:,} unrelated Secrets of 500 kB"
+    yield Line(work, f"{figures['extra_peak_megabytes']:+.1f} MB")
+    work = f"Start-up time for {figures['wanted_secrets']:,} consumers with a Secret each"
+    yield Line(work, f"{figures['extra_start_seconds']:+.1f} s")
+
+
+LINES = {
+    "change": _change,
+    "kong-1000": _served,
+    "kong-5000": _served,
+    "translation": _translation,
+    "cold-start": _cold_start,
+    "replayed-start": _replayed_start,
+    "fleet": _fleet,
+    "new-proxy": _new_proxy,
+    "churn": _churn,
+    "attach": _attach,
+    "kong-sharing": _sharing,
+    "kong-traffic": _traffic("Kong"),
+    "caddy-traffic": _traffic("Caddy"),
+    "failover": _failover,
+    "secrets": _secrets,
+}
