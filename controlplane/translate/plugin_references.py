@@ -5,6 +5,7 @@ from controlplane.resources.base import Key, Resource
 from controlplane.resources.kong import KongClusterPlugin, KongConsumer
 from controlplane.translate.classes import CLASS_ANNOTATION, has_our_class
 from controlplane.translate.facts import InUse
+from controlplane.translate.grants import is_granted
 from controlplane.translate.needs import Needs
 from controlplane.translate.outcome import Invalid
 from controlplane.translate.plugin_objects import usable_plugin
@@ -81,9 +82,6 @@ def resolve_all(
 
 
 def plugin_reference(view: View, resource: Resource, name: str) -> Key:
-    # The Gateway API's translators import this module.
-    from controlplane.translate.gateway.grants import is_granted
-
     kind, own_namespace, _ = resource.key
     namespace, _, local_name = (part.strip() for part in name.rpartition(":"))
     key = Key("KongPlugin", namespace or own_namespace, local_name)

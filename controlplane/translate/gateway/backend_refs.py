@@ -10,7 +10,7 @@ from controlplane.resources.routes import AnyRoute, BackendRef, Rule
 from controlplane.translate.backends import resolve_backend, service_port
 from controlplane.translate.gateway.backend_tls import Verification, verification_for
 from controlplane.translate.gateway.conditions import Unresolved
-from controlplane.translate.gateway.grants import is_granted
+from controlplane.translate.grants import is_granted
 from controlplane.translate.needs import Needs
 from controlplane.translate.outcome import Backend, Invalid
 from controlplane.translate.reports import Condition

@@ -8,8 +8,8 @@ from controlplane.resources.base import Key
 from controlplane.resources.gateway import Gateway, Reference, SecretReference
 from controlplane.translate.certificates import ca_certificates_of, certificate_of
 from controlplane.translate.gateway.conditions import Unresolved, refused, resolved_refs, unresolved
-from controlplane.translate.gateway.grants import is_granted
 from controlplane.translate.gateway.listeners import Layout, Slot, terminates_tls
+from controlplane.translate.grants import is_granted
 from controlplane.translate.outcome import Invalid
 from controlplane.translate.reports import Condition
 from controlplane.translate.view import View
