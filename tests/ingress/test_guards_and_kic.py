@@ -7,7 +7,16 @@ import pytest
 from controlplane.model.backends import Service
 from controlplane.model.dialect import ASSUMED, Dialect
 from controlplane.model.routes import Route, StreamRoute
-from tests.ingress.objects import KONG, OUR_CLASS, backend, cluster_plugin, ingress, plugin, regex_ingress
+from tests.ingress.objects import (
+    KONG,
+    OUR_CLASS,
+    annotated,
+    backend,
+    cluster_plugin,
+    ingress,
+    plugin,
+    regex_ingress,
+)
 from tests.ingress.world import World
 from tests.sandbox import manifests as m
 
@@ -87,3 +96,25 @@ def test_a_guarded_path_that_kic_reads_as_a_regex_does_not_fall_through(path, pa
     unguarded = World(objects, ingress("web", path, path_type))
     assert served(unguarded) == literal
     assert "needs ImplementationSpecific" in unguarded.problems()
+
+
+def regex_route(pattern, **annotations):
+    rule = {
+        "matches": [{"path": {"type": "RegularExpression", "value": pattern}}],
+        "backendRefs": [{"name": "a", "port": 80}],
+    }
+    route = m.httproute("web", rules=[rule], annotations=annotated(annotations))
+    return [backend(), plugin("auth", "key-auth"), m.gateway_class(), m.gateway(), route]
+
+
+def test_an_httproute_may_look_around_on_the_traditional_router():
+    world = World(regex_route("/api/(?!internal)"), dialect=TRADITIONAL)
+    assert served(world) == {("regex", "/api/(?!internal)"): "httproute.default.web.0"}
+
+
+def test_a_guarded_httproute_with_a_bad_regex_closes_its_start():
+    assert served(World(regex_route("^/admin/(", plugins="auth"))) == {("starts_with", "/admin/"): None}
+    assert served(World(regex_route("^/admin/("), backend(plugins="auth"))) == {
+        ("starts_with", "/admin/"): None
+    }
+    assert served(World(regex_route("^/admin/("))) == {}

@@ -51,7 +51,7 @@ def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Outcome | 
 
 def _annotations(view: View, needs: Needs, route: HTTPRoute | GRPCRoute) -> RouteAnnotations:
     """As in KIC, those that replace a route's own matches hold only on Kong's traditional routers."""
-    annotations = route_annotations(needs, route)
+    annotations = route_annotations(needs, route, view.dialect)
     if annotations.host_aliases and has_full_router(view.dialect):
         needs.warn("the host-aliases annotation has no effect here: list the hosts under hostnames")
         annotations = replace(annotations, host_aliases=())

@@ -8,6 +8,7 @@ from controlplane.model.origin import Origin
 from controlplane.model.plugins import Plugin
 from controlplane.model.routes import Handling, HeaderChanges
 from controlplane.resources.base import Key
+from controlplane.resources.core import Service
 from controlplane.resources.kinds import KONG
 from controlplane.resources.routes import GRPCRoute, GRPCRule, HTTPRoute, HTTPRule
 from controlplane.translate.annotations import RouteAnnotations
@@ -18,6 +19,7 @@ from controlplane.translate.gateway.matches import RuleMatch, matches_of
 from controlplane.translate.needs import Needs
 from controlplane.translate.origins import origin_of
 from controlplane.translate.outcome import Invalid
+from controlplane.translate.plugin_references import plugin_names
 from controlplane.translate.plugins import attach_plugins
 from controlplane.translate.reports import Condition
 from controlplane.translate.view import View
@@ -70,9 +72,11 @@ def _read(
     rule: HTTPRule | GRPCRule,
     share: float,
 ) -> ReadRule:
-    guarded = plugins != () or any(each.extension_ref for each in rule.filters)
-    matches, fault = matches_of(view.dialect, rule, guarded=guarded)
     backends = backends_of(view, route, rule)
+    guarded = (
+        plugins != () or any(each.extension_ref for each in rule.filters) or _have_plugins(view, backends)
+    )
+    matches, fault = matches_of(view.dialect, rule, guarded=guarded)
     try:
         if fault:
             raise fault
@@ -88,6 +92,11 @@ def _read(
         plugins = None if plugins is None else extended
     origin = origin_of(route, f"k8s-named-route-rule:{rule.name}") if rule.name else origin_of(route)
     return ReadRule(index, share, rule, origin, matches, treatment, backends, plugins, failures)
+
+
+def _have_plugins(view: View, backends: Backends) -> bool:
+    services = (view.get(Service, each.namespace, each.service) for each in backends.valid)
+    return any(service and plugin_names(service) for service in services)
 
 
 def _verified_by_host(treatment: Treatment, hostname: str) -> Treatment:
