@@ -43,13 +43,13 @@ def findings_of(outcome: Outcome, view: Overlay) -> Findings:
 
 def lies_elsewhere(cause: str, subject: Key, view: Overlay) -> bool:
     """Whether the cause is an object that does not exist yet, or another object's own fault."""
-    if "no ReferenceGrant" in cause:
+    if "no ReferenceGrant" in cause or "the Gateway's client certificate" in cause:
         return True
     for key, found in view.seen.items():
         if key == subject or str(key) not in cause:
             continue
         if found is None and re.search(rf"\b{re.escape(str(key))}(?![\w.-])", cause):
             return True
-        if f"{key} cannot be used" in cause or cause.startswith(f"{key}: "):
+        if key.kind == "Service" or f"{key} cannot be used" in cause:
             return True
     return False

@@ -99,7 +99,7 @@ class Reviewer:
         fetched: dict[Key, Resource | None],
     ) -> tuple[Overlay, Outcome | None]:
         """The store has the content of a Secret only once something uses it, so others are fetched here."""
-        objects = ChainMap(fetched, self._plane.store.objects)  # type: ignore[arg-type]
+        objects = ChainMap[Key, Resource | None](fetched, self._plane.store.objects)  # type: ignore[arg-type]
         while True:
             view = Overlay(live, objects, {**changed, subject.key: subject})
             try:

@@ -57,7 +57,7 @@ proxy:
     settings:
       router_flavor: expressions
       nginx_worker_processes: 2
-      # Kong's default of 10m is reached at about 15,000 routes. It needs both.
+      # A large config passes Kong's default of 10m. Raising only the first is not enough.
       nginx_admin_client_max_body_size: 256m
       nginx_admin_client_body_buffer_size: 256m
   caddy:
