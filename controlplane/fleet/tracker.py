@@ -19,6 +19,9 @@ log = structlog.get_logger()
 
 JITTER = 0.2
 FIRST_RETRY = 0.05
+# A timer this late means that we are short of CPU. Polls would then time out through no fault of the
+# proxies, and each would cost a new TLS handshake, which keeps us short.
+OVERLOADED = 0.2
 PAUSE_AFTER_A_BUG = 5.0
 
 
@@ -137,6 +140,8 @@ class Tracker(abc.ABC):
             await self._woken.wait()
         finally:
             timer.cancel()
+        if when == self._poll_at > -math.inf and self._loop.time() - timer.when() > OVERLOADED:
+            self._poll_within()
 
     def _is_due(self, when: float) -> bool:
         # A timer may fire a clock tick early.
