@@ -30,6 +30,12 @@ async def test_a_refused_connection_is_retried_elsewhere(caddy, a):
     assert await tally(caddy, 4, method="POST") == {"a": 4}
 
 
+async def test_no_route_reaches_the_admin_api(caddy):
+    own_admin = SimpleNamespace(address=caddy.address, port=caddy.admin_port)
+    await serve(caddy, route("t.test"), backend("a", own_admin))
+    assert await tally(caddy, 1, "/config/") == {503: 1}
+
+
 async def test_an_ipv6_endpoint(caddy):
     async with Echo("six", address=network.address6()) as six:
         await serve(caddy, route("t.test"), backend("a", six))

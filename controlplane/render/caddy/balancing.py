@@ -13,6 +13,8 @@ from controlplane.render.caddy.syntax import Json, duration, literal, route, sub
 # Caddy hashes on few things, so the key travels in a header, which the backend does not get.
 HASH_HEADER = "Fleetgate-Hash"
 
+# A backend on this port could be a proxy's own admin API, which shows every key to whoever reaches it.
+_ADMIN_PORT = 2019
 _DEFAULT_WEIGHT = 100
 _WEIGHT_TOLERANCE = 0.02
 _MOST_SLOTS = 1000
@@ -30,7 +32,7 @@ class Balancing(NamedTuple):
 def of_upstream(upstream: Upstream) -> Balancing:
     policy = orjson.loads(upstream.balancing) if upstream.balancing else {}
     checks = _health_checks(policy.get("healthchecks") or {})
-    targets = [target for target in upstream.targets if target.weight != 0]
+    targets = [target for target in upstream.targets if target.weight != 0 and target.port != _ADMIN_PORT]
     addresses = list(map(_address, targets))
     slots = _slots([target.weight or _DEFAULT_WEIGHT for target in targets])
     if len(set(slots)) > 1:
