@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from redis.asyncio import Redis, Sentinel
 from redis.asyncio.retry import Retry
@@ -35,7 +35,7 @@ async def connect(options: RedisOptions) -> AsyncIterator[Redis]:
     async with AsyncExitStack() as stack:
         if url.master:
             own = transport | {"password": _read(options.sentinel_password_file)}
-            sentinel = Sentinel(url.servers, sentinel_kwargs=own)  # type: ignore[no-untyped-call]
+            sentinel = cast(Any, Sentinel)(url.servers, sentinel_kwargs=own)  # It has no annotations.
             for each in sentinel.sentinels:
                 stack.push_async_callback(each.aclose)
             client = sentinel.master_for(url.master, **transport, **access)

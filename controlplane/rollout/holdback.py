@@ -50,6 +50,8 @@ class Holdback(Selection):
         if (record, snapshots.keys(), unreadable) == (self.record, self.snapshots.keys(), self.unreadable):
             return
         self.record, self.snapshots, self.unreadable = record, snapshots, unreadable
+        if not unreadable:
+            self._filled.clear()
         self._chosen = frozenset(record.rollout.proxies if record.rollout else ())
         self._undone = {key: each for each in record.undone for key in each.digests}
         self._retold.update(*(each.held_back for each in self._overlays))

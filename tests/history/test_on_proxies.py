@@ -103,11 +103,18 @@ async def test_a_deleted_route_comes_back_with_todays_endpoints_and_stays_throug
     assert (entries[0]["id"], entries[0]["pinned"]) == (good, True)
     assert "Changed in the cluster" in [entry["cause"] for entry in entries]
 
+    redis_server.freeze()
     await second.cli("resume")
     await until_all_answer([caddy], "shop.test", 404)
     await kube.wait_for("HTTPRoute", "blog", "Programmed")
     assert await answer(caddy, "blog.test") == "other"
     assert not await kube.list("ConfigMap", labels="fleetgate.io/revision")
+
+    async def is_reported():
+        return "Redis is unavailable" in (await second.cli("status")).stdout
+
+    await redis_server.kill()
+    await eventually(is_reported)
 
 
 async def _is_saved(gate):

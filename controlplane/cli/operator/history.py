@@ -34,7 +34,7 @@ _STYLES = {pb.CHANGE_TYPE_ADDED: "green", pb.CHANGE_TYPE_REMOVED: "red"}
 def history(server: Server, limit: int | None, output: str) -> None:
     """List the revisions of the routing objects, newest first."""
     with server.channel() as channel:
-        request = pb.ListHistoryRequest(limit=limit)
+        request = pb.ListHistoryRequest(limit=limit or 0)
         entries = HistoryServiceStub(channel).ListHistory(request, timeout=CALL_TIMEOUT).entries
     if output == "json":
         show_json([as_json(entry) for entry in entries])
