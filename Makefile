@@ -1,5 +1,7 @@
 # Each target sets up .venv by itself. Pass options with ARGS, as in: make test ARGS="-k leader"
 PYTHON ?= python3
+# One more than the cores, since tests spend much of their time waiting for other processes.
+WORKERS ?= $(shell n=$$(nproc); echo $$((n < 7 ? n + 1 : 8)))
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -15,7 +17,7 @@ sandbox: $(INSTALLED) ## Open a shell with a cluster, proxies and Fleetgate runn
 	@$(BIN)/python -m tests.sandbox $(ARGS)
 
 test: $(INSTALLED) ## Run the tests
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
 conformance: $(INSTALLED) ## Run the upstream Gateway API conformance suite
 	$(BIN)/python -m tests.conformance $(ARGS)
