@@ -192,7 +192,7 @@ def _entries(
     entry: Callable[[ParentReport, Json], Json],
     around: Surroundings,
 ) -> Json:
-    """Put ours in place of the old ones, keeping the order, so that two controllers never reorder each other."""
+    """Put ours in place of the old ones, in order, so that two controllers never reorder each other."""
     wanted = {_identity(orjson.loads(report.reference), key): report for report in reports}
     entries = []
     for old in stored.get(field, []):

@@ -53,7 +53,7 @@ class ApiServer:
 
 
 class Connection:
-    """One replica's client and watches. `inspect` sees each status as it is sent, `landed` as it is stored."""
+    """One replica's client and watches. `inspect` sees each status when sent, `landed` when stored."""
 
     def __init__(self, server, store, random, inspect, landed):
         self.limiter = RateLimiter(100, 300)

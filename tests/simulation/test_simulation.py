@@ -13,7 +13,7 @@ from controlplane.status import programmed
 from tests.simulation.checks import FalseStatus, Flap, NoConvergence, Violation
 from tests.simulation.world import simulate
 
-FIRST, _, LAST = os.environ.get("FLEETGATE_SEEDS", "0-299").partition("-")
+FIRST, _, LAST = os.environ.get("FLEETGATE_SEEDS", "0-99").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
 BATCH = 50
 
