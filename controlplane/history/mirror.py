@@ -68,6 +68,7 @@ class Mirror:
         with contextlib.suppress(ValueError):
             REGISTRY.register(metrics.REDIS_UP)
         while True:
+            _stop_if_cancelled()
             try:
                 async with redis_client.connect(self._options) as redis:
                     await self._follow(redis)
@@ -82,6 +83,7 @@ class Mirror:
     async def _follow(self, redis: Any) -> NoReturn:
         is_merged = False
         while True:
+            _stop_if_cancelled()
             self._wake.clear()
             if not self._leads():
                 is_merged = False
@@ -217,6 +219,12 @@ class Mirror:
         self._outage = cause
         metrics.REDIS_UP.set(0)
         metrics.REDIS_ERRORS.labels("unavailable").inc()
+
+
+def _stop_if_cancelled() -> None:
+    # The client sends through `wait_for`, which on Python 3.11 drops a cancellation that comes as it ends.
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 async def _expect(reply: Any, wanted: object) -> None:

@@ -87,6 +87,16 @@ async def test_redis_keeps_no_more_than_memory_does(redis_server):
     assert errors("corrupt") == before
 
 
+async def test_it_stops_at_whatever_moment_it_is_cancelled(redis_server):
+    options = RedisOptions(RedisUrl.parse(redis_server.url), "test", check_interval=0.02)
+    for turns in range(60):
+        task = asyncio.create_task(Mirror(log_of(*EDITS), options, lambda: True).run())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        assert (await asyncio.wait([task], timeout=10))[0]
+
+
 @pytest.mark.parametrize("fault", ["down", "hung"])
 async def test_an_outage_is_reported_and_made_up_for(redis_server, fault):
     async with mirrored(log := log_of(*EDITS), redis_server.url, timeout=0.5) as mirror:
