@@ -4,9 +4,10 @@ Models leave out `resourceVersion`, foreign annotations and (Services aside) `st
 that touches only those compares equal and causes no translation.
 """
 
+from functools import lru_cache
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 from pydantic.alias_generators import to_camel
 
 OUR_ANNOTATIONS = (
@@ -20,6 +21,8 @@ OUR_ANNOTATIONS = (
 T = TypeVar("T")
 # Go writes an empty list as null.
 Items = Annotated[tuple[T, ...], BeforeValidator(lambda items: () if items is None else items)]
+# For a hashable part that most objects have alike. Equal ones are then held once.
+Shared = Annotated[T, AfterValidator(lru_cache(maxsize=1024)(lambda part: part))]
 
 
 class Key(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, SecretBytes, field_validator
 
-from controlplane.resources.base import Frozen, Items, OnDemand, Resource
+from controlplane.resources.base import Frozen, Items, OnDemand, Resource, Shared
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 
@@ -24,7 +24,7 @@ class ServicePort(Frozen):
 
 class ServiceSpec(Frozen):
     type: str = "ClusterIP"
-    ports: Items[ServicePort] = ()
+    ports: Shared[Items[ServicePort]] = ()
     external_name: str = ""
     cluster_ips: Items[str] = Field((), alias="clusterIPs")
     external_ips: Items[str] = Field((), alias="externalIPs")
@@ -45,7 +45,7 @@ class ServiceStatus(Frozen):
 
 class Service(Resource):
     spec: ServiceSpec = ServiceSpec()
-    status: ServiceStatus = ServiceStatus()
+    status: Shared[ServiceStatus] = ServiceStatus()
 
 
 class EndpointConditions(Frozen):
@@ -62,7 +62,7 @@ class TargetRef(Frozen):
 
 class Endpoint(Frozen):
     addresses: Items[str] = ()
-    conditions: EndpointConditions = EndpointConditions()
+    conditions: Shared[EndpointConditions] = EndpointConditions()
     target_ref: TargetRef | None = None
 
 
@@ -75,7 +75,7 @@ class EndpointPort(Frozen):
 class EndpointSlice(Resource):
     address_type: str = "IPv4"
     endpoints: Items[Endpoint] = ()
-    ports: Items[EndpointPort] = ()
+    ports: Shared[Items[EndpointPort]] = ()
 
     @property
     def service_name(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from controlplane.resources.base import Frozen, Items, Resource
+from controlplane.resources.base import Frozen, Items, Resource, Shared
 from controlplane.resources.gateway import GatewayReference, Hostname, Port, PreciseHostname, Reference
 
 
@@ -126,7 +126,7 @@ class GRPCRule(FilteredRule):
 
 
 class RouteSpec(Frozen):
-    parent_refs: Items[ParentReference] = Field((), max_length=32)
+    parent_refs: Items[Shared[ParentReference]] = Field((), max_length=32)
     hostnames: Items[Hostname] = Field((), max_length=1024)
 
 

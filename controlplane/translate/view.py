@@ -70,7 +70,8 @@ class View:
         self._objects: dict[Key, Resource] = {}
         self._facts: dict[tuple[type, Key], object] = {}
         self._nodes: dict[Call, _Node] = {}
-        self._readers: dict[Hashable, dict[_Node, None]] = {}  # Ordered, so that runs repeat.
+        # Ordered, so that runs repeat. Most things have one reader, and a tuple is a fifth of a dict's size.
+        self._readers: dict[Hashable, tuple[_Node] | dict[_Node, None]] = {}
         # Shared results go first, so that observed ones rarely run twice.
         self._stale_shared: dict[_Node, None] = {}
         self._stale_observed: dict[_Node, None] = {}
@@ -211,13 +212,17 @@ class View:
     def _read(self, token: Hashable) -> None:
         if (node := self._running) is not None and node.reading is not None:
             node.reading.add(token)
-            self._readers.setdefault(token, {})[node] = None
+            readers = self._readers.setdefault(token, (node,))
+            if isinstance(readers, dict):
+                readers[node] = None
+            elif node not in readers:
+                self._readers[token] = dict.fromkeys((*readers, node))
 
     def _release(self, node: _Node, tokens: Iterable[Hashable]) -> None:
         for token in tokens:
             readers = self._readers[token]
-            del readers[node]
-            if readers:
+            if isinstance(readers, dict) and len(readers) > 1:
+                del readers[node]
                 continue
             del self._readers[token]
             if isinstance(token, _Content):

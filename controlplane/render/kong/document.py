@@ -82,7 +82,7 @@ class Document:
         pieces = []
         for _, bucket in sorted(self._sections[section].items()):
             if bucket.joined is None:
-                bucket.joined = b"".join([bucket.fragments[id_] + b"," for id_ in sorted(bucket.fragments)])
+                bucket.joined = b",".join([*(bucket.fragments[id_] for id_ in sorted(bucket.fragments)), b""])
             if bucket.joined:
                 pieces.append(bucket.joined)
         return pieces
