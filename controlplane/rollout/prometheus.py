@@ -3,10 +3,12 @@
 import math
 import re
 from collections.abc import Collection
-
-import httpx
+from typing import TYPE_CHECKING
 
 from controlplane.rollout.options import Query
+
+if TYPE_CHECKING:
+    import httpx
 
 TIMEOUT = 5.0
 
@@ -17,6 +19,8 @@ class NoAnswer(Exception):
 
 async def breach(query: Query, pods: Collection[str]) -> str | None:
     """Says how the query is out of its bounds, if it is."""
+    import httpx  # Slow to load, and most replicas have no query to ask.
+
     # Names go inside a quoted regular expression, where a backslash would need escaping in turn.
     names = "|".join(
         re.sub(r"[^\w:-]", lambda it: "[.]" if it[0] == "." else ".", pod) for pod in sorted(pods)
@@ -38,7 +42,7 @@ async def breach(query: Query, pods: Collection[str]) -> str | None:
     return None
 
 
-def _values(reply: httpx.Response) -> list[float]:
+def _values(reply: "httpx.Response") -> list[float]:
     try:
         match reply.json():
             case {"data": {"resultType": "scalar", "result": [_, value]}}:
