@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from controlplane.fleet.fleet import Fleet
 from controlplane.fleet.member import Config, Director, Member, Revision
+from controlplane.fleet.pacing import Pace
 from controlplane.kube.store import Store
 from controlplane.model.dialect import Dialect
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
@@ -36,6 +37,7 @@ class PlaneOptions:
     status_addresses: tuple[str, ...] = ()
     status_addresses_udp: tuple[str, ...] = ()
     shadow: bool = False
+    min_build_interval: float = 0.0  # Under churn. A few builds in a row go at once.
 
 
 class Plane:
@@ -214,15 +216,22 @@ class Plane:
         self._rebuild.set()
 
     async def _build_forever(self) -> NoReturn:
+        clock, pace = asyncio.get_running_loop().time, Pace(self.options.min_build_interval)
         while True:
             await self._rebuild.wait()
+            # Proxies rest under churn, so most configs would be joined and hashed for no one.
+            if (rest := pace.next_push_at - clock()) > 0:
+                await asyncio.sleep(rest)
             self._rebuild.clear()
             # With a gap the last whole configs stand, and are still pushed to proxies that lack them.
             if self.store.gaps:
                 continue
+            started, before = clock(), self._revisions()
             self._building = True
             await self._build()
             self._building = False
+            if self._revisions() != before:
+                pace.record(started, clock())
 
     async def _build(self) -> None:
         changes = {key: self.store.objects.get(key) for key in sorted(self._changes)}
