@@ -9,7 +9,9 @@ import pytest
 import trustme
 
 from controlplane.admin.v1 import fleet_pb2 as pb
+from controlplane.admin.v1 import history_pb2
 from controlplane.admin.v1.fleet_pb2_grpc import FleetServiceStub
+from controlplane.admin.v1.history_pb2_grpc import HistoryServiceStub
 from tests.admin.rig import refusal
 from tests.sandbox import manifests as m
 from tests.sandbox import pki
@@ -102,6 +104,18 @@ async def test_reading_and_changing_are_separate_rights(rig, name, codes):
     ]
     assert len(changes) == (2 if name == "changer" else 0)
     assert rig.tokens[name] not in rig.leader.logs + rig.standby.logs
+
+
+async def test_a_reader_may_see_the_history_but_not_roll_back_or_resume(rig):
+    credentials = grpc.ssl_channel_credentials(pki.CA.cert_pem.bytes())
+    options = {"metadata": [("authorization", f"Bearer {rig.tokens['reader']}")], "timeout": 60}
+    async with grpc.aio.secure_channel(rig.standby.grpc_address, credentials) as channel:
+        api = HistoryServiceStub(channel)
+        await api.ListHistory(history_pb2.ListHistoryRequest(), **options)
+        assert (await refusal(api.Rollback(history_pb2.RollbackRequest(), **options)))[
+            0
+        ] == "PERMISSION_DENIED"
+        assert (await refusal(api.Resume(history_pb2.ResumeRequest(), **options)))[0] == "PERMISSION_DENIED"
 
 
 async def test_commands_take_a_token(rig):
