@@ -55,10 +55,10 @@ class Frozen(BaseModel):
 
 class Metadata(Frozen):
     name: str
-    namespace: str = ""
+    namespace: Shared[str] = ""
     uid: str = ""
     generation: int = 0
-    creation_timestamp: str = ""
+    creation_timestamp: Shared[str] = ""
     labels: dict[str, str] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict)
 

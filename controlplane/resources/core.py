@@ -55,7 +55,7 @@ class EndpointConditions(Frozen):
 
 
 class TargetRef(Frozen):
-    kind: str = ""
+    kind: Shared[str] = ""
     name: str = ""
     uid: str = ""
 
@@ -73,7 +73,7 @@ class EndpointPort(Frozen):
 
 
 class EndpointSlice(Resource):
-    address_type: str = "IPv4"
+    address_type: Shared[str] = "IPv4"
     endpoints: Items[Endpoint] = ()
     ports: Shared[Items[EndpointPort]] = ()
 

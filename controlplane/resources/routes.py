@@ -118,7 +118,7 @@ class FilteredRule(Rule):
 
 
 class HTTPRule(FilteredRule):
-    matches: Items[HTTPMatch] = Field((), max_length=64)
+    matches: Items[Shared[HTTPMatch]] = Field((), max_length=64)
 
 
 class GRPCRule(FilteredRule):
