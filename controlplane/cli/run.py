@@ -28,7 +28,7 @@ from controlplane.kube.lease import Elector
 from controlplane.kube.store import Store
 from controlplane.kube.watches import Watches
 from controlplane.runtime.broken.configmap import BrokenObjectsMap
-from controlplane.runtime.heap import spare_collections
+from controlplane.runtime.heap import return_large_blocks, spare_collections
 from controlplane.runtime.plane import Plane
 from controlplane.runtime.takeover.guard import Takeover
 from controlplane.runtime.tasks import essential
@@ -45,6 +45,7 @@ class CannotStart(Exception):
 
 
 def run(settings: Settings) -> int:
+    return_large_blocks()
     exit_code = 1
     try:
         asyncio.run(_until_signalled(settings))
