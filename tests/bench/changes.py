@@ -37,7 +37,8 @@ async def attach(site):
 async def change(site):
     await site.grow(5000)
     figures = {"routes": site.routes, "bytes": len(site.body)}
-    async with SimulatedKongs(2) as (kong, other), site.replica([kong]):
+    # A short reply leaves both sides their connection, as a lone change would find it.
+    async with SimulatedKongs(2, echo=False) as (kong, other), site.replica([kong]):
         for kind in KINDS:
             ours, bare = [], []
             async with site.bare_loop(kind, [other], kong.body):
@@ -117,7 +118,7 @@ async def churn(site):
         "failed_renewals": failures,
         "longest_renewal_gap": max((b - a for a, b in itertools.pairwise(times)), default=0),
         "peak_mib": peak,
-        # Resident memory rises and falls by a config or two, so the highs of each period are compared.
-        "growth_mib": max(resident[2 * third :]) - max(resident[third : 2 * third]),
+        # Resident memory rises and falls by a config or two, so the lows of each period are compared.
+        "growth_mib": min(resident[2 * third :]) - min(resident[third : 2 * third]),
         "resident_mib": resident,
     }

@@ -1,11 +1,13 @@
 """Translation and rendering alone, in CPU time: no API server, no proxy and no status."""
 
+import cProfile
 import gc
 import json
 import statistics
 import sys
 import time
 import uuid
+from collections import deque
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.fleets import DEFAULT_FLEET
@@ -48,13 +50,19 @@ def _parsed(manifest):
 
 
 def _measure(sizes):
-    joining = []
+    joining, bodies = [], deque(maxlen=2)
+    profile, is_counting = cProfile.Profile(), False
     join = Document.rendered
 
     def timed_join(document):
+        profile.disable()
         began = time.process_time()
         rendered = join(document)
+        # Freeing a config is a cost of its bytes too, so the last reference to each is dropped here.
+        bodies.append(rendered.body)
         joining.append(time.process_time() - began)
+        if is_counting:
+            profile.enable()
         return rendered
 
     def build(changes):
@@ -79,8 +87,14 @@ def _measure(sizes):
             "HTTPRoute": statistics.median(work[::2]),
             "EndpointSlice": statistics.median(work[1::2]),
             "join_and_hash": statistics.mean(joining),
-            "bytes": len(builder.tracks[DEFAULT_FLEET, DIALECT].config.body),
+            "bytes": len(bodies[-1]),
         }
+        is_counting = True
+        for change in [_changed(number, routes) for number in (2 * CHANGES, 2 * CHANGES + 1)]:
+            with profile:
+                build([change])
+        figures[size]["calls"] = sum(entry.callcount for entry in profile.getstats())
+        profile, is_counting = cProfile.Profile(), False
     return figures
 
 

@@ -83,6 +83,10 @@ def _translation(figures):
         ratio = large[kind] / small[kind]
         ours, bare = f"{_time(large[kind])} ({ratio:.2f}x)", f"{_time(small[kind])} at {few:,}"
         yield Line(work, ours, bare, "flat (1.25x)", ratio <= 1.25)
+    ours, bare = f"{large['calls']:,}", f"{small['calls']:,} at {few:,}"
+    yield Line(
+        "Function calls for one of each", ours, bare, "flat (1.05x)", large["calls"] <= 1.05 * small["calls"]
+    )
     work = f"CPU to join and hash its {large['bytes'] / 1e6:.0f} MB"
     yield Line(work, _time(large["join_and_hash"]), f"{_time(small['join_and_hash'])} at {few:,}", "may grow")
 
@@ -160,7 +164,8 @@ def _traffic(proxy):
             f"{each['failed']} of {each['samples']:,} failed; slowest {_time(each['worst'])}"
             for each in (figures["churning"], figures["quiet"])
         )
-        work = f"Requests through real {proxy}, {figures['routes']:,} routes, during {figures['pushes']:.0f} pushes"
+        routes, pushes = figures["routes"], figures["pushes"]
+        work = f"Requests through real {proxy}, {routes:,} routes, during {pushes:.0f} pushes"
         yield Line(work, ours, bare, "none fails", not figures["churning"]["failed"])
 
     return lines
