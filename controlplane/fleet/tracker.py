@@ -18,6 +18,8 @@ from dataplane_client.errors import ProxyError, ProxyIncompatible, ProxyUnreacha
 log = structlog.get_logger()
 
 JITTER = 0.2
+# Polls start on common ticks, because a batch of them costs far less CPU than as many separate wakings.
+LONGEST_TICK = 0.1
 FIRST_RETRY = 0.05
 # A timer this late means that we are short of CPU. Polls would then time out through no fault of the
 # proxies, and each would cost a new TLS handshake, which keeps us short.
@@ -132,7 +134,8 @@ class Tracker(abc.ABC):
 
     def _poll_within(self, limit: float = math.inf) -> None:
         interval = min(self._surroundings.poll_interval(), limit)
-        self._poll_at = self._loop.time() + interval * (1 - JITTER * self._surroundings.random.random())
+        when = self._loop.time() + interval * (1 - JITTER * self._surroundings.random.random())
+        self._poll_at = when - when % min(interval / 10, LONGEST_TICK)
 
     async def _sleep_until(self, when: float) -> None:
         timer = self._loop.call_at(max(when, self._loop.time()), self._woken.set)
