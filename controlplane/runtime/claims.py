@@ -71,6 +71,8 @@ class Claims:
             if len(ranked) > 1 or slot in self._losers:
                 self._tell(slot, dict(_lost(ranked, rivals)))
             yield slot, ranked if ranked and isinstance(ranked[0], Route) else ranked[:1]
+        # Popping never shrinks a set, and each later `pop` would search the first build's whole table.
+        self._touched.clear()
 
     def _tell(self, slot: Hashable, messages: dict[Key, str]) -> None:
         for owner in self._losers.pop(slot, set()) | messages.keys():
