@@ -7,10 +7,11 @@ import statistics
 import sys
 import time
 import uuid
-from collections import deque
+from unittest import mock
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.fleets import DEFAULT_FLEET
+from controlplane.render.base import Rendered
 from controlplane.render.kong.document import Document
 from controlplane.resources.kinds import BY_NAME, parse
 from controlplane.runtime import offline
@@ -50,29 +51,19 @@ def _parsed(manifest):
 
 
 def _measure(sizes):
-    joining, bodies = [], deque(maxlen=2)
-    profile, is_counting = cProfile.Profile(), False
-    join = Document.rendered
-
-    def timed_join(document):
-        profile.disable()
-        began = time.process_time()
-        rendered = join(document)
-        # Freeing a config is a cost of its bytes too, so the last reference to each is dropped here.
-        bodies.append(rendered.body)
-        joining.append(time.process_time() - began)
-        if is_counting:
-            profile.enable()
-        return rendered
-
     def build(changes):
-        began = time.process_time()
+        began, before = time.process_time(), [track.config for track in builder.tracks.values()]
         builder.apply({each.key: each for each in changes})
         for _ in builder.build():
             pass
-        return time.process_time() - began - joining[-1]
+        assert before != [track.config for track in builder.tracks.values()], "no new revision"
+        builder.changed.clear()
+        del before  # Freeing a config is part of its cost.
+        return time.process_time() - began
 
-    Document.rendered = timed_join
+    def change_each_kind_in_turn():
+        return [build([_changed(number, routes)]) for number in range(2 * CHANGES)]
+
     builder = Builder(Options())
     builder.require({(DEFAULT_FLEET, DIALECT)})
     figures, routes = {}, 0
@@ -80,21 +71,20 @@ def _measure(sizes):
         added = [(workload.route(number), workload.backend(number)) for number in range(routes, size)]
         build(list(map(_parsed, m.documents([workload.surroundings(), added]))))
         routes = size
-        joining.clear()
-        work = [build([_changed(number, routes)]) for number in range(2 * CHANGES)]
-        assert len(joining) == len(work), "a change did not reach the config"
+        whole = change_each_kind_in_turn()
+        length = len(builder.tracks[DEFAULT_FLEET, DIALECT].config.body)
+        with mock.patch.object(Document, "rendered", lambda _: Rendered(b"", uuid.uuid4().hex, None)):
+            work = change_each_kind_in_turn()
+            profile = cProfile.Profile()
+            for number in range(2):
+                profile.runcall(build, [_changed(number, routes)])
         figures[size] = {
             "HTTPRoute": statistics.median(work[::2]),
             "EndpointSlice": statistics.median(work[1::2]),
-            "join_and_hash": statistics.mean(joining),
-            "bytes": len(bodies[-1]),
+            "calls": sum(entry.callcount for entry in profile.getstats()),
+            "join_and_hash": statistics.mean(whole) - statistics.mean(work),
+            "bytes": length,
         }
-        is_counting = True
-        for change in [_changed(number, routes) for number in (2 * CHANGES, 2 * CHANGES + 1)]:
-            with profile:
-                build([change])
-        figures[size]["calls"] = sum(entry.callcount for entry in profile.getstats())
-        profile, is_counting = cProfile.Profile(), False
     return figures
 
 

@@ -44,7 +44,7 @@ async def _with_fleetgate(site, replica, kongs):
         "join_seconds": joined,
         "change": spread(seconds),
         "change_cpu": spread(cpu),
-        "idle_cpu": await share_of_a_core(replica, asyncio.sleep(2 * period)),
+        "idle_cpu": await share_of_a_core(replica, asyncio.sleep(max(3, 2 * period))),
         "peak_mib": mebibytes(replica),
     }
 

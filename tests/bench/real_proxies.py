@@ -77,7 +77,7 @@ async def shared_backends(site):
     }
     seconds = {name: [] for name in bodies}
     async with _pods(), Kong() as kong, _client() as client:
-        for _ in range(3):
+        for _ in range(site.scaled(5)):
             for name, body in bodies.items():
                 _, fresh = workload.edit("HTTPRoute")
                 marked = body.replace(host.encode(), fresh.encode())

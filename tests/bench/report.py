@@ -136,7 +136,8 @@ def _churn(figures):
         f"Slowest of {probe['samples']} probes", _time(probe["worst"]), "", "100 ms", probe["worst"] <= 0.1
     )
     yield Line("Peak memory, start included", f"{peak:.0f} MiB", "", "250 MiB", peak <= 250)
-    yield Line("Growth, second third to last", f"{growth:+.1f} MiB", "", "none (1 MiB)", growth <= 1)
+    a_minute = growth * 60 / (figures["seconds"] / 3)
+    yield Line("Growth in memory", f"{a_minute:+.1f} MiB a minute", "", "none", growth <= 0)
 
 
 def _attach(figures):
