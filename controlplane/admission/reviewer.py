@@ -57,7 +57,8 @@ class Reviewer:
         for user in self._users_of(resource)[:MAX_SECRET_USERS] if isinstance(resource, Secret) else ():
             errors = (await self._judge(user, {resource.key: resource})).errors
             new = [each for each in errors if not any(own in each for own in findings.errors)]
-            findings.add(Findings(new), f"{user.key}: ")
+            old = (await self._judge(user, {})).errors if new else []
+            findings.add(Findings([each for each in new if each not in old]), f"{user.key}: ")
         return findings
 
     def _users_of(self, secret: Secret) -> list[Resource]:

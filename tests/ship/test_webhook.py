@@ -127,6 +127,7 @@ async def webhook(cluster):
             plugin("legacy", "no-such-plugin"),
             m.httproute("web", "web"),
         )
+        await kube.apply(consumer("second-bob", "bob", "awaited"))  # Afterwards, so that it is the younger.
         flags = [
             f"--admission-webhook-listen={hook.address}:8080",
             f"--admission-webhook-cert-file={hook.folder}/tls.crt",
@@ -177,6 +178,11 @@ CASES = {
         "no value for key 'key'",
     ),
     "an edit that takes a key": (m.secret("alices", {"key": "bob"}, labels=KEY_AUTH), "refused", "in use by"),
+    "a good key for a faulty consumer": (
+        m.secret("awaited", {"key": "new"}, labels=KEY_AUTH),
+        "admitted",
+        "",
+    ),
     "a new consumer": (consumer("carol", "carol"), "admitted", ""),
     "a username in use": (consumer("aaron", "bob"), "refused", "belongs to KongConsumer"),
     "an edit that takes a username": (consumer("alice", "bob"), "refused", "belongs to KongConsumer"),
