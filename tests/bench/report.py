@@ -100,11 +100,12 @@ def _cold_start(figures):
 
 def _replayed_start(figures):
     sizes = by_size(figures)
-    (few, small), (many, large) = list(sizes.items())[1], list(sizes.items())[-1]
+    (fewest, smallest), (few, small), *_, (many, large) = sizes.items()
     ours = f"{_time(large['seconds'])}, {large['peak_mib']:.0f} MiB"
     bare = f"{_time(large['bare_seconds'])}, {large['bare_mib']:.0f} MiB"
-    limit = small["seconds"] * many / few
-    target = f"linear from {few:,}: {_time(limit)}"
+    # By the slope, since a ratio would multiply the fixed cost of starting too.
+    limit = small["seconds"] + (small["seconds"] - smallest["seconds"]) / (few - fewest) * (many - few)
+    target = f"linear from {fewest:,} and {few:,}: {_time(limit)}"
     yield Line(f"The same at {many:,} routes (replayed lists)", ours, bare, target, large["seconds"] <= limit)
 
 
