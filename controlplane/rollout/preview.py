@@ -59,43 +59,65 @@ async def preview(plane: Plane, keys: list[Key], resource_of: Callable[[Key], Re
 def find_losses(
     before: Outcomes, after: Outcomes, unknown: set[Key], losses: set[PluginLoss]
 ) -> Iterator[None]:
-    by_object = defaultdict[Key, list[_Rule]](list)
-    by_host = defaultdict[Host | None, list[_Rule]](list)
-    for rule in _rules(after):
-        by_object[rule.key].append(rule)
-        if rule.match:
-            by_host[rule.match.host].append(rule)
-        yield
-    for rule in _rules(before):
+    old, new = _Table(), _Table()
+    yield from old.fill(before)
+    yield from new.fill(after)
+    for rule in old.rules:
         if rule.plugins and rule.key in unknown:
             losses.update(PluginLoss(rule.key, plugin) for plugin in rule.plugins)
         elif rule.plugins:
-            for heir in _heirs(rule, by_object, by_host):
+            for heir in new.heirs(rule):
                 losses.update(PluginLoss(rule.key, plugin) for plugin in rule.plugins - heir.plugins)
+        yield
+    # A rule that appears takes requests from a broader one, which may stay as it is.
+    for rule in new.rules:
+        if not any(each.match == rule.match for each in old.of_same_object(rule)):
+            for former in old.covering(rule):
+                losses.update(PluginLoss(rule.key, plugin) for plugin in former.plugins - rule.plugins)
         yield
 
 
-def _heirs(
-    rule: _Rule, by_object: Mapping[Key, list[_Rule]], by_host: Mapping[Host | None, list[_Rule]]
-) -> list[_Rule]:
-    """The rules that stand in its place: its own, or else a broader one that its requests would fall to."""
-    own = [each for each in by_object.get(rule.key, ()) if each.fleet == rule.fleet]
-    if (same := [each for each in own if each.match == rule.match]) or not (match := rule.match):
-        return same
-    parts = match.host.name.split(".") if match.host else []
-    wildcards = (
-        Host(".".join(["*", *parts[n:]]), one) for n in range(1, len(parts)) for one in (True, False)
-    )
-    for host in (match.host, *wildcards, None):
-        broader = [
-            (len(each.match.path.value), each)
-            for each in by_host.get(host, ())
-            if each.match and each.fleet == rule.fleet and _covers(each.match, match)
-        ]
-        if broader:
-            longest = max(length for length, _ in broader)
-            return [each for length, each in broader if length == longest]
-    return own
+class _Table:
+    def __init__(self) -> None:
+        self.rules: list[_Rule] = []
+        self._by_object = defaultdict[Key, list[_Rule]](list)
+        self._by_host = defaultdict[Host | None, list[_Rule]](list)
+
+    def fill(self, outcomes: Outcomes) -> Iterator[None]:
+        for rule in _rules(outcomes):
+            self.rules.append(rule)
+            self._by_object[rule.key].append(rule)
+            if rule.match:
+                self._by_host[rule.match.host].append(rule)
+            yield
+
+    def of_same_object(self, rule: _Rule) -> list[_Rule]:
+        return [each for each in self._by_object.get(rule.key, ()) if each.fleet == rule.fleet]
+
+    def heirs(self, rule: _Rule) -> list[_Rule]:
+        """The rules that stand in its place: its own, or else a broader one that its requests fall to."""
+        own = self.of_same_object(rule)
+        same = [each for each in own if each.match == rule.match]
+        return same if same or not rule.match else self.covering(rule) or own
+
+    def covering(self, rule: _Rule) -> list[_Rule]:
+        """The narrowest rules that match its requests."""
+        if not (match := rule.match):
+            return []
+        parts = match.host.name.split(".") if match.host else []
+        wildcards = (
+            Host(".".join(["*", *parts[n:]]), one) for n in range(1, len(parts)) for one in (True, False)
+        )
+        for host in (match.host, *wildcards, None):
+            broader = [
+                (len(each.match.path.value), each)
+                for each in self._by_host.get(host, ())
+                if each.match and each.fleet == rule.fleet and _covers(each.match, match)
+            ]
+            if broader:
+                longest = max(length for length, _ in broader)
+                return [each for length, each in broader if length == longest]
+        return []
 
 
 def _covers(broad: Match, narrow: Match) -> bool:

@@ -17,6 +17,7 @@ GLOBAL = m.resource(
 )
 SERVICE, GUARDED_SERVICE = m.service("web"), m.service("web", annotations=AUTH)
 OPEN, GUARDED = (m.ingress("admin", "web", "a.test", "/admin", annotations=it) for it in (None, AUTH))
+GUARDED_ROOT = m.ingress("all", "web", "a.test", annotations=AUTH)
 CASES = {
     "off the route": ([GUARDED], [OPEN], True),
     "off its Service": ([OPEN, GUARDED_SERVICE], [OPEN], True),
@@ -25,6 +26,10 @@ CASES = {
     "falls to a broader route": ([GUARDED], [m.ingress("all", "web", "*.test")], True),
     "goes, with nothing behind it": ([GUARDED], [m.ingress("shop", "web", "a.test", "/shop")], False),
     "moves to the Service": ([GUARDED], [OPEN, GUARDED_SERVICE], False),
+    "an open route appears under it": ([GUARDED_ROOT], [GUARDED_ROOT, OPEN], True),
+    "a guarded route appears under it": ([GUARDED_ROOT], [GUARDED_ROOT, GUARDED], False),
+    "an open route stays under it": ([GUARDED_ROOT, OPEN], [GUARDED_ROOT, OPEN], False),
+    "an open route appears beside it": ([GUARDED], [GUARDED, m.ingress("b", "web", "a.test", "/b")], False),
     "is added": ([OPEN], [GUARDED], False),
 }
 
