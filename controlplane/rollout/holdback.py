@@ -18,7 +18,7 @@ from controlplane.runtime.plane import Plane
 from controlplane.runtime.selection import Selection
 from controlplane.runtime.tasks import exhaust
 from controlplane.status.conditions import PROGRAMMED
-from controlplane.status.standing import ROLLING_OUT
+from controlplane.status.standing import ROLLING_OUT, HeldInPart
 from controlplane.translate.reports import Condition
 
 
@@ -54,7 +54,7 @@ class Holdback(Selection):
             self._filled.clear()
         self._chosen = frozenset(record.rollout.proxies if record.rollout else ())
         self._undone = {key: each for each in record.undone for key in each.digests}
-        self._retold.update(*(each.held_back for each in self._overlays))
+        self._retold.update(*(each.held_back | each.held_in_part for each in self._overlays))
         self._plane.selection_changed()
         for notify in self.on_adopt:
             notify()
@@ -94,9 +94,14 @@ class Holdback(Selection):
         return overlay.builder if overlay else None
 
     def held_back(self, key: Key) -> Condition | None:
-        record = self.record
-        if not record.base or not (base := self.overlay(record.base)) or key not in base.held_back:
+        if not (base := self.overlay(self.record.base)):
             return None
+        if key in base.held_in_part:
+            return HeldInPart(*self._why_held(key, base))
+        return self._why_held(key, base) if key in base.held_back else None
+
+    def _why_held(self, key: Key, base: Overlay) -> Condition:
+        record = self.record
         if pin := record.pin:
             why = f"{pin.by} rolled back to revision {record.base} at {pin.date}"
             return Condition(PROGRAMMED, False, "Pinned", f"It is held back until `fleetgate resume`: {why}.")
@@ -124,7 +129,9 @@ class Holdback(Selection):
             was_built = overlay.revision
             overlay.stale |= changed
             await exhaust(overlay.build(required))
-            retold |= overlay.builder.changed if was_built else overlay.held_back | overlay.builder.changed
+            retold |= overlay.builder.changed
+            if not was_built:
+                retold |= overlay.held_back | overlay.held_in_part
             overlay.builder.changed.clear()
             if overlay.revision != was_built:
                 self._plane.selection_changed()

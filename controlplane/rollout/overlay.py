@@ -2,11 +2,18 @@
 
 from collections.abc import Callable, Iterator, Set
 
-from controlplane.history.versions import ROUTING_KINDS, Snapshot, changes_between
+from controlplane.history.versions import ROUTING_KINDS, SERVED_KINDS, Snapshot, changes_between
 from controlplane.resources.base import Key, Resource
 from controlplane.runtime.builder import Builder, TrackId
 from controlplane.runtime.track import Track
 from controlplane.translate.view import View
+
+
+def as_judged(newest: Builder, key: Key) -> Resource | None:
+    """Today's object as the ledger knows it, which is without an edit that still waits for a Secret."""
+    if key.kind in SERVED_KINDS and (outcomes := list(newest.outcomes(key).values())):
+        return next((each for each in outcomes if not each.fallback), outcomes[0]).resource
+    return newest.objects.get(key)
 
 
 def overlaid(key: Key, today: Resource | None, target: Snapshot, cluster: Snapshot) -> Resource | None:
@@ -35,6 +42,8 @@ class Overlay:
         self.stale = set(newest.objects)  # For whoever hears of changes to add to.
         self.overrides: set[Key] = set()  # Where the target is not what the cluster has.
         self.held_back: set[Key] = set()  # Whose newest version it lacks, be it through a plugin.
+        # Whose version it has, but serves otherwise, as through an earlier Service or listener.
+        self.held_in_part: set[Key] = set()
         self._newest, self._cluster = newest, cluster
         self._first_numbers: dict[Track, int] = {}
 
@@ -47,11 +56,11 @@ class Overlay:
         return self._first_numbers.get(track, 0)
 
     def build(self, required: Set[TrackId]) -> Iterator[None]:
-        """Leaves in `builder.changed` the objects for which `held_back` has changed."""
+        """Leaves in `builder.changed` the objects for which what is held back has changed."""
         builder, stale, changes = self.builder, sorted(self.stale), {}
         self.stale.clear()
         for key in stale:
-            resource = overlaid(key, self._newest.objects.get(key), self.target, self._cluster)
+            resource = overlaid(key, as_judged(self._newest, key), self.target, self._cluster)
             if resource != builder.objects.get(key):
                 changes[key] = resource
             _set(self.overrides, key, self.target.objects.get(key) != self._cluster.objects.get(key))
@@ -61,8 +70,11 @@ class Overlay:
         yield from builder.build()
         candidates, builder.changed = builder.changed.union(stale), set()
         for key in sorted(candidates):
-            if (lacks := self._lacks(key)) != (key in self.held_back):
+            lacks = self._lacks(key)
+            differs = not lacks and self._differs(key)
+            if (lacks, differs) != (key in self.held_back, key in self.held_in_part):
                 _set(self.held_back, key, lacks)
+                _set(self.held_in_part, key, differs)
                 builder.changed.add(key)
             yield
         if not self.revision and builder.complete and not builder.awaited:
@@ -81,6 +93,15 @@ class Overlay:
             if {each.fleet for each in newest.placements} - {each.fleet for each in own.placements}:
                 return True
         return False
+
+    def _differs(self, key: Key) -> bool:
+        ours = self.builder.outcomes(key)
+        return any(
+            placement not in ours[dialect].placements
+            for dialect, newest in self._newest.outcomes(key).items()
+            if dialect in ours
+            for placement in newest.placements
+        )
 
 
 def _set(keys: set[Key], key: Key, present: bool) -> None:

@@ -16,7 +16,7 @@ from controlplane.rollout.configmaps import ConfigMaps
 from controlplane.rollout.holdback import Holdback
 from controlplane.rollout.keeper import Keeper
 from controlplane.rollout.options import RolloutOptions
-from controlplane.rollout.overlay import overlaid
+from controlplane.rollout.overlay import as_judged, overlaid
 from controlplane.rollout.preview import PluginLoss, preview
 from controlplane.rollout.record import FORMAT, Pin, Record
 from controlplane.rollout.recorder import Recorder
@@ -80,7 +80,8 @@ class Revisions:
         served = self._plane.selection.serving.objects
         if not any(key.kind in ("KongPlugin", "KongClusterPlugin") for key in served):
             return []
-        today, cluster = dict(self._plane.builder.objects), self.cluster.copy()
+        newest, cluster = self._plane.builder, self.cluster.copy()
+        today = {key: as_judged(newest, key) for key in newest.objects}
         keys = list(today | target.objects)
         return (
             await preview(self._plane, keys, lambda key: overlaid(key, today.get(key), target, cluster))

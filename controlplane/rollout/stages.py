@@ -20,8 +20,10 @@ from controlplane.rollout.holdback import Holdback
 from controlplane.rollout.keeper import Keeper, NotStored
 from controlplane.rollout.options import Query, RolloutOptions
 from controlplane.rollout.overlay import Overlay
+from controlplane.rollout.preview import PluginLoss, find_losses
 from controlplane.rollout.prometheus import NoAnswer, breach
 from controlplane.rollout.record import FORMAT, NOTHING, Record, Rollout, Undone
+from controlplane.runtime.builder import Builder
 from controlplane.runtime.plane import Plane
 from controlplane.runtime.tasks import exhaust
 
@@ -134,6 +136,13 @@ class Stages:
             await self._commit(record, rollout=None, cause="Reverted during its rollout")
         elif not fleets:
             await self._complete(record, rollout)
+        elif record.undone and not ids and (losses := await self._unguarded(trial, base, candidate)):
+            route, plugin = min(losses)
+            routes = {each.route for each in losses}
+            if routes <= trial.changes.keys():
+                trial.changes = {key: trial.changes[key] for key in routes}
+            cause = f"{route} would be served without the plugin {plugin}, which an undone change gives it"
+            await self._undo(record, trial, cause)
         elif not chosen:
             # It has just begun, or all its proxies have left.
             await self._widen(record, rollout, max(rollout.step, 1), fleets, chosen)
@@ -145,6 +154,12 @@ class Stages:
                     return
             await self._complete(record, rollout)
 
+    async def _unguarded(self, trial: _Trial, base: Overlay, candidate: Overlay) -> set[PluginLoss]:
+        """A candidate that leaves undone changes out is a mix that no one wrote, and may lack a guard."""
+        lacking = await _losses(self._plane.builder, candidate.builder)
+        of_changed_routes = {each for each in lacking if each.route in trial.changes}
+        return of_changed_routes or lacking & await _losses(base.builder, candidate.builder)
+
     async def _passes(self, trial: _Trial, chosen: list[Member], now: float) -> bool:
         options = self._options
         if behind := [each for each in chosen if each.id not in trial.holders]:
@@ -152,6 +167,12 @@ class Stages:
             if now - trial.began > options.timeout:
                 cause = f" ({behind[0].last_error})" if behind[0].last_error else ""
                 trial.failure = f"{behind[0].name} did not hold it within {options.timeout:g}s{cause}"
+            return False
+        # It may have turned unready while no one led, so that this leader never saw it ready.
+        if unready := [each for each in chosen if not each.ready and self._has_ready_proxy(each.fleet)]:
+            self.progress, trial.held_since = f"waiting for {unready[0].name} to be ready", None
+            if now - trial.began > options.timeout:
+                trial.failure = f"{unready[0].name} was not ready within {options.timeout:g}s"
             return False
         trial.held_since = now if trial.held_since is None else trial.held_since
         left = trial.held_since + options.pause - now
@@ -201,6 +222,9 @@ class Stages:
     def _present(self, fleet: str) -> list[Member]:
         return sorted((each for each in self._plane.members(fleet) if not each.terminating), key=_order)
 
+    def _has_ready_proxy(self, fleet: str) -> bool:
+        return any(each.ready and not each.terminating for each in self._plane.members(fleet))
+
     def _affected(self, base: Overlay, candidate: Overlay) -> list[list[Member]]:
         """The proxies of each fleet whose config the rollout changes."""
         names = {
@@ -221,6 +245,9 @@ class Stages:
         for members in fleets:
             quota = self._options.steps[step - 1].of(len(members)) - sum(each.id in ids for each in members)
             usable = [each for each in members if each.id not in ids and each.state not in _UNUSABLE]
+            if any(each.ready for each in members):
+                # One that is unready for a cause of its own would fail every rollout.
+                usable = [each for each in usable if each.ready]
             ids.update(each.id for each in usable[: max(quota, 0)])
         if len(ids) == len(chosen):
             self.progress = "waiting for a proxy to try it on"
@@ -260,6 +287,14 @@ async def retire(plane: Plane, keeper: Keeper) -> NoReturn:
                 await keeper.commit(record, NOTHING)
             except NotStored as error:
                 log.warning("The last good revision cannot be forgotten", cause=str(error))
+
+
+async def _losses(before: Builder, after: Builder) -> set[PluginLoss]:
+    losses: set[PluginLoss] = set()
+    for dialect, old in list(before.translators.items()):
+        if new := after.translators.get(dialect):
+            await exhaust(find_losses(dict(old.outcomes), dict(new.outcomes), set(), losses))
+    return losses
 
 
 def _stands(undone: Undone, cluster: Snapshot) -> bool:

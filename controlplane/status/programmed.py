@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from controlplane.fleet.member import Member, State
 from controlplane.status.conditions import PROGRAMMED, Json
-from controlplane.status.standing import InFleet
+from controlplane.status.standing import HeldInPart, InFleet
 from controlplane.translate.outcome import Outcome, version_of
 from controlplane.translate.reports import Condition
 
@@ -38,9 +38,10 @@ def programmed(
     placed = [each for each in fleets if each.placed]
     if not placed:
         return Condition(PROGRAMMED, False, "Invalid", "It is not accepted, so no proxy is given it.")
-    if held_back := placed[0].held_back:
-        return held_back
     served = Condition(PROGRAMMED, True, reasons.served, f"Every proxy serves version {outcome.version}.")
+    if held_back := placed[0].held_back:
+        stands = isinstance(held_back, HeldInPart) and _already(served, stored, outcome)
+        return served if stands else held_back
     if all(each.served for each in placed) or _already(served, stored, outcome):
         return served
     return explain_wait()

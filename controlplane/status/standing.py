@@ -16,6 +16,10 @@ from controlplane.translate.reports import ClassReport, Condition, GatewayReport
 ROLLING_OUT = "RollingOut"
 
 
+class HeldInPart(Condition):
+    """The object's own version is served, and a change to what it relies on is held back."""
+
+
 class Situation(Protocol):
     """What status is computed from."""
 
@@ -80,7 +84,7 @@ def standing_of(situation: Situation, key: Key) -> Standing | None:
         fleets[fleet] = InFleet(worst, placed, served, held_back)
     judged = [each.outcome for each in fleets.values()] or list(outcomes.values())
     problems = dict.fromkeys(problem for outcome in judged for problem in outcome.problems)
-    if held_back and held_back.reason != ROLLING_OUT:
+    if held_back and held_back.reason != ROLLING_OUT and not isinstance(held_back, HeldInPart):
         problems[Problem(Effect.WARNING, held_back.message)] = None
     losses = (Problem(Effect.WARNING, loss) for loss in situation.losses(key))
     return Standing(max(judged, key=_badness), fleets, (*problems, *losses))

@@ -2,42 +2,27 @@
 
 import asyncio
 import os
-from contextlib import asynccontextmanager
 from dataclasses import replace
 from unittest import mock
 
 import pytest
-import structlog
 
-from controlplane.resources.base import Key
 from controlplane.rollout import stages
 from controlplane.rollout.holdback import Holdback
 from controlplane.rollout.options import RolloutOptions
 from controlplane.rollout.prometheus import NoAnswer
-from controlplane.runtime import tasks
 from tests.sandbox import manifests as m
 from tests.simulation.checks import Violation
-from tests.simulation.clock import VirtualLoop
 from tests.simulation.held_back import HARM, STAGED, HeldBackWorld, WrongRevision
-from tests.simulation.proxies import markers_in
 from tests.simulation.replica import NAMESPACE
+from tests.simulation.story import simulate, story
+
+pytestmark = pytest.mark.usefixtures("logs")
 
 FIRST, _, LAST = os.environ.get("FLEETGATE_SEEDS", "0-14").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
 UNSTAGED = RolloutOptions()
 BROKEN_RULES = [{"matches": [{"path": {"type": "RegularExpression", "value": "/("}}]}]
-
-
-@pytest.fixture(autouse=True)
-def logs(monkeypatch):
-    monkeypatch.setattr(tasks, "TIME_SLICE", 0)
-    with structlog.testing.capture_logs() as logs:
-        yield logs
-
-
-def simulate(story):
-    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        runner.run(story)
 
 
 @pytest.mark.parametrize("options", [UNSTAGED, STAGED], ids=["pins", "rollouts"])
@@ -65,62 +50,6 @@ def test_a_planted_bug_is_caught(monkeypatch):
             return any(isinstance(each, WrongRevision) for each in world.checks.violations)
 
     assert any(map(violation, range(20)))
-
-
-class Story(HeldBackWorld):
-    """Four proxies that serve the route `shop`, and no faults but those that a test brings."""
-
-    @asynccontextmanager
-    async def told(self):
-        self.route("shop", "a")
-        await self.set_up()
-        try:
-            while len(self.listed) < 4:
-                await self.join()
-            await self.until_programmed("shop")
-            await asyncio.sleep(5)
-            yield self
-        finally:
-            for replica in self.replicas:
-                await replica.stop()
-        assert not self.checks.violations
-
-    def route(self, name, version):
-        self.server.apply(m.httproute(name, "web", path=f"/marker-{name}-{version}", namespace=NAMESPACE))
-
-    def serving(self, marker):
-        return [each for each in self.listed if marker in markers_in(each.serving)]
-
-    def condition(self, name):
-        route = self.server.objects[Key("HTTPRoute", NAMESPACE, name)]
-        found = (it for each in route.get("status", {}).get("parents", []) for it in each["conditions"])
-        wanted = ("Programmed", route["metadata"]["generation"])
-        return next((it for it in found if (it["type"], it["observedGeneration"]) == wanted), {})
-
-    async def until_programmed(self, name, reason="ConfiguredInGateway"):
-        await self.until(lambda: self.condition(name).get("reason") == reason, f"{name} is {reason}")
-        return self.condition(name)["message"]
-
-    async def restart_replicas(self):
-        for replica in self.replicas:
-            await replica.stop()
-        self.replicas = [self._start_replica(), self._start_replica()]
-        self.replicas[0].lead(True)
-
-
-def story(options):
-    def test_of(tell):
-        def test(logs):
-            async def run():
-                async with Story(1, options).told() as world:
-                    world.logs = logs
-                    await tell(world)
-
-            simulate(run())
-
-        return test
-
-    return test_of
 
 
 @story(replace(STAGED, pause=20))

@@ -1,0 +1,225 @@
+"""What pins and rollouts do to plugins, Secrets, grants and readiness."""
+
+import asyncio
+import base64
+from dataclasses import replace
+
+import pytest
+
+from controlplane.resources.base import Key
+from controlplane.rollout import record
+from controlplane.rollout.options import RolloutOptions
+from tests.sandbox import manifests as m
+from tests.simulation.held_back import STAGED
+from tests.simulation.replica import ADMIN, NAMESPACE
+from tests.simulation.story import story
+
+KONG, AUTH = "configuration.konghq.com/v1", {"konghq.com/plugins": "auth"}
+PLUGIN = m.resource(KONG, "KongPlugin", "auth", NAMESPACE, plugin="key-auth")
+SHOP = Key("HTTPRoute", NAMESPACE, "shop")
+UNSTAGED, SLOW = RolloutOptions(), replace(STAGED, pause=18)
+held_either_way = pytest.mark.parametrize("options", [UNSTAGED, SLOW], ids=["pin", "rollout"])
+
+
+def secret(value, is_fetched=True):
+    manifest = m.secret("conf", {"conf": f'{{"key_names": ["{value}"]}}'}, namespace=NAMESPACE)
+    return manifest | {"loadedVersion": str(len(value)) if is_fetched else ""}
+
+
+def plugin_from_secret():
+    source = {"secretKeyRef": {"name": "conf", "key": "conf"}}
+    return m.resource(KONG, "KongPlugin", "keyed", NAMESPACE, plugin="key-auth", configFrom=source)
+
+
+def shop(version="a", service="web", **fields):
+    return m.httproute("shop", service, path=f"/marker-shop-{version}", namespace=NAMESPACE, **fields)
+
+
+async def hold(world):
+    """Pin what is served, or begin a rollout that stays at its first step."""
+    if world.options.steps:
+        world.route("other", "a")
+        await world.until(lambda: world.serving("marker-other-a"), "the first step")
+    else:
+        await world.leader.revisions.pin(world.leader.revisions.cluster.copy(), "ann")
+    await asyncio.sleep(5)
+
+
+def having(world, text):
+    return [each for each in world.listed if text in each.serving]
+
+
+def is_served(world):
+    return world.leader.plane.board.standing(SHOP).served
+
+
+def publish(world, unready=()):
+    endpoints = [
+        m.endpoint(
+            each.address,
+            ready=each not in unready,
+            targetRef={"kind": "Pod", "name": each.name, "uid": f"uid-{each.name}"},
+        )
+        for each in world.listed
+    ]
+    ports = [{"name": "admin-tls", "port": 8444}]
+    world.server.apply(m.endpoint_slice(ADMIN.name, endpoints, ports=ports, namespace=NAMESPACE))
+
+
+@held_either_way
+def test_an_edit_that_waits_for_a_secret_is_held_back_like_any_other(options, logs):
+    @story(options, PLUGIN, secret("x", is_fetched=False))
+    async def tell(world):
+        await hold(world)
+        before = [each.serving for each in world.listed]
+        world.server.apply(plugin_from_secret())
+        await asyncio.sleep(1)
+        world.server.apply(shop(annotations={"konghq.com/plugins": "keyed"}))
+        await asyncio.sleep(5)
+        assert world.leader.plane.builder.awaited
+        assert [each.serving for each in world.listed] == before
+
+    tell(logs)
+
+
+@held_either_way
+@pytest.mark.parametrize(
+    ("annotations", "text", "status"),
+    # A plugin is part of the route's version. With the version unchanged, Programmed must not flap.
+    [(AUTH, b"key-auth", "False"), ({"konghq.com/path": "/inner"}, b"/inner", "True")],
+    ids=["plugin", "path"],
+)
+def test_a_route_is_not_served_while_its_service_is_held_back(options, annotations, text, status, logs):
+    @story(options, PLUGIN)
+    async def tell(world):
+        await hold(world)
+        world.server.apply(m.service("web", namespace=NAMESPACE, annotations=annotations))
+        await asyncio.sleep(5)
+        assert not having(world, text) and not is_served(world)
+        assert world.condition("shop")["status"] == status
+
+        del world.server.objects[SHOP]["status"]
+        world.server.apply(shop())
+        await world.until_programmed("shop", "RollingOut" if options.steps else "Pinned")
+        await world.resume()
+        await asyncio.sleep(120 if options.steps else 5)
+        assert len(having(world, text)) == 4 and is_served(world)
+        await world.until_programmed("shop")
+
+    tell(logs)
+
+
+@story(UNSTAGED, PLUGIN, m.service("guarded", namespace=NAMESPACE, annotations=AUTH))
+async def test_a_route_is_not_served_while_a_plugin_is_held_back_from_its_second_service(world):
+    rules = [shop(*each)["spec"]["rules"][0] for each in (("a", "web"), ("b", "guarded"))]
+    world.server.apply(shop(rules=rules))
+    await asyncio.sleep(5)
+    await hold(world)
+    assert is_served(world)
+    world.server.apply(m.service("web", namespace=NAMESPACE, annotations=AUTH))
+    await asyncio.sleep(5)
+    assert not is_served(world) and world.condition("shop")["status"] == "True"
+
+
+@story(UNSTAGED)
+async def test_a_route_is_not_served_while_a_wider_listener_is_held_back(world):
+    world.server.apply(m.gateway(listeners=[m.listener(hostname="a.test")], namespace=NAMESPACE))
+    world.server.apply(shop(hostnames=["a.test", "b.test"]))
+    await asyncio.sleep(5)
+    await hold(world)
+    assert is_served(world)
+    world.server.apply(m.gateway(namespace=NAMESPACE))
+    await asyncio.sleep(5)
+    assert not having(world, b"b.test") and not is_served(world)
+    assert world.condition("shop")["status"] == "True"
+    await world.resume()
+    await world.until(lambda: len(having(world, b"b.test")) == 4 and is_served(world), "the other host")
+
+
+@story(replace(STAGED, pause=5))
+async def test_a_proxy_that_turns_unready_while_no_one_leads_undoes_the_rollout(world):
+    publish(world)
+    world.route("shop", "b")
+    await world.until(lambda: world.serving("marker-shop-b"), "the first step")
+    (canary,) = world.serving("marker-shop-b")
+    for replica in world.replicas:
+        await replica.stop()
+    publish(world, unready=[canary])
+    await world.restart_replicas()
+    assert f"{canary.name} was not ready" in await world.until_programmed("shop", "RolloutUndone")
+
+
+@story(STAGED)
+async def test_a_proxy_that_was_unready_all_along_fails_no_rollout(world):
+    publish(world, unready=world.listed[:1])
+    await asyncio.sleep(1)
+    world.route("shop", "b")
+    await world.until_programmed("shop")
+    await world.until(lambda: len(world.serving("marker-shop-b")) == 4, "every proxy")
+
+
+@story(STAGED, PLUGIN)
+async def test_a_route_keeps_its_plugin_while_the_change_that_replaces_it_is_undone(world):
+    async def errors(query, pods):
+        return "errors"
+
+    world.server.apply(shop("b", annotations=AUTH))
+    await world.until_programmed("shop")
+    world.leader.revisions.stages._ask = errors
+    world.server.apply(m.service("web", namespace=NAMESPACE, annotations=AUTH))
+    await world.until(lambda: world.maps.record.undone, "the undoing")
+    world.leader.revisions.stages._ask = world._ask
+
+    pushed = []
+    world.network.on_push = lambda address, body: pushed.append(body)
+    world.server.apply(shop("b"))
+    world.route("blog", "a")
+    await asyncio.sleep(20)
+    assert "without the plugin key-auth" in await world.until_programmed("shop", "RolloutUndone")
+    assert all(b"key-auth" in body for body in pushed) and len(having(world, b"key-auth")) == 4
+    await world.resume()
+    await world.until_programmed("shop")
+
+
+@held_either_way
+def test_a_rotated_secret_goes_out_at_once_and_no_revision_holds_it(options, logs):
+    route = m.ingress("keyed", "web", namespace=NAMESPACE, annotations={"konghq.com/plugins": "keyed"})
+
+    @story(options, secret("hush-1"), plugin_from_secret(), route)
+    async def tell(world):
+        await hold(world)
+        assert len(having(world, b"hush-1")) == 4
+        rotated = secret("hush-22")
+        world.server.apply(rotated)
+        await asyncio.sleep(5)
+        assert len(having(world, b"hush-22")) == 4 and not having(world, b"hush-1")
+
+        history = world.leader.revisions.history
+        snapshots = [record.unpack(packed, id) for id, packed in world.maps.packed.items()]
+        snapshots += map(history.at, range(len(history.entries)))
+        stored = b"".join(version.text for each in snapshots for version in each.objects.values())
+        assert b"secretKeyRef" in stored and b"hush" not in stored
+        assert base64.b64encode(b'{"key_names": ["hu') not in stored
+
+    tell(logs)
+
+
+@held_either_way
+def test_a_revoked_grant_takes_effect_at_once(options, logs):
+    spec = {
+        "from": [{"group": "gateway.networking.k8s.io", "kind": "HTTPRoute", "namespace": NAMESPACE}],
+        "to": [{"group": "", "kind": "Service"}],
+    }
+    grant = m.resource("gateway.networking.k8s.io/v1beta1", "ReferenceGrant", "g", "far", spec=spec)
+    rules = [{"backendRefs": [{"name": "db", "namespace": "far", "port": 80}]}]
+    route = m.httproute("far", rules=rules, namespace=NAMESPACE)
+
+    @story(options, grant, route, *m.backend("db", "10.2.0.9", namespace="far"))
+    async def tell(world):
+        await hold(world)
+        assert len(having(world, b"10.2.0.9")) == 4
+        world.server.delete(Key("ReferenceGrant", "far", "g"))
+        await asyncio.sleep(5)
+        assert not having(world, b"10.2.0.9") and len(world.serving("marker-shop-a")) == 4
+
+    tell(logs)
