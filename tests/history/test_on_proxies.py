@@ -84,8 +84,10 @@ async def test_a_deleted_route_comes_back_with_todays_endpoints_and_stays_throug
     shown = (await first.cli("diff", good[:6])).stdout
     assert f"removed HTTPRoute {kube.namespace}/shop" in shown and "+    - name: other" in shown
 
-    assert f"Pinned to revision {good}" in (await first.cli("rollback", good)).stdout
-    await until_all_answer([caddy], "shop.test", "new")
+    async with traffic([caddy], "same.test") as seen:
+        assert f"Pinned to revision {good}" in (await first.cli("rollback", good)).stdout
+        await until_all_answer([caddy], "shop.test", "new")
+    assert set(seen[caddy.name]) == {"new"}
     assert good in (await kube.wait_for("HTTPRoute", "blog", "Programmed", "False", "Pinned"))["message"]
     assert (await kube.condition("HTTPRoute", "same", "Programmed"))["status"] == "True"
     assert "method=Rollback" in first.logs and "caller=loopback" in first.logs
