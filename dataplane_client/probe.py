@@ -1,10 +1,11 @@
 """Asks a Kong's beacon, through its proxy port, which config it is serving."""
 
 import asyncio
+import contextlib
 import re
 
 from dataplane_client import beacon
-from dataplane_client._admin_api import describe
+from dataplane_client._stream import Stream, describe
 from dataplane_client.client import BeaconAddress
 from dataplane_client.errors import ProxyUnreachable
 
@@ -54,15 +55,16 @@ async def _ask(address: BeaconAddress, digest: str, timeout: float) -> bool:
         "User-Agent: fleetgate-beacon\r\n"
         "Connection: close\r\n\r\n"
     )
+    serving, reply = b"HTTP/1.1 %d" % beacon.SERVING, b""
     try:
         async with asyncio.timeout(timeout):
-            reader, writer = await asyncio.open_connection(address.host, address.port)
-            try:
-                writer.write(request.encode())
-                start = await reader.readexactly(len("HTTP/1.1 200"))
-            finally:
-                writer.close()
+            with contextlib.closing(await Stream.open(address.host, address.port)) as stream:
+                await stream.send(memoryview(request.encode()))
+                while len(reply) < len(serving):
+                    if not (piece := await stream.receive()):
+                        raise EOFError
+                    reply += piece
     except (OSError, EOFError) as error:
         cause = f"no answer within {timeout:g} s" if isinstance(error, TimeoutError) else describe(error)
         raise ProxyUnreachable(f"proxy port {address.port} cannot be reached: {cause}") from None
-    return start == b"HTTP/1.1 %d" % beacon.SERVING
+    return reply.startswith(serving)

@@ -1,6 +1,5 @@
 """The fleet's one way to the network, so that a simulation can put another in its place."""
 
-import asyncio.sslproto
 import dataclasses
 from typing import Protocol
 
@@ -9,8 +8,6 @@ from dataplane_client import probe
 from dataplane_client.client import BeaconAddress, ProxyClient
 from dataplane_client.kong import KongClient
 from dataplane_client.options import ClientOptions
-
-TLS_READ_BUFFER = 16 * 1024
 
 
 class Connector(Protocol):
@@ -28,8 +25,6 @@ class NetworkConnector:
         self._kong = kong
         # Kong's credentials are for Kong alone.
         self._caddy = ClientOptions(timeout=kong.timeout, push_timeout=kong.push_timeout)
-        # asyncio gives every TLS connection a 256 KiB buffer, and has no setting for it.
-        asyncio.sslproto.SSLProtocol.max_size = TLS_READ_BUFFER
 
     def client(self, spec: FleetSpec, url: str) -> ProxyClient:
         if spec.proxy == "caddy":
