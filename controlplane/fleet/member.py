@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key
+from controlplane.translate.outcome import Outcome
 from dataplane_client.client import ProxyClient
 from dataplane_client.errors import ProxyError
 
@@ -13,7 +14,7 @@ from dataplane_client.errors import ProxyError
 class Contents(Protocol):
     """A series of revisions, which knows from which of them on it has each object's present version."""
 
-    def since(self, key: Key, version: str) -> int | None: ...
+    def first_with(self, key: Key, outcome: Outcome) -> int | None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +26,8 @@ class Revision:
     hash: str
     beacon: str | None
 
-    def contains(self, key: Key, version: str) -> bool:
-        since = self.series.since(key, version)
+    def contains(self, key: Key, outcome: Outcome) -> bool:
+        since = self.series.first_with(key, outcome)
         return since is not None and since <= self.number
 
     def precedes(self, other: "Revision") -> bool:

@@ -50,6 +50,12 @@ class Track:
         entry = self._entries.get(key)
         return entry.since if entry and entry.outcome.version == version else None
 
+    def first_with(self, key: Key, outcome: Outcome) -> int | None:
+        """Like `since`, for any builder's outcome. Under a pin, one version can have other entities."""
+        own = entry.outcome if (entry := self._entries.get(key)) else None
+        is_same = own is outcome or (own and self._items_of(own) == self._items_of(outcome))
+        return self.since(key, outcome.version) if is_same else None
+
     def recognise(self, hash: str) -> Revision | None:
         return self._recent.get(hash)
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from controlplane.fleet.member import Contents, Member, Revision
 from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key
+from controlplane.translate.outcome import Outcome
 
-# An object's present version, as each dialect's translation has it.
-Versions = Mapping[Dialect, str]
+# An object's present version and entities, as each dialect's translation has them.
+Outcomes = Mapping[Dialect, Outcome]
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,9 @@ class Floor:
 
     oldest: frozenset[tuple[Dialect, Revision]] = frozenset()
 
-    def serves(self, key: Key, versions: Versions) -> bool:
+    def serves(self, key: Key, outcomes: Outcomes) -> bool:
         return bool(self.oldest) and all(
-            _contains(revision, dialect, key, versions) for dialect, revision in self.oldest
+            _contains(revision, dialect, key, outcomes) for dialect, revision in self.oldest
         )
 
 
@@ -39,15 +40,15 @@ def floor_of(members: Iterable[Member]) -> Floor:
     return Floor(frozenset(oldest.values()))
 
 
-def lagging(members: Iterable[Member], key: Key, versions: Versions) -> list[Member]:
+def lagging(members: Iterable[Member], key: Key, outcomes: Outcomes) -> list[Member]:
     behind = (
         member
         for member in members
         if member.counts
-        and not (member.held and member.dialect and _contains(member.held, member.dialect, key, versions))
+        and not (member.held and member.dialect and _contains(member.held, member.dialect, key, outcomes))
     )
     return sorted(behind, key=lambda member: (member.name, member.id))
 
 
-def _contains(revision: Revision, dialect: Dialect, key: Key, versions: Versions) -> bool:
-    return dialect in versions and revision.contains(key, versions[dialect])
+def _contains(revision: Revision, dialect: Dialect, key: Key, outcomes: Outcomes) -> bool:
+    return dialect in outcomes and revision.contains(key, outcomes[dialect])

@@ -74,13 +74,12 @@ def standing_of(situation: Situation, key: Key) -> Standing | None:
     outcomes = situation.outcomes(key)
     if not outcomes:
         return None
-    versions = {dialect: outcome.version for dialect, outcome in outcomes.items()}
     fleets, held_back = {}, situation.held_back(key)
     for fleet in sorted({name for outcome in outcomes.values() for name in _fleets_of(situation, outcome)}):
         own = [outcomes[dialect] for dialect in situation.dialects(fleet) if dialect in outcomes]
         worst = max(own or outcomes.values(), key=_badness)
         placed = any(each.fleet in (fleet, EVERY_FLEET) for each in worst.placements)
-        served = placed and not held_back and situation.floor(fleet).serves(key, versions)
+        served = placed and not held_back and situation.floor(fleet).serves(key, outcomes)
         fleets[fleet] = InFleet(worst, placed, served, held_back)
     judged = [each.outcome for each in fleets.values()] or list(outcomes.values())
     problems = dict.fromkeys(problem for outcome in judged for problem in outcome.problems)
@@ -91,8 +90,7 @@ def standing_of(situation: Situation, key: Key) -> Standing | None:
 
 
 def lagging_in(situation: Situation, fleet: str, key: Key) -> list[Member]:
-    versions = {dialect: outcome.version for dialect, outcome in situation.outcomes(key).items()}
-    return lagging(situation.members(fleet), key, versions)
+    return lagging(situation.members(fleet), key, situation.outcomes(key))
 
 
 def _badness(outcome: Outcome) -> tuple[int, ...]:

@@ -136,6 +136,56 @@ async def test_a_route_is_not_served_while_a_wider_listener_is_held_back(world):
     await world.until(lambda: len(having(world, b"b.test")) == 4 and is_served(world), "the other host")
 
 
+@pytest.mark.parametrize("options", [UNSTAGED, replace(SLOW, steps=SLOW.steps[:1])], ids=["pin", "rollout"])
+@pytest.mark.parametrize("through", ["Service", "Gateway"])
+def test_a_route_that_was_held_back_in_part_is_not_served_before_the_push(options, through, logs):
+    change, text = {
+        "Service": (m.service("web", namespace=NAMESPACE, annotations={"konghq.com/path": "/in"}), b"/in"),
+        "Gateway": (m.gateway(namespace=NAMESPACE), b"b.test"),
+    }[through]
+
+    @story(options)
+    async def tell(world):
+        world.server.apply(m.gateway(listeners=[m.listener(hostname="a.test")], namespace=NAMESPACE))
+        world.server.apply(shop(hostnames=["a.test", "b.test"]))
+        await asyncio.sleep(30)
+        if not options.steps:
+            await hold(world)
+        world.server.apply(change)
+        await asyncio.sleep(2)
+        # The proxies' bytes are now none that the newest objects ever gave.
+        world.server.apply(m.endpoint_slice("web", ["10.1.0.77"], namespace=NAMESPACE))
+        await asyncio.sleep(3)
+        del world.server.objects[SHOP]["status"]
+        world.server.apply(shop(hostnames=["a.test", "b.test"]))
+        await world.until_programmed("shop", "RollingOut" if options.steps else "Pinned")
+
+        # Stretches the moment between the end of the hold and the first push.
+        world.leader.plane.may_replace = lambda member, hash: False
+        await world.resume()
+        await world.until(lambda: not world.leader.plane.held_back(SHOP), "the end of the hold")
+        await asyncio.sleep(5)
+        assert len(having(world, text)) < 4
+        assert not is_served(world) and world.condition("shop")["reason"] == "Pending"
+
+        world.leader.plane.may_replace = lambda member, hash: True
+        await world.until_programmed("shop")
+        assert len(having(world, text)) == 4 and is_served(world)
+
+    tell(logs)
+
+
+@story(UNSTAGED)
+async def test_a_route_that_nothing_held_back_stays_served_until_the_push(world):
+    await hold(world)
+    world.route("blog", "a")
+    await world.until_programmed("blog", "Pinned")
+    world.leader.plane.may_replace = lambda member, hash: False
+    await world.resume()
+    await asyncio.sleep(5)
+    assert not world.serving("marker-blog-a") and is_served(world)
+
+
 @story(replace(STAGED, pause=5))
 async def test_a_proxy_that_turns_unready_while_no_one_leads_undoes_the_rollout(world):
     publish(world)
