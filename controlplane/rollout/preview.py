@@ -2,21 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from controlplane.model.backends import Service
 from controlplane.model.dialect import Dialect
 from controlplane.model.plugins import Plugin
-from controlplane.model.routes import Host, Match, Route, StreamRoute
+from controlplane.model.routes import Host, Match, Path, Route, StreamRoute
 from controlplane.resources.base import Key, Resource
 from controlplane.runtime.plane import Plane
 from controlplane.runtime.renderers import unsupported
 from controlplane.runtime.tasks import exhaust
 from controlplane.translate.outcome import Outcome
+from controlplane.translate.patterns import literal_start
 from controlplane.translate.translator import Translator
 
 Outcomes = Mapping[Key, Outcome]
+_ROOT = Path("prefix", "/")
 
 
 class PluginLoss(NamedTuple):
@@ -68,11 +71,14 @@ def find_losses(
         elif rule.plugins:
             for heir in new.heirs(rule):
                 losses.update(PluginLoss(rule.key, plugin) for plugin in rule.plugins - heir.plugins)
+            if not new.has(rule):
+                for heir in new.shadowed_by(rule, old):
+                    losses.update(PluginLoss(rule.key, plugin) for plugin in rule.plugins - heir.plugins)
         yield
     # A rule that appears takes requests from a broader one, which may stay as it is.
     for rule in new.rules:
-        if not any(each.match == rule.match for each in old.of_same_object(rule)):
-            for former in old.covering(rule):
+        if not old.has(rule):
+            for former in (*old.covering(rule), *old.shadowed_by(rule, new)):
                 losses.update(PluginLoss(rule.key, plugin) for plugin in former.plugins - rule.plugins)
         yield
 
@@ -94,6 +100,9 @@ class _Table:
     def of_same_object(self, rule: _Rule) -> list[_Rule]:
         return [each for each in self._by_object.get(rule.key, ()) if each.fleet == rule.fleet]
 
+    def has(self, rule: _Rule) -> bool:
+        return any(each.match == rule.match for each in self.of_same_object(rule))
+
     def heirs(self, rule: _Rule) -> list[_Rule]:
         """The rules that stand in its place: its own, or else a broader one that its requests fall to."""
         own = self.of_same_object(rule)
@@ -104,25 +113,60 @@ class _Table:
         """The narrowest rules that match its requests."""
         if not (match := rule.match):
             return []
-        parts = match.host.name.split(".") if match.host else []
-        wildcards = (
-            Host(".".join(["*", *parts[n:]]), one) for n in range(1, len(parts)) for one in (True, False)
-        )
-        for host in (match.host, *wildcards, None):
-            broader = [
-                (len(each.match.path.value), each)
-                for each in self._by_host.get(host, ())
-                if each.match and each.fleet == rule.fleet and _covers(each.match, match)
-            ]
-            if broader:
-                longest = max(length for length, _ in broader)
-                return [each for length, each in broader if length == longest]
-        return []
+        found = (self._narrowest(hosts, rule.fleet, match.path) for hosts in _hosts_over(match.host))
+        return next(filter(None, found), [])
+
+    def shadowed_by(self, rule: _Rule, home: "_Table") -> Iterator[_Rule]:
+        """Rules of broader hosts that `rule` takes requests from in `home`: one for each set of plugins.
+
+        The host ranks before the path, so `a.test/` takes requests from `*.test/admin`.
+        """
+        if not (match := rule.match):
+            return
+        own, *broader = _hosts_over(match.host)
+        reach = match.path if match.path.type != "regex" else literal_start(match.path.value) or _ROOT
+        seen = {rule.plugins}
+        for each in (each for hosts in broader for host in hosts for each in self._by_host.get(host, ())):
+            if each.plugins in seen or each.fleet != rule.fleet or not each.match:
+                continue
+            if not _covers(reach, path := each.match.path):
+                continue
+            # A regex ranks before any prefix, and is not found among the narrowest.
+            wins = match.path.type == "regex" or rule in home._narrowest(own, rule.fleet, path)
+            if wins and each in self.covering(rule._replace(match=replace(match, path=path))):
+                seen.add(each.plugins)
+                yield each
+
+    def _narrowest(self, hosts: list[Host | None], fleet: str, path: Path) -> list[_Rule]:
+        broader = [
+            (len(each.match.path.value), each)
+            for host in hosts
+            for each in self._by_host.get(host, ())
+            if each.match and each.fleet == fleet and _covers(each.match.path, path)
+        ]
+        longest = max((length for length, _ in broader), default=0)
+        return [each for length, each in broader if length == longest]
 
 
-def _covers(broad: Match, narrow: Match) -> bool:
-    is_prefix = broad.path.type in ("prefix", "starts_with")
-    return broad.path == narrow.path or (is_prefix and narrow.path.value.startswith(broad.path.value))
+def _hosts_over(host: Host | None) -> list[list[Host | None]]:
+    """The hosts that match its requests, narrowest first, with those that rank alike together."""
+    if host is None:
+        return [[None]]
+    labels = host.name.split(".")
+    ranks: list[list[Host | None]] = [] if host.is_wildcard else [[host]]
+    for dropped in range(1, len(labels)):
+        name = ".".join(["*", *labels[dropped:]])
+        ranks.append([Host(name), Host(name, one_label=True)] if dropped == 1 else [Host(name)])
+    return [*ranks, [None]]
+
+
+def _covers(broad: Path, narrow: Path) -> bool:
+    if broad in (narrow, _ROOT):
+        return True
+    value = narrow.value.removeprefix("^")
+    if broad.type == "prefix" and narrow.type != "regex":
+        return f"{value}/".startswith(f"{broad.value}/")
+    return broad.type in ("prefix", "starts_with") and value.startswith(broad.value)
 
 
 def _rules(outcomes: Outcomes) -> Iterator[_Rule]:

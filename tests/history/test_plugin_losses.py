@@ -34,6 +34,58 @@ CASES = {
 }
 
 
+def at(name, host, path, annotations=None):
+    if path.startswith("~"):
+        return m.ingress(name, "web", host, f"/{path}", "ImplementationSpecific", annotations=annotations)
+    return m.ingress(name, "web", host, path, annotations=annotations)
+
+
+WILD, WILD_ROOT = at("wild", "*.test", "/admin", AUTH), at("wild", "*.test", "/", AUTH)
+EXACT, GUARDED_EXACT = at("admin", "a.test", "/"), at("admin", "a.test", "/", AUTH)
+# What stays, what appears, and whether that takes requests from a guard.
+APPEARING = {
+    "the same path": ([WILD], OPEN, True),
+    "a longer path": ([WILD_ROOT], OPEN, True),
+    "a shorter path": ([WILD], EXACT, True),
+    "a regex": ([WILD], at("admin", "a.test", "~/.*"), True),
+    "a regex for another path": ([WILD], at("admin", "a.test", "~/shop/.*"), False),
+    "over a regex": ([at("wild", "*.test", "~^/admin/.*", AUTH)], EXACT, True),
+    "over a route for any host": ([at("any", None, "/admin", AUTH)], EXACT, True),
+    "a wildcard over a route for any host": ([at("any", None, "/x", AUTH)], at("admin", "*.test", "/"), True),
+    "beside an open wildcard": ([WILD, at("open", "*.test", "/")], EXACT, True),
+    "beside an open path that only starts alike": ([WILD_ROOT, at("open", "*.test", "/ad")], OPEN, True),
+    "with the same guard": ([WILD], GUARDED_EXACT, False),
+    "another path": ([WILD], at("admin", "a.test", "/shop"), False),
+    "a path that only starts alike": ([WILD], at("admin", "a.test", "/ad"), False),
+    "another domain": ([WILD], at("admin", "a.example", "/"), False),
+    "too deep for the wildcard": ([WILD], at("admin", "a.b.test", "/"), False),
+    "the host guards that path itself": ([WILD, at("own", "a.test", "/admin", AUTH)], EXACT, False),
+    "the host had taken that path before": ([WILD, at("own", "a.test", "/admin")], EXACT, False),
+}
+CASES |= {
+    f"a narrower host appears: {name}": (staying, [*staying, new], is_lost)
+    for name, (staying, new, is_lost) in APPEARING.items()
+}
+OPEN_WILD = at("wild", "*.test", "/x")
+CASES |= {
+    "a narrower host stays": ([WILD, EXACT], [WILD, EXACT], False),
+    "falls in part to a wildcard": ([GUARDED_EXACT, OPEN_WILD], [OPEN_WILD], True),
+    "falls in part to a guarded wildcard": ([GUARDED_EXACT, WILD], [WILD], False),
+    "goes, and its host keeps that part": (
+        [GUARDED_EXACT, OPEN_WILD, at("own", "a.test", "/x")],
+        [OPEN_WILD, at("own", "a.test", "/x")],
+        False,
+    ),
+}
+GATEWAY = [m.gateway_class(), m.gateway(), at("open", "*.test", "/")]
+WILD_ROUTE = m.httproute("wild", "web", hostnames=["*.test"], path="/admin", annotations=AUTH)
+CASES["a narrower host appears under wildcards of both kinds"] = (
+    [*GATEWAY, WILD_ROUTE],
+    [*GATEWAY, WILD_ROUTE, OPEN],
+    True,
+)
+
+
 def outcomes(manifests):
     resources = map(resource_of, [m.ingress_class(), SERVICE, PLUGIN, *manifests])
     return build(resources, Options(), ASSUMED["kong"]).outcomes
