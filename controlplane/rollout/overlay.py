@@ -9,11 +9,15 @@ from controlplane.runtime.track import Track
 from controlplane.translate.view import View
 
 
-def as_judged(newest: Builder, key: Key) -> Resource | None:
+def as_judged(newest: Builder, key: Key, target: Snapshot, cluster: Snapshot) -> Resource | None:
     """Today's object as the ledger knows it, which is without an edit that still waits for a Secret."""
-    if key.kind in SERVED_KINDS and (outcomes := list(newest.outcomes(key).values())):
-        return next((each for each in outcomes if not each.fallback), outcomes[0]).resource
-    return newest.objects.get(key)
+    if key.kind not in SERVED_KINDS or not (outcomes := list(newest.outcomes(key).values())):
+        return newest.objects.get(key)
+    outcome = next((each for each in outcomes if not each.fallback), outcomes[0])
+    # A broken edit that names a plugin which the target lacks would be closed there, and not fall back.
+    if outcome.fallback and any(target.objects.get(it) != cluster.objects.get(it) for it in outcome.uses):
+        return outcome.fallback
+    return outcome.resource
 
 
 def overlaid(key: Key, today: Resource | None, target: Snapshot, cluster: Snapshot) -> Resource | None:
@@ -49,6 +53,9 @@ class Overlay:
 
     def aim(self, target: Snapshot) -> None:
         self.stale |= changes_between(self.target.objects, target.objects).keys()
+        # Whether these are given their broken edit depends on the target's plugins.
+        for translator in self._newest.translators.values():
+            self.stale.update(key for key, outcome in translator.outcomes.items() if outcome.fallback)
         self.target, self.revision = target, ""
 
     def has_target_from(self, track: Track) -> int:
@@ -60,7 +67,8 @@ class Overlay:
         builder, stale, changes = self.builder, sorted(self.stale), {}
         self.stale.clear()
         for key in stale:
-            resource = overlaid(key, as_judged(self._newest, key), self.target, self._cluster)
+            today = as_judged(self._newest, key, self.target, self._cluster)
+            resource = overlaid(key, today, self.target, self._cluster)
             if resource != builder.objects.get(key):
                 changes[key] = resource
             _set(self.overrides, key, self.target.objects.get(key) != self._cluster.objects.get(key))

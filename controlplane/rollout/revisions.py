@@ -81,7 +81,7 @@ class Revisions:
         if not any(key.kind in ("KongPlugin", "KongClusterPlugin") for key in served):
             return []
         newest, cluster = self._plane.builder, self.cluster.copy()
-        today = {key: as_judged(newest, key) for key in newest.objects}
+        today = {key: as_judged(newest, key, target, cluster) for key in newest.objects}
         keys = list(today | target.objects)
         return (
             await preview(self._plane, keys, lambda key: overlaid(key, today.get(key), target, cluster))

@@ -35,6 +35,11 @@ def shop(version="a", service="web", **fields):
     return m.httproute("shop", service, path=f"/marker-shop-{version}", namespace=NAMESPACE, **fields)
 
 
+def broken_shop():
+    rules = [*shop()["spec"]["rules"], {"matches": [{"path": {"type": "RegularExpression", "value": "/("}}]}]
+    return shop(rules=rules, annotations=AUTH)
+
+
 async def hold(world):
     """Pin what is served, or begin a rollout that stays at its first step."""
     if world.options.steps:
@@ -184,6 +189,46 @@ async def test_a_route_that_nothing_held_back_stays_served_until_the_push(world)
     await world.resume()
     await asyncio.sleep(5)
     assert not world.serving("marker-blog-a") and is_served(world)
+
+
+@held_either_way
+def test_a_broken_edit_that_names_a_held_back_plugin_leaves_the_route_as_it_was(options, logs):
+    @story(options, PLUGIN)
+    async def tell(world):
+        await hold(world)
+        before = [each.serving for each in world.listed]
+        world.server.apply(broken_shop())
+        assert "last accepted version" in await world.until_programmed("shop", "TranslationError")
+        await asyncio.sleep(5)
+        assert [each.serving for each in world.listed] == before
+
+        world.server.apply(shop("b", annotations=AUTH))
+        await world.resume()
+        await asyncio.sleep(120 if options.steps else 5)
+        assert len(world.serving("marker-shop-b")) == len(having(world, b"key-auth")) == 4
+
+    tell(logs)
+
+
+@pytest.mark.parametrize("options", [UNSTAGED, STAGED], ids=["pin", "rollout"])
+def test_a_rollback_to_before_the_plugin_of_a_broken_edit_leaves_the_route_as_it_was(options, logs):
+    @story(options, PLUGIN)
+    async def tell(world):
+        revisions, before = world.leader.revisions, [each.serving for each in world.listed]
+        good, pushed = revisions.cluster.copy(), []
+        world.network.on_push = lambda address, body: pushed.append(body)
+        world.server.apply(broken_shop())
+        await asyncio.sleep(10)
+        assert revisions.served_id == revisions.cluster.id != good.id
+        assert not world.leader.plane.held_back(SHOP)
+        await revisions.pin(good, "ann")
+        await asyncio.sleep(5)
+        await world.resume()
+        await asyncio.sleep(10)
+        assert not world.leader.plane.held_back(SHOP)
+        assert not pushed and [each.serving for each in world.listed] == before
+
+    tell(logs)
 
 
 @story(replace(STAGED, pause=5))
