@@ -83,6 +83,12 @@ async def test_a_deleted_route_comes_back_with_todays_endpoints_and_stays_throug
     await until_all_answer([caddy], "same.test", "new")
     shown = (await first.cli("diff", good[:6])).stdout
     assert f"removed HTTPRoute {kube.namespace}/shop" in shown and "+    - name: other" in shown
+    newest, previous, *_ = [entry["id"] for entry in await history(first)]
+    last_change = (await first.cli("diff")).stdout
+    assert last_change.startswith(f"From {previous} to {newest}: ") and "+    - name: other" in last_change
+    way_back = (await first.cli("diff", newest[:6], good[:6])).stdout
+    assert way_back.startswith(f"From {newest} to {good}: 3 changes.")
+    assert f"added HTTPRoute {kube.namespace}/shop" in way_back and "-    - name: other" in way_back
 
     async with traffic([caddy], "same.test") as seen:
         assert f"Pinned to revision {good}" in (await first.cli("rollback", good)).stdout
@@ -90,6 +96,7 @@ async def test_a_deleted_route_comes_back_with_todays_endpoints_and_stays_throug
     assert set(seen[caddy.name]) == {"new"}
     assert good in (await kube.wait_for("HTTPRoute", "blog", "Programmed", "False", "Pinned"))["message"]
     assert (await kube.condition("HTTPRoute", "same", "Programmed"))["status"] == "True"
+    assert (await first.cli("diff")).stdout == shown  # What is held back.
     assert "method=Rollback" in first.logs and "caller=loopback" in first.logs
 
     await eventually(lambda: _is_saved(first))
