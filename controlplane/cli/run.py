@@ -28,7 +28,7 @@ from controlplane.kube.lease import Elector
 from controlplane.kube.store import Store
 from controlplane.kube.watches import Watches
 from controlplane.runtime.broken.configmap import BrokenObjectsMap
-from controlplane.runtime.heap import return_large_blocks, spare_collections
+from controlplane.runtime.heap import size_buffers, spare_collections
 from controlplane.runtime.plane import Plane
 from controlplane.runtime.takeover.guard import Takeover
 from controlplane.runtime.tasks import essential
@@ -45,7 +45,7 @@ class CannotStart(Exception):
 
 
 def run(settings: Settings) -> int:
-    return_large_blocks()
+    size_buffers()
     exit_code = 1
     try:
         asyncio.run(_until_signalled(settings))
@@ -134,7 +134,7 @@ def _assemble(settings: Settings, api: Api) -> Parts:
             api if settings.metrics_access_filter == "rbac" else None,
         ),
         "admin API": partial(serve_admin, admin, replica, [HistoryService(replica, revisions)]),
-        "garbage collection": partial(spare_collections, plane.whole),
+        "garbage collection": partial(spare_collections, plane.whole, lambda: plane.retired_tracks),
         "vitals": measure_vitals,
         "watches": watches.run,
         "plane": plane.run,

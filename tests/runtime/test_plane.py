@@ -124,3 +124,14 @@ async def test_the_members_of_a_fleet_that_goes_are_announced_as_gone():
         plane.store.remove(Key("Gateway", "app", "gw"))
         await sleep(10)
         assert present == {DEFAULT_FLEET: True, "app/gw": False}
+
+
+@on_virtual_clock
+async def test_a_track_counts_as_retired_once_its_fleet_is_gone():
+    replica = Sidecar(m.httproute("r", "web"))
+    async with replica.running() as plane:
+        await sleep(10)
+        assert plane.retired_tracks == 0
+        plane.store.remove(Key("Gateway", "app", "gw"))
+        await sleep(10)
+        assert plane.retired_tracks == 1
