@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from controlplane.model.backends import Upstream
@@ -80,10 +81,7 @@ class Translator:
         for used in touched:
             if left := +self._uses.pop(used):
                 self._uses[used] = left
-            fleets = frozenset(fleet for _, fleet in left if fleet)
-            self.view.set_fact(
-                InUse, used, InUse(fleets, frozenset(kind for kind, _ in left)) if left else None
-            )
+            self.view.set_fact(InUse, used, _in_use(frozenset(left)) if left else None)
 
     def _count_upstreams(self, outcome: Outcome | None, earlier: Outcome | None) -> None:
         for ref in _upstreams_of(outcome):
@@ -109,6 +107,12 @@ class Translator:
         for key, outcome in {**self.outcomes, **self.unpublished.outcomes}.items():
             if outcome and ref in _upstreams_of(outcome):
                 self.view.set_fact(Rejection, key, Rejection(outcome.version, cause))
+
+
+@lru_cache(maxsize=256)
+def _in_use(ways: frozenset[tuple[str, str | None]]) -> InUse:
+    """Most Services are used alike, and can share one."""
+    return InUse(frozenset(fleet for _, fleet in ways if fleet), frozenset(kind for kind, _ in ways))
 
 
 def _upstreams_of(outcome: Outcome | None) -> Iterator[UpstreamRef]:

@@ -3,6 +3,7 @@
 import hashlib
 import operator
 import zlib
+from array import array
 from collections import defaultdict
 from itertools import takewhile
 from typing import Any
@@ -20,11 +21,32 @@ _BUCKETS = 256
 
 
 class _Bucket:
-    __slots__ = ("fragments", "joined")
+    """Holds its fragments joined, and apart only while they change, since both take twice the memory."""
+
+    __slots__ = ("_apart", "_ids", "_joined", "_sizes")
 
     def __init__(self) -> None:
-        self.fragments: dict[str, bytes] = {}
-        self.joined: bytes | None = None
+        self._apart: dict[str, bytes] | None = None
+        self._joined = b""
+        self._ids: list[str] = []
+        self._sizes = array("L")
+
+    def fragments(self) -> dict[str, bytes]:
+        if self._apart is None:
+            self._apart, start = {}, 0
+            for id_, size in zip(self._ids, self._sizes, strict=True):
+                self._apart[id_] = self._joined[start : start + size]
+                start += size + 1
+        return self._apart
+
+    def joined(self) -> bytes:
+        """With a comma after every fragment."""
+        if self._apart is not None:
+            self._ids = sorted(self._apart)
+            fragments = [self._apart[id_] for id_ in self._ids]
+            self._sizes = array("L", map(len, fragments))
+            self._joined, self._apart = b",".join([*fragments, b""]), None
+        return self._joined
 
 
 class Document:
@@ -38,14 +60,14 @@ class Document:
         self._hashes = [hashlib.md5(usedforsecurity=False)]
 
     def put(self, section: str, id_: str, fragment: bytes) -> None:
-        self._touch(section, id_).fragments[id_] = fragment
+        self._neighbours(section, id_)[id_] = fragment
 
     def remove(self, section: str, id_: str) -> None:
-        self._touch(section, id_).fragments.pop(id_, None)
+        self._neighbours(section, id_).pop(id_, None)
 
     def renumber(self, route_id: str, priority: int) -> None:
         """Replace a route's last field."""
-        fragments = self._touch("routes", route_id).fragments
+        fragments = self._neighbours("routes", route_id)
         fragment = fragments[route_id]
         fragments[route_id] = b"%b:%d}" % (fragment[: fragment.rindex(b":")], priority)
 
@@ -72,20 +94,11 @@ class Document:
         self._pieces = pieces
         return self._hashes[-1]
 
-    def _touch(self, section: str, id_: str) -> _Bucket:
-        bucket = self._sections[section][zlib.crc32(id_.encode()) % _BUCKETS]
-        bucket.joined = None
-        return bucket
+    def _neighbours(self, section: str, id_: str) -> dict[str, bytes]:
+        return self._sections[section][zlib.crc32(id_.encode()) % _BUCKETS].fragments()
 
     def _joined(self, section: str) -> list[bytes]:
-        """Each bucket's bytes, with a comma after every fragment."""
-        pieces = []
-        for _, bucket in sorted(self._sections[section].items()):
-            if bucket.joined is None:
-                bucket.joined = b",".join([*(bucket.fragments[id_] for id_ in sorted(bucket.fragments)), b""])
-            if bucket.joined:
-                pieces.append(bucket.joined)
-        return pieces
+        return list(filter(None, (bucket.joined() for _, bucket in sorted(self._sections[section].items()))))
 
 
 def _beacon_routes(dialect: Dialect, digest: str) -> list[dict[str, Any]]:
