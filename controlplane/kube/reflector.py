@@ -20,6 +20,8 @@ from controlplane.kube.pacing import Backoff
 log = structlog.get_logger()
 
 PAGE_SIZE = 500
+# The API server walks all the rest of a list for each page, so pages grow with the list, up to a point.
+OBJECTS_PER_PAGE_SIZE, LARGEST_PAGE_FACTOR = 10_000, 10
 WATCH_TIMEOUT = 30.0
 # A few milliseconds of parsing, after which probes and the Lease get their turn.
 OBJECTS_PER_TURN = 50
@@ -53,6 +55,11 @@ class Collection:
 
     def accept(self, shape: str) -> str:
         return f"{JSON};as={shape};g=meta.k8s.io;v=v1" if self.metadata_only else JSON
+
+    def page_size_for(self, objects: int) -> int:
+        if self.metadata_only:
+            return self.page_size  # Annotations can hold a copy of a whole Secret.
+        return self.page_size * min(1 + objects // OBJECTS_PER_PAGE_SIZE, LARGEST_PAGE_FACTOR)
 
 
 @dataclass(frozen=True)
@@ -135,6 +142,8 @@ class Reflector:
                     await asyncio.sleep(0)
             if not page["metadata"].get("continue"):
                 break
+            if "continue" not in params:
+                params["limit"] = str(collection.page_size_for(page["metadata"].get("remainingItemCount", 0)))
             params["continue"] = page["metadata"]["continue"]
         self._mirror.commit_list()
         self._version = page["metadata"]["resourceVersion"]

@@ -1,6 +1,7 @@
 import pytest
 from prometheus_client import REGISTRY
 
+from controlplane.kube import reflector
 from controlplane.kube.watches import OFF_BY_DEFAULT
 from controlplane.resources.base import Key
 from tests.kube.support import Having, only, watching
@@ -28,6 +29,15 @@ async def test_a_list_is_read_to_its_last_page_and_then_followed(kube, api_proxy
         await kube.apply(services("d"))
         await kube.delete("Service", "a")
         await eventually(lambda: watched.names("Service") == {"b", "c", "d"})
+
+
+async def test_the_pages_of_a_long_list_grow_and_miss_nothing(kube, api_proxy, monkeypatch):
+    monkeypatch.setattr(reflector, "OBJECTS_PER_PAGE_SIZE", 4)
+    await kube.apply(services(*"abcdefghij"))
+    async with watching(kube, api_proxy.kubeconfig, page_size=1, namespaces=(kube.namespace,)) as watched:
+        assert watched.names("Service") == set("abcdefghij")
+    lists = [each for each in api_proxy.requests if (each.resource, each.verb) == ("services", "list")]
+    assert [each.query["limit"] for each in lists] == ["1", "3", "3", "3"]
 
 
 @pytest.mark.parametrize("form", ["event", "status"])
