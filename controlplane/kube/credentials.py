@@ -1,9 +1,7 @@
 """Where the API server is and who we are to it, as the `kubernetes` package reads them."""
 
 import ssl
-import sys
 from dataclasses import dataclass
-from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import yaml
@@ -33,9 +31,6 @@ async def load_credentials(kubeconfig: str, apiserver_host: str) -> Credentials:
     must not take over whichever cluster happens to be current there.
     """
     # Imported here because it is slow to load, and commands that need no cluster import this package.
-    # The parent's `__init__` is skipped: all it does is load the synchronous client, which takes 7 MiB.
-    if "kubernetes" not in sys.modules and (parent := find_spec("kubernetes")):
-        sys.modules["kubernetes"] = module_from_spec(parent)
     from kubernetes.aio import client, config
 
     configuration = client.Configuration()
