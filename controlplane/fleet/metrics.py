@@ -1,13 +1,14 @@
-"""The fleet's metrics, and Kong Ingress Controller's push metrics for the alerts that use them."""
+"""The fleet's metrics."""
 
 import contextlib
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator, Mapping
 
-from prometheus_client import REGISTRY, Counter, Gauge, Histogram
+from prometheus_client import REGISTRY, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from controlplane.fleet import kic_metrics
 from controlplane.fleet.member import Member, State
 from dataplane_client import errors
 
@@ -41,20 +42,6 @@ CONFIRM_DURATION = Histogram(
     buckets=SECONDS,
 )
 REPAIRS = Counter("fleetgate_repairs", "Pushes that the proxy's own state called for.", ["fleet", "cause"])
-
-_KIC = "ingress_controller_configuration_push"
-_KIC_LABELS = ["dataplane", "protocol", "success"]
-# A gauge, because a counter's name would get the suffix `_total`, which KIC's lacks.
-KIC_COUNT = Gauge(f"{_KIC}_count", "Pushes. It only rises.", [*_KIC_LABELS, "failure_reason"])
-KIC_DURATION = Histogram(
-    f"{_KIC}_duration_milliseconds",
-    "Time until a push was answered.",
-    _KIC_LABELS,
-    buckets=(100, 300, 1_000, 3_000, 10_000, 30_000),
-)
-KIC_SIZE = Gauge(f"{_KIC}_size", "Bytes in the last push.", _KIC_LABELS)
-KIC_BROKEN = Gauge(f"{_KIC}_broken_resource_count", "Entities blamed for the last push.", ["dataplane"])
-KIC_LAST_SUCCESS = Gauge(f"{_KIC}_last_successful", "Unix time of the last accepted push.", ["dataplane"])
 
 
 class _Members(Collector):
@@ -127,14 +114,7 @@ def repaired(member: Member, cause: str) -> None:
 
 
 def forget(member: Member) -> None:
-    for success in ("true", "false"):
-        labels = (member.url, "db-less", success)
-        KIC_DURATION.remove(*labels)
-        KIC_SIZE.remove(*labels)
-        for reason in ("", "network", "other"):
-            KIC_COUNT.remove(*labels, reason)
-    KIC_BROKEN.remove(member.url)
-    KIC_LAST_SUCCESS.remove(member.url)
+    kic_metrics.PUSHES.forget(member.url)
 
 
 def _pushed(member: Member, size: int, seconds: float, error: errors.ProxyError | None) -> None:
@@ -142,14 +122,7 @@ def _pushed(member: Member, size: int, seconds: float, error: errors.ProxyError 
     PUSHES.labels(member.fleet, outcome).inc()
     PUSH_DURATION.labels(member.fleet, outcome).observe(seconds)
     PUSH_SIZE.labels(member.fleet).observe(size)
-
-    labels = (member.url, "db-less", "false" if error else "true")
-    KIC_COUNT.labels(*labels, {"accepted": "", "unreachable": "network"}.get(outcome, "other")).inc()
-    KIC_DURATION.labels(*labels).observe(seconds * 1000)
-    KIC_SIZE.labels(*labels).set(size)
-    KIC_BROKEN.labels(member.url).set(len(error.entities) if isinstance(error, errors.ConfigRejected) else 0)
-    if not error:
-        KIC_LAST_SUCCESS.labels(member.url).set_to_current_time()
+    kic_metrics.PUSHES.record(member.url, size, seconds, error)
 
 
 def _state(member: Member) -> str:

@@ -8,6 +8,7 @@ What it cannot know is a change to the proxy since the last poll.
 """
 
 import asyncio
+import functools
 import math
 from dataclasses import dataclass
 
@@ -331,7 +332,7 @@ class ProxySync(Tracker):
 
 def _dialect(identity: Identity) -> Dialect:
     listens = None if identity.listeners is None else tuple(Listen(*each) for each in identity.listeners)
-    return Dialect(
+    dialect = Dialect(
         identity.proxy,
         identity.router,
         identity.release,
@@ -339,3 +340,10 @@ def _dialect(identity: Identity) -> Dialect:
         listens,
         runs_lua=identity.runs_lua,
     )
+    return _shared(dialect)
+
+
+@functools.lru_cache(maxsize=16)
+def _shared(dialect: Dialect) -> Dialect:
+    """One copy for a whole fleet, which can then be told apart from others without comparing fields."""
+    return dialect

@@ -38,7 +38,8 @@ class Roster:
     def dialects(self, name: str) -> set[Dialect]:
         """What to translate for: what its proxies speak, else what they last spoke, else an assumption."""
         members = self.fleets[name].members.values()
-        if spoken := {each.dialect for each in members if each.dialect}:
+        # By identity first: this runs for each change of any member, and hashing a dialect is slow.
+        if spoken := set({id(each.dialect): each.dialect for each in members if each.dialect}.values()):
             self._dialects[name] = spoken
         elif name not in self._dialects and not any(each.state is State.JOINING for each in members):
             self._dialects[name] = {ASSUMED[self.specs[name].proxy]}
