@@ -17,29 +17,27 @@ from pathlib import Path
 import psutil
 
 from tests.bench import changes, cold_start, failover, in_process, proxies, real_proxies, report, secret_costs
-from tests.bench.site import Site
-from tests.bench.workload import surroundings
+from tests.bench.site import empty_site
 from tests.sandbox import kong, namespace
-from tests.sandbox.cluster import Cluster
 
 # In the order of the routes that they need.
 ROWS = {
     "attach": changes.attach,
-    "kong-1000": partial(real_proxies.served, routes=1000, rounds=7),
+    "kong-1000": partial(real_proxies.served, routes=1000, rounds=6),
     "kong-traffic": partial(real_proxies.traffic, dialect="kong"),
     "caddy-traffic": partial(real_proxies.traffic, dialect="caddy"),
     "kong-sharing": real_proxies.shared_backends,
     "translation": in_process.translation,
-    "replayed-start": cold_start.replayed_start,
     "fleet": proxies.fleet,
     "cold-start": cold_start.cold_start,
-    "kong-5000": partial(real_proxies.served, routes=5000, rounds=3),
+    "kong-5000": partial(real_proxies.served, routes=5000, rounds=4),
     "change": changes.change,
     "new-proxy": changes.new_proxy,
     "churn": changes.churn,
 }
+ROWS_WITH_OWN_SITE = {"large-start": cold_start.large_start}
 ROWS_WITH_OWN_CLUSTER = {"failover": failover.measure, "secrets": secret_costs.measure}
-NAMES = [*ROWS, *ROWS_WITH_OWN_CLUSTER]
+NAMES = [*ROWS, *ROWS_WITH_OWN_SITE, *ROWS_WITH_OWN_CLUSTER]
 
 
 def _arguments():
@@ -72,12 +70,11 @@ async def _run(names, scale, file):
         print(f"{name}: {time.monotonic() - began:.0f} s", file=sys.stderr, flush=True)
         file.write_text(json.dumps(results, indent=1) + "\n")
 
-    if shared := [name for name in ROWS if name in names]:
-        async with Cluster() as cluster:
-            site = Site(cluster, scale)
-            await site.kube.apply(surroundings())
-            for name in shared:
-                await record(name, partial(ROWS[name], site))
+    for rows in (ROWS, ROWS_WITH_OWN_SITE):
+        if chosen := [name for name in rows if name in names]:
+            async with empty_site(scale) as site:
+                for name in chosen:
+                    await record(name, partial(rows[name], site))
     for name, measure in ROWS_WITH_OWN_CLUSTER.items():
         if name in names:
             await record(name, measure)

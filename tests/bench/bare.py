@@ -10,10 +10,10 @@ from pathlib import Path
 import aiohttp
 import orjson
 
+from controlplane.kube.reflector import Collection
 from controlplane.resources.kinds import BY_NAME, parse
 
 PUSHES_AT_ONCE = 64
-PAGE_SIZE = 500
 
 
 async def follow(api, *, path, name, body_file, urls, rest=0):
@@ -70,10 +70,13 @@ async def list_and_parse(api, *, paths):
     """Print how long it takes, not counting the interpreter's start and the imports."""
 
     async def read(kind, path):
-        objects, params = [], {"limit": PAGE_SIZE}
+        paging = Collection(kind, path, kind)
+        objects, params = [], {"limit": paging.page_size}
         while params.get("continue") != "":
             async with api.get(path, params=params) as response:
                 page = orjson.loads(await response.read())
+            if not objects:
+                params["limit"] = paging.page_size_for(page["metadata"].get("remainingItemCount", 0))
             objects += [parse(BY_NAME[kind], item) for item in page["items"]]
             params["continue"] = page["metadata"].get("continue", "")
         return objects

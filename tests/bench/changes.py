@@ -7,6 +7,7 @@ from datetime import datetime
 
 import aiohttp
 
+from controlplane.history.log import Limits
 from tests.bench import workload
 from tests.bench.meters import mebibytes, share_of_a_core, spread, steadily
 from tests.sandbox.fleetgate import HEALTH_PORT
@@ -16,6 +17,9 @@ KINDS = ("HTTPRoute", "EndpointSlice")
 # Two of these are longer than --min-push-interval, so each change is a lone one.
 REST = 0.08
 CHANGES_A_SECOND = 20
+# The history takes a revision a second, so by then it is full and drops as much as it gains.
+HISTORY_FULL_AFTER = Limits().revisions + 10
+COMPARED_PERIOD = 150
 
 
 async def attach(site):
@@ -29,14 +33,13 @@ async def attach(site):
         await site.settled(replica)
         seconds = time.monotonic() - began
         await asyncio.sleep(2)  # For any write that is put off, or repeated.
-        site.body = kong.body
     writes = len(site.kube.audit.writes(subresource="status"))
     return {"routes": len(numbers), "writes": writes, "seconds": seconds}
 
 
 async def change(site):
     await site.grow(5000)
-    figures = {"routes": site.routes, "bytes": len(site.body)}
+    figures = {"routes": site.routes}
     # A short reply leaves both sides their connection, as a lone change would find it.
     async with SimulatedKongs(2, echo=False) as (kong, other), site.replica([kong]):
         for kind in KINDS:
@@ -76,7 +79,8 @@ async def new_proxy(site):
 
 async def churn(site):
     await site.grow(5000)
-    seconds, resident = site.scaled(45), []
+    period = site.scaled(COMPARED_PERIOD)
+    seconds, resident = site.scaled(HISTORY_FULL_AFTER) + 2 * period, []
 
     async def one_change(number):
         if number % CHANGES_A_SECOND == 0:
@@ -104,10 +108,9 @@ async def churn(site):
         await site.settled(replica)
         peak = mebibytes(replica)
     async with SimulatedKong() as other, site.bare_loop("HTTPRoute", [other], kong.body, rest=0.2) as loop:
-        stream = steadily(lambda _: site.decoy_change("HTTPRoute"), CHANGES_A_SECOND, site.scaled(5))
+        stream = steadily(lambda _: site.decoy_change("HTTPRoute"), CHANGES_A_SECOND, site.scaled(15))
         bare_cpu = await share_of_a_core(loop, stream)
     times = [datetime.fromisoformat(each.time).timestamp() for each in renewals]
-    third = len(resident) // 3
     return {
         "routes": site.routes,
         "seconds": seconds,
@@ -119,6 +122,8 @@ async def churn(site):
         "longest_renewal_gap": max((b - a for a, b in itertools.pairwise(times)), default=0),
         "peak_mib": peak,
         # Resident memory rises and falls by a config or two, so the lows of each period are compared.
-        "growth_mib": min(resident[2 * third :]) - min(resident[third : 2 * third]),
+        "growth_mib": min(resident[-period:]) - min(resident[-2 * period : -period]),
+        "period": period,
+        "filling_mib": min(resident[-2 * period : -period]) - min(resident[: period // 3]),
         "resident_mib": resident,
     }

@@ -5,45 +5,50 @@ import statistics
 import time
 
 from tests.bench import workload
-from tests.bench.meters import mebibytes
-from tests.bench.replay import replaying
+from tests.bench.copies import grow_by_copying
+from tests.bench.meters import at_rest, cpu_seconds, mebibytes
 from tests.bench.site import PATIENCE
 from tests.sandbox.simulated_kong import SimulatedKong
 
 ROUNDS = 3
-REPLAYED_SIZES = (1000, 5000, 20_000, 50_000)
+# The two smallest sizes set the line that the largest is held to, which multiplies their noise.
+ROUNDS_BY_SIZE = {1000: 7, 5000: 7, 20_000: 1, 50_000: 3}
 
 
 async def cold_start(site):
     await site.grow(5000)
-    async with SimulatedKong() as kong, site.members([kong]):
-        rounds = [await _once(site, kong, site.routes, site.cluster.url) for _ in range(ROUNDS)]
-    return {"routes": site.routes} | {name: statistics.median(r[name] for r in rounds) for name in rounds[0]}
+    return {"routes": site.routes} | await _medians(site, ROUNDS)
 
 
-async def replayed_start(site):
-    await site.grow(1)
+async def large_start(site):
     figures = {}
-    async with SimulatedKong() as kong, site.members([kong]):
-        for routes in map(site.scaled, REPLAYED_SIZES):
-            async with replaying(site, routes) as server:
-                figures[routes] = await _once(site, kong, routes, server)
+    for size, rounds in ROUNDS_BY_SIZE.items():
+        await grow_by_copying(site, site.scaled(size))
+        figures[site.routes] = await _medians(site, rounds)
     return figures
 
 
-async def _once(site, kong, routes, server):
-    bare = await site.bare_list(server=server)
-    assert bare["objects"] >= 3 * routes
-    kubeconfig = site.cluster.kubeconfig_for(token=site.cluster.controller_token, server=server)
+async def _medians(site, rounds):
+    async with SimulatedKong() as kong, site.members([kong]):
+        samples = [await _once(site, kong) for _ in range(rounds)]
+    return {name: statistics.median(each[name] for each in samples) for name in samples[0]}
+
+
+async def _once(site, kong):
+    await at_rest(site.cluster.apiserver)
+    bare = await site.bare_list()
+    assert bare["objects"] >= 3 * site.routes
     kong.wipe()
+    await at_rest(site.cluster.apiserver)
     number, began = len(kong.pushes) + 1, time.monotonic()
-    async with site.starting(kubeconfig=kubeconfig) as replica, asyncio.timeout(PATIENCE):
+    async with site.starting() as replica, asyncio.timeout(PATIENCE):
         push = await kong.wait_for_push(number)
-        peak = mebibytes(replica)
-        await replica.until(lambda: kong.holds(workload.name(routes - 1)))
+        peak, cpu = mebibytes(replica), cpu_seconds(replica)
+        await replica.until(lambda: kong.holds(workload.name(site.routes - 1)))
         assert kong.hash == push.hash, "the first push was not the whole config"
     return {
         "seconds": push.time - began,
+        "cpu_seconds": cpu,
         "peak_mib": peak,
         "bare_seconds": bare["seconds"],
         "bare_mib": bare["mib"],

@@ -33,8 +33,9 @@ def resources(routes, backends):
     yield from (_parsed(workload.route(number, number % backends)) for number in range(routes))
 
 
-def config(routes, backends, **options):
-    return offline.build(resources(routes, backends), Options(**options), DIALECT).body()
+def config(router, routes, backends, **options):
+    dialect = Dialect("kong", router, DIALECT.version)
+    return offline.build(resources(routes, backends), Options(**options), dialect).body()
 
 
 async def translation(site):
@@ -78,7 +79,10 @@ def _measure(sizes):
             profile = cProfile.Profile()
             for number in range(2):
                 profile.runcall(build, [_changed(number, routes)])
+        began = time.process_time()
+        gc.collect()
         figures[size] = {
+            "collection": time.process_time() - began,
             "HTTPRoute": statistics.median(work[::2]),
             "EndpointSlice": statistics.median(work[1::2]),
             "calls": sum(entry.callcount for entry in profile.getstats()),

@@ -9,6 +9,10 @@ from pathlib import Path
 
 import psutil
 
+from tests.sandbox.waiting import eventually
+
+RESTING_SHARE = 15
+
 
 def mebibytes(program, field="VmHWM"):
     """The peak resident memory, or with VmRSS the present."""
@@ -17,7 +21,19 @@ def mebibytes(program, field="VmHWM"):
 
 
 def cpu_seconds(program):
-    return sum(psutil.Process(program.pid).cpu_times()[:2])
+    """With that of its children, which for Kong do all the work."""
+    parent = psutil.Process(program.pid)
+    return sum(sum(each.cpu_times()[:2]) for each in (parent, *parent.children(recursive=True)))
+
+
+async def at_rest(*programs):
+    """Wait until what the last sample set going, such as Kong's balancers, cannot slow the next."""
+
+    async def are_resting():
+        shares = await asyncio.gather(*(share_of_a_core(each, asyncio.sleep(0.5)) for each in programs))
+        return max(shares) < RESTING_SHARE
+
+    await eventually(are_resting, 120)
 
 
 async def share_of_a_core(program, during):

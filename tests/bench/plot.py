@@ -12,7 +12,7 @@ BARE = {"color": "#777777", "marker": "o", "linestyle": "--", "markerfacecolor":
 
 def draw(results, file):
     change = by_size(results["translation"]["figures"])
-    start = by_size(results["replayed-start"]["figures"])
+    start = by_size(results["large-start"]["figures"])
     fleet = by_size(results["fleet"]["figures"]["sizes"])
     figure = Figure(figsize=(12, 6.6), layout="constrained")
     panels = iter(figure.subplots(2, 3).flat)
@@ -36,7 +36,7 @@ def draw(results, file):
         ("Joining and hashing", OURS_TOO, lambda each: 1000 * each["join_and_hash"]),
     )
     panel(
-        "Start to first push (replayed lists)",
+        "Start to first push",
         "seconds",
         "routes",
         start,
@@ -44,7 +44,7 @@ def draw(results, file):
         ("Listing and parsing", BARE, lambda each: each["bare_seconds"]),
     )
     panel(
-        "Peak memory at first push (replayed lists)",
+        "Peak memory at first push",
         "MiB",
         "routes",
         start,

@@ -1,17 +1,20 @@
 """Rows on real Kong and real Caddy."""
 
 import asyncio
+import contextlib
 import time
 
 import aiohttp
 
 from tests.bench import bare, in_process, workload
-from tests.bench.meters import spread, steadily
+from tests.bench.meters import at_rest, spread, steadily
 from tests.sandbox.caddy import Caddy
 from tests.sandbox.echo import Echo
 from tests.sandbox.kong import Kong
 from tests.sandbox.waiting import eventually
 
+# The chart's default, and Kong's.
+ROUTERS = ("expressions", "traditional_compatible")
 REQUESTS_A_SECOND = 100
 CHANGES_A_SECOND = 4
 
@@ -42,47 +45,66 @@ async def _served(client, kong, host):
 async def _by_hand(client, kong, body, host):
     """Seconds from posting `body` until `host` is served."""
     began = time.monotonic()
-    await asyncio.gather(bare.post(client, kong.admin_url, body), _served(client, kong, host))
-    return time.monotonic() - began
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(bare.post(client, kong.admin_url, body))
+        await _served(client, kong, host)
+        return time.monotonic() - began
 
 
 async def served(site, routes, rounds):
-    """Two Kongs take turns, because Kong's load time drifts as it ages."""
     await site.grow(routes)
+    figures = {router: await _served_by(site, router, site.scaled(rounds, least=1)) for router in ROUTERS}
+    return {"routes": site.routes} | figures
+
+
+async def _served_by(site, router, rounds):
+    """Two Kongs take turns and then change sides, because no two are equally fast, nor one as it ages."""
     last = site.routes - 1
-    ours, by_hand = [], []
-    async with _pods(), Kong() as kong, Kong() as other, _client() as client, asyncio.TaskGroup() as tasks:
-        first_load = tasks.create_task(_by_hand(client, other, site.body, workload.host(last)))
-        async with site.replica([kong]) as replica:
-            await first_load
-            for _ in range(site.scaled(rounds)):
-                began = time.monotonic()
-                host = await site.change("HTTPRoute", workload.name(last))
-                await _served(client, kong, host)
-                ours.append(time.monotonic() - began)
-                await site.settled(replica)
-                body = site.body.replace(workload.host(last).encode(), host.encode())
-                by_hand.append(await _by_hand(client, other, body, host))
+    config, ours, by_hand = await site.config(router), [], []
+
+    async def post(kong, host):
+        await at_rest(one, two)
+        return await _by_hand(client, kong, config.replace(workload.host(last).encode(), host.encode()), host)
+
+    async with _pods(), Kong(router) as one, Kong(router) as two, _client() as client:
+        await post(two, workload.host(last))
+        for kong, other in ((one, two), (two, one)):
+            async with site.replica([kong]) as replica:
+                for _ in range(rounds):
+                    await at_rest(one, two)
+                    began = time.monotonic()
+                    host = await site.change("HTTPRoute", workload.name(last))
+                    await _served(client, kong, host)
+                    ours.append(time.monotonic() - began)
+                    await site.settled(replica)
+                    by_hand.append(await post(other, host))
     await site.kube.apply(workload.route(last))
-    return {"routes": site.routes, "fleetgate": spread(ours), "bare": spread(by_hand)}
+    return {"fleetgate": spread(ours), "bare": spread(by_hand)}
 
 
 async def shared_backends(site):
     routes, backends = site.scaled(2000, least=12), site.scaled(500)
-    host = workload.host(0)
+    figures = {router: await _loaded_by(router, routes, backends, site.scaled(9)) for router in ROUTERS}
+    return {"routes": routes, "backends": backends} | figures
+
+
+async def _loaded_by(router, routes, backends, rounds):
+    """A Kong for each config, so that none is charged for clearing away another's."""
     bodies = {
-        "apart": in_process.config(routes, backends=routes),
-        "default": in_process.config(routes, backends),
-        "combined": in_process.config(routes, backends, combined_services=True),
+        "apart": in_process.config(router, routes, backends=routes),
+        "default": in_process.config(router, routes, backends),
+        "combined": in_process.config(router, routes, backends, combined_services=True),
     }
     seconds = {name: [] for name in bodies}
-    async with _pods(), Kong() as kong, _client() as client:
-        for _ in range(site.scaled(5)):
+    async with _pods(), _client() as client, contextlib.AsyncExitStack() as stack:
+        kongs = {name: await stack.enter_async_context(Kong(router)) for name in bodies}
+        for _ in range(1 + rounds):
             for name, body in bodies.items():
                 _, fresh = workload.edit("HTTPRoute")
-                marked = body.replace(host.encode(), fresh.encode())
-                seconds[name].append(await _by_hand(client, kong, marked, fresh))
-    return {"routes": routes, "backends": backends} | {name: spread(each) for name, each in seconds.items()}
+                marked = body.replace(workload.host(0).encode(), fresh.encode())
+                await at_rest(*kongs.values())
+                seconds[name].append(await _by_hand(client, kongs[name], marked, fresh))
+    return {name: spread(each[1:]) for name, each in seconds.items()}
 
 
 async def traffic(site, dialect):
@@ -102,11 +124,11 @@ async def traffic(site, dialect):
         kind = ("HTTPRoute", "EndpointSlice")[number % 2]
         await site.change(kind, workload.name(half + number % (half - 1 or 1)))
 
-    proxy = Kong() if dialect == "kong" else Caddy()
+    proxy = Kong(ROUTERS[0]) if dialect == "kong" else Caddy()
     async with _pods(), proxy, _client() as client, site.replica([proxy]) as replica:
         quiet = await steadily(request, REQUESTS_A_SECOND, site.scaled(3))
         pushes = await replica.metric("fleetgate_pushes_total", outcome="accepted")
-        seconds = site.scaled(12)
+        seconds = site.scaled(30)
         churning, _ = await asyncio.gather(
             steadily(request, REQUESTS_A_SECOND, seconds), steadily(change, CHANGES_A_SECOND, seconds)
         )

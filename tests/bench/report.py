@@ -4,6 +4,7 @@ import json
 import re
 from typing import NamedTuple
 
+from tests.bench.real_proxies import ROUTERS
 from tests.sandbox.namespace import REPOSITORY
 
 PAGE = REPOSITORY / "docs" / "performance.md"
@@ -72,8 +73,9 @@ def _change(figures):
 
 
 def _served(figures):
-    work = f"One route change among {figures['routes']:,}, until a real Kong serves it"
-    yield _within(work, figures["fleetgate"]["median"], figures["bare"]["median"], 1.15)
+    for router in ROUTERS:
+        work = f"One route change among {figures['routes']:,}, until a real Kong serves it: `{router}`"
+        yield _within(work, figures[router]["fleetgate"]["median"], figures[router]["bare"]["median"], 1.15)
 
 
 def _translation(figures):
@@ -89,6 +91,9 @@ def _translation(figures):
     )
     work = f"CPU to join and hash its {large['bytes'] / 1e6:.0f} MB"
     yield Line(work, _time(large["join_and_hash"]), f"{_time(small['join_and_hash'])} at {few:,}", "may grow")
+    yield Line(
+        "A full garbage collection", _time(large["collection"]), f"{_time(small['collection'])} at {few:,}"
+    )
 
 
 def _cold_start(figures):
@@ -98,15 +103,22 @@ def _cold_start(figures):
     yield Line("The same", _time(seconds), "", "8 s", seconds <= 8)
 
 
-def _replayed_start(figures):
-    sizes = by_size(figures)
-    (fewest, smallest), (few, small), *_, (many, large) = sizes.items()
-    ours = f"{_time(large['seconds'])}, {large['peak_mib']:.0f} MiB"
-    bare = f"{_time(large['bare_seconds'])}, {large['bare_mib']:.0f} MiB"
-    # By the slope, since a ratio would multiply the fixed cost of starting too.
-    limit = small["seconds"] + (small["seconds"] - smallest["seconds"]) / (few - fewest) * (many - few)
-    target = f"linear from {fewest:,} and {few:,}: {_time(limit)}"
-    yield Line(f"The same at {many:,} routes (replayed lists)", ours, bare, target, large["seconds"] <= limit)
+def _large_start(figures):
+    (fewest, smallest), (few, small), *_, (many, large) = by_size(figures).items()
+
+    def linear(name):
+        # By the slope, since a ratio would multiply the fixed cost of starting too.
+        return small[name] + (small[name] - smallest[name]) / (few - fewest) * (many - few)
+
+    def against_linear(name):
+        return f"{_time(large[name])} ({large[name] / linear(name):.2f}x linear)"
+
+    yield _within(f"The same at {many:,} routes", large["seconds"], large["bare_seconds"], 3)
+    work, limit = f"The same, against the line through {fewest:,} and {few:,}", linear("seconds")
+    ours, bare = against_linear("seconds"), against_linear("bare_seconds")
+    yield Line(work, ours, bare, _time(limit), large["seconds"] <= limit)
+    yield Line("Fleetgate's own CPU in that", against_linear("cpu_seconds"))
+    yield Line("Peak memory", f"{large['peak_mib']:,.0f} MiB", f"{large['bare_mib']:,.0f} MiB")
 
 
 def _fleet(figures):
@@ -134,11 +146,12 @@ def _churn(figures):
     failed, gap = figures["failed_renewals"], figures["longest_renewal_gap"]
     yield Line("Failed Lease renewals", f"{failed:.0f}; at most {_time(gap)} apart", "", "none", not failed)
     yield Line(
-        f"Slowest of {probe['samples']} probes", _time(probe["worst"]), "", "100 ms", probe["worst"] <= 0.1
+        f"Slowest of {probe['samples']:,} probes", _time(probe["worst"]), "", "100 ms", probe["worst"] <= 0.1
     )
     yield Line("Peak memory, start included", f"{peak:.0f} MiB", "", "250 MiB", peak <= 250)
-    a_minute = growth * 60 / (figures["seconds"] / 3)
-    yield Line("Growth in memory", f"{a_minute:+.1f} MiB a minute", "", "none", growth <= 0)
+    yield Line("Growth in memory while the history fills", f"{figures['filling_mib']:+.1f} MiB")
+    a_minute = growth * 60 / figures["period"]
+    yield Line("Growth after that", f"{a_minute:+.2f} MiB a minute", "", "none", growth <= 0)
 
 
 def _attach(figures):
@@ -150,20 +163,22 @@ def _attach(figures):
 
 
 def _sharing(figures):
-    apart = figures["apart"]["median"]
-    work = f"Real Kong loading {figures['routes']:,} routes on {figures['backends']} backends"
-    for name, how in (("combined", f"{work}, services combined"), ("default", "The same, by default")):
-        seconds = figures[name]["median"]
-        ours = f"{_time(seconds)} ({apart / seconds:.2f}x faster)"
-        yield Line(
-            how, ours, _time(apart), *(("2x faster", apart >= 2 * seconds) if name == "combined" else ())
-        )
+    loading = f"Real Kong loading {figures['routes']:,} routes on {figures['backends']} backends"
+    for router in ROUTERS:
+        apart = figures[router]["apart"]["median"]
+        for name, work in (
+            ("combined", f"{loading}, combined: `{router}`"),
+            ("default", "The same, by default"),
+        ):
+            seconds = figures[router][name]["median"]
+            target = ("2x faster", apart >= 2 * seconds) if name == "combined" else ()
+            yield Line(work, f"{_time(seconds)} ({apart / seconds:.2f}x faster)", _time(apart), *target)
 
 
 def _traffic(proxy):
     def lines(figures):
         ours, bare = (
-            f"{each['failed']} of {each['samples']:,} failed; slowest {_time(each['worst'])}"
+            f"{each['failed']:,} of {each['samples']:,} failed; slowest {_time(each['worst'])}"
             for each in (figures["churning"], figures["quiet"])
         )
         routes, pushes = figures["routes"], figures["pushes"]
@@ -191,7 +206,7 @@ LINES = {
     "kong-5000": _served,
     "translation": _translation,
     "cold-start": _cold_start,
-    "replayed-start": _replayed_start,
+    "large-start": _large_start,
     "fleet": _fleet,
     "new-proxy": _new_proxy,
     "churn": _churn,

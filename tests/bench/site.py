@@ -1,4 +1,4 @@
-"""One cluster for all rows. Its routes only ever grow, so the rows run from the smallest up."""
+"""A cluster that rows share. Its routes only ever grow, so the rows run from the smallest up."""
 
 import asyncio
 import contextlib
@@ -8,6 +8,7 @@ import time
 
 from tests.bench import workload
 from tests.sandbox import process
+from tests.sandbox.cluster import Cluster
 from tests.sandbox.fleet import Fleet
 from tests.sandbox.fleetgate import Fleetgate
 from tests.sandbox.kube import Kube
@@ -20,13 +21,20 @@ KINDS = ("HTTPRoute", "Service", "EndpointSlice")
 PATIENCE = 240
 
 
+@contextlib.asynccontextmanager
+async def empty_site(scale):
+    async with Cluster() as cluster:
+        site = Site(cluster, scale)
+        await site.kube.apply(workload.surroundings())
+        yield site
+
+
 class Site:
     def __init__(self, cluster, scale):
         self.cluster = cluster
         self.kube = Kube(cluster, workload.NAMESPACE)
         self.fleet = Fleet(self.kube)
         self.routes = 0
-        self.body = b""  # Their config, as of the last `grow`.
         self._scale = scale
 
     def scaled(self, count, least=3):
@@ -35,13 +43,17 @@ class Site:
     async def grow(self, routes):
         """Have at least this many routes, all Programmed."""
         numbers = range(self.routes, self.scaled(routes))
-        if not numbers and self.body:
+        if not numbers:
             return
         await self.kube.apply(map(workload.backend, numbers), map(workload.route, numbers))
         self.routes += len(numbers)
         # Only the setting up is hurried. Measured replicas have no such flag.
         async with SimulatedKong() as kong, self.replica([kong], "--apiserver-qps=1000"):
-            self.body = kong.body
+            pass
+
+    async def config(self, router):
+        async with SimulatedKong(router) as kong, self.replica([kong]):
+            return kong.body
 
     @contextlib.asynccontextmanager
     async def members(self, proxies):
@@ -117,9 +129,9 @@ class Site:
             await loop.rested(0)
             yield loop
 
-    async def bare_list(self, **options):
+    async def bare_list(self):
         paths = {kind: self.kube.path(kind, namespace="*") for kind in KINDS}
-        result = await process.run(*self._bare("list", paths=paths, **options), cwd=REPOSITORY)
+        result = await process.run(*self._bare("list", paths=paths), cwd=REPOSITORY)
         return json.loads(result.stdout)
 
     def _bare(self, job, **arguments):

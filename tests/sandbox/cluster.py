@@ -21,6 +21,7 @@ class Cluster(Running):
         self.upstream_crds = self._crd_folder is not None
         self.address = network.address()
         self.url = f"https://{self.address}:6443"
+        self.etcd_url = f"http://{self.address}:2379"
         self.ca_file = pki.ca_file()
         self.folder = process.workdir("cluster")
         self.audit_log = self.folder / "audit.log"
@@ -128,8 +129,8 @@ class Cluster(Running):
         return [
             tools.path("etcd"),
             f"--data-dir={self.folder}/etcd",
-            f"--listen-client-urls=http://{self.address}:2379",
-            f"--advertise-client-urls=http://{self.address}:2379",
+            f"--listen-client-urls={self.etcd_url}",
+            f"--advertise-client-urls={self.etcd_url}",
             f"--listen-peer-urls=http://{self.address}:2380",
             "--heartbeat-interval=20",
             "--election-timeout=100",
@@ -147,7 +148,7 @@ class Cluster(Running):
         self.audit_log.touch()
         return [
             tools.path("kube-apiserver"),
-            f"--etcd-servers=http://{self.address}:2379",
+            f"--etcd-servers={self.etcd_url}",
             f"--bind-address={self.address}",
             f"--advertise-address={self.address}",
             f"--tls-cert-file={identity.cert_file}",
