@@ -14,8 +14,8 @@ def as_judged(newest: Builder, key: Key, target: Snapshot, cluster: Snapshot) ->
     if key.kind not in SERVED_KINDS or not (outcomes := list(newest.outcomes(key).values())):
         return newest.objects.get(key)
     outcome = next((each for each in outcomes if not each.fallback), outcomes[0])
-    # A broken edit that names a plugin which the target lacks would be closed there, and not fall back.
-    if outcome.fallback and any(target.objects.get(it) != cluster.objects.get(it) for it in outcome.uses):
+    # A broken edit that names a plugin or Gateway which the target lacks would not fall back there.
+    if outcome.fallback and target.id != cluster.id:
         return outcome.fallback
     return outcome.resource
 
@@ -53,7 +53,7 @@ class Overlay:
 
     def aim(self, target: Snapshot) -> None:
         self.stale |= changes_between(self.target.objects, target.objects).keys()
-        # Whether these are given their broken edit depends on the target's plugins.
+        # Whether these are given their broken edit depends on the target.
         for translator in self._newest.translators.values():
             self.stale.update(key for key, outcome in translator.outcomes.items() if outcome.fallback)
         self.target, self.revision = target, ""

@@ -210,6 +210,21 @@ def test_a_broken_edit_that_names_a_held_back_plugin_leaves_the_route_as_it_was(
     tell(logs)
 
 
+@held_either_way
+def test_a_broken_edit_that_names_a_held_back_gateway_leaves_the_route_served(options, logs):
+    @story(options)
+    async def tell(world):
+        await hold(world)
+        world.server.apply(m.gateway("second", namespace=NAMESPACE))
+        await asyncio.sleep(1)
+        world.server.apply(shop(gateway="second", rules=broken_shop()["spec"]["rules"]))
+        assert "last accepted version" in await world.until_programmed("shop", "TranslationError")
+        await asyncio.sleep(5)
+        assert len(world.serving("marker-shop-a")) == 4
+
+    tell(logs)
+
+
 @pytest.mark.parametrize("options", [UNSTAGED, STAGED], ids=["pin", "rollout"])
 def test_a_rollback_to_before_the_plugin_of_a_broken_edit_leaves_the_route_as_it_was(options, logs):
     @story(options, PLUGIN)
