@@ -10,7 +10,7 @@ from controlplane.admin.explain import reference
 from controlplane.admin.v1 import history_pb2 as pb
 from controlplane.history.versions import Change, Version
 from controlplane.resources.base import Key
-from controlplane.rollout.preview import PluginLoss
+from controlplane.rollout.losses import PluginLoss
 from controlplane.runtime.tasks import exhaust
 
 MAX_DIFFS = 1000

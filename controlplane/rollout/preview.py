@@ -1,43 +1,23 @@
 """Translates objects that are not served, to see what serving them would do."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+import contextlib
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from controlplane.model.backends import Service
 from controlplane.model.dialect import Dialect
-from controlplane.model.plugins import Plugin
-from controlplane.model.routes import Host, Match, Path, Route, StreamRoute
 from controlplane.resources.base import Key, Resource
+from controlplane.rollout.losses import Outcomes, PluginLoss, find_losses
 from controlplane.runtime.plane import Plane
 from controlplane.runtime.renderers import unsupported
 from controlplane.runtime.tasks import exhaust
-from controlplane.translate.outcome import Outcome
-from controlplane.translate.patterns import literal_start
 from controlplane.translate.translator import Translator
-
-Outcomes = Mapping[Key, Outcome]
-_ROOT = Path("prefix", "/")
-
-
-class PluginLoss(NamedTuple):
-    route: Key
-    plugin: str
 
 
 class Preview(NamedTuple):
     outcomes: dict[Dialect, Outcomes]
     unfetched: set[Key]  # Secrets and ConfigMaps for want of which some objects have no outcome.
     losses: list[PluginLoss]
-
-
-class _Rule(NamedTuple):
-    key: Key
-    fleet: str
-    match: Match | None  # None for a stream.
-    plugins: frozenset[str]
 
 
 async def preview(plane: Plane, keys: list[Key], resource_of: Callable[[Key], Resource | None]) -> Preview:
@@ -47,145 +27,14 @@ async def preview(plane: Plane, keys: list[Key], resource_of: Callable[[Key], Re
     losses: set[PluginLoss] = set()
     for dialect, served in list(plane.selection.serving.translators.items()):
         translator = Translator(plane.options.translation, dialect, partial(unsupported, dialect))
-        plane.faults.prime(translator.view)
-        translator.apply(objects)
-        await exhaust(translator.view.settle())
+        with contextlib.closing(translator.view) as view:
+            plane.faults.prime(view)
+            translator.apply(objects)
+            await exhaust(view.settle())
         translator.publish()
         result.outcomes[dialect] = translator.outcomes
-        result.unfetched.update(translator.view.awaited)
-        unknown = objects.keys() - translator.outcomes.keys() if translator.view.awaited else set()
+        result.unfetched.update(view.awaited)
+        unknown = objects.keys() - translator.outcomes.keys() if view.awaited else set()
         await exhaust(find_losses(dict(served.outcomes), translator.outcomes, unknown, losses))
     result.losses.extend(sorted(losses))
     return result
-
-
-def find_losses(
-    before: Outcomes, after: Outcomes, unknown: set[Key], losses: set[PluginLoss]
-) -> Iterator[None]:
-    old, new = _Table(), _Table()
-    yield from old.fill(before)
-    yield from new.fill(after)
-    for rule in old.rules:
-        if rule.plugins and rule.key in unknown:
-            losses.update(PluginLoss(rule.key, plugin) for plugin in rule.plugins)
-        elif rule.plugins:
-            for heir in new.heirs(rule):
-                losses.update(PluginLoss(rule.key, plugin) for plugin in rule.plugins - heir.plugins)
-            if not new.has(rule):
-                for heir in new.shadowed_by(rule, old):
-                    losses.update(PluginLoss(rule.key, plugin) for plugin in rule.plugins - heir.plugins)
-        yield
-    # A rule that appears takes requests from a broader one, which may stay as it is.
-    for rule in new.rules:
-        if not old.has(rule):
-            for former in (*old.covering(rule), *old.shadowed_by(rule, new)):
-                losses.update(PluginLoss(rule.key, plugin) for plugin in former.plugins - rule.plugins)
-        yield
-
-
-class _Table:
-    def __init__(self) -> None:
-        self.rules: list[_Rule] = []
-        self._by_object = defaultdict[Key, list[_Rule]](list)
-        self._by_host = defaultdict[Host | None, list[_Rule]](list)
-
-    def fill(self, outcomes: Outcomes) -> Iterator[None]:
-        for rule in _rules(outcomes):
-            self.rules.append(rule)
-            self._by_object[rule.key].append(rule)
-            if rule.match:
-                self._by_host[rule.match.host].append(rule)
-            yield
-
-    def of_same_object(self, rule: _Rule) -> list[_Rule]:
-        return [each for each in self._by_object.get(rule.key, ()) if each.fleet == rule.fleet]
-
-    def has(self, rule: _Rule) -> bool:
-        return any(each.match == rule.match for each in self.of_same_object(rule))
-
-    def heirs(self, rule: _Rule) -> list[_Rule]:
-        """The rules that stand in its place: its own, or else a broader one that its requests fall to."""
-        own = self.of_same_object(rule)
-        same = [each for each in own if each.match == rule.match]
-        return same if same or not rule.match else self.covering(rule) or own
-
-    def covering(self, rule: _Rule) -> list[_Rule]:
-        """The narrowest rules that match its requests."""
-        if not (match := rule.match):
-            return []
-        found = (self._narrowest(hosts, rule.fleet, match.path) for hosts in _hosts_over(match.host))
-        return next(filter(None, found), [])
-
-    def shadowed_by(self, rule: _Rule, home: "_Table") -> Iterator[_Rule]:
-        """Rules of broader hosts that `rule` takes requests from in `home`: one for each set of plugins.
-
-        The host ranks before the path, so `a.test/` takes requests from `*.test/admin`.
-        """
-        if not (match := rule.match):
-            return
-        own, *broader = _hosts_over(match.host)
-        reach = match.path if match.path.type != "regex" else literal_start(match.path.value) or _ROOT
-        seen = {rule.plugins}
-        for each in (each for hosts in broader for host in hosts for each in self._by_host.get(host, ())):
-            if each.plugins in seen or each.fleet != rule.fleet or not each.match:
-                continue
-            if not _covers(reach, path := each.match.path):
-                continue
-            # A regex ranks before any prefix, and is not found among the narrowest.
-            wins = match.path.type == "regex" or rule in home._narrowest(own, rule.fleet, path)
-            if wins and each in self.covering(rule._replace(match=replace(match, path=path))):
-                seen.add(each.plugins)
-                yield each
-
-    def _narrowest(self, hosts: list[Host | None], fleet: str, path: Path) -> list[_Rule]:
-        broader = [
-            (len(each.match.path.value), each)
-            for host in hosts
-            for each in self._by_host.get(host, ())
-            if each.match and each.fleet == fleet and _covers(each.match.path, path)
-        ]
-        longest = max((length for length, _ in broader), default=0)
-        return [each for length, each in broader if length == longest]
-
-
-def _hosts_over(host: Host | None) -> list[list[Host | None]]:
-    """The hosts that match its requests, narrowest first, with those that rank alike together."""
-    if host is None:
-        return [[None]]
-    labels = host.name.split(".")
-    ranks: list[list[Host | None]] = [] if host.is_wildcard else [[host]]
-    for dropped in range(1, len(labels)):
-        name = ".".join(["*", *labels[dropped:]])
-        ranks.append([Host(name), Host(name, one_label=True)] if dropped == 1 else [Host(name)])
-    return [*ranks, [None]]
-
-
-def _covers(broad: Path, narrow: Path) -> bool:
-    if broad in (narrow, _ROOT):
-        return True
-    value = narrow.value.removeprefix("^")
-    if broad.type == "prefix" and narrow.type != "regex":
-        return f"{value}/".startswith(f"{broad.value}/")
-    return broad.type in ("prefix", "starts_with") and value.startswith(broad.value)
-
-
-def _rules(outcomes: Outcomes) -> Iterator[_Rule]:
-    """Those that lead to a backend, each with its own plugins, its Service's and the global ones."""
-    everywhere = [
-        entity
-        for key, outcome in outcomes.items()
-        if key.kind == "KongClusterPlugin"
-        for placement in outcome.placements
-        for entity in placement.entities
-        if isinstance(entity, Plugin)
-    ]
-    for key, outcome in outcomes.items():
-        for placement in outcome.placements:
-            services = {each.name: each.plugins for each in placement.entities if isinstance(each, Service)}
-            for route in placement.entities:
-                if isinstance(route, Route | StreamRoute) and route.service:
-                    plugins = (*route.plugins, *services.get(route.service, ()), *everywhere)
-                    match = route.match if isinstance(route, Route) else None
-                    yield _Rule(
-                        key, placement.fleet, match, frozenset(it.name for it in plugins if it.enabled)
-                    )

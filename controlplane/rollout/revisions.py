@@ -15,9 +15,10 @@ from controlplane.rollout import metrics
 from controlplane.rollout.configmaps import ConfigMaps
 from controlplane.rollout.holdback import Holdback
 from controlplane.rollout.keeper import Keeper
+from controlplane.rollout.losses import PluginLoss
 from controlplane.rollout.options import RolloutOptions
 from controlplane.rollout.overlay import as_judged, overlaid
-from controlplane.rollout.preview import PluginLoss, preview
+from controlplane.rollout.preview import preview
 from controlplane.rollout.record import FORMAT, Pin, Record
 from controlplane.rollout.recorder import Recorder
 from controlplane.rollout.stages import Stages, retire

@@ -18,9 +18,9 @@ from controlplane.resources.base import Key
 from controlplane.rollout import metrics
 from controlplane.rollout.holdback import Holdback
 from controlplane.rollout.keeper import Keeper, NotStored
+from controlplane.rollout.losses import PluginLoss, find_losses
 from controlplane.rollout.options import Query, RolloutOptions
 from controlplane.rollout.overlay import Overlay
-from controlplane.rollout.preview import PluginLoss, find_losses
 from controlplane.rollout.prometheus import NoAnswer, breach
 from controlplane.rollout.record import FORMAT, NOTHING, Record, Rollout, Undone
 from controlplane.runtime.builder import Builder

@@ -174,6 +174,11 @@ class View:
             self._queue_of(node).pop(node, None)
             self._release(node, node.reads)
 
+    def close(self) -> None:
+        """Drop the computations, which refer back to their owner, so that freeing it needs no collector."""
+        for nodes in (self._nodes, self._readers, self._stale_shared, self._stale_observed):
+            nodes.clear()
+
     @property
     def stale(self) -> bool:
         return bool(self._stale_shared or self._stale_observed or self._unread)

@@ -4,7 +4,7 @@ import pytest
 
 from controlplane.cli.manifests import resource_of
 from controlplane.model.dialect import ASSUMED
-from controlplane.rollout.preview import find_losses
+from controlplane.rollout.losses import find_losses
 from controlplane.runtime.offline import build
 from controlplane.translate.options import Options
 from tests.sandbox import manifests as m
@@ -50,6 +50,8 @@ APPEARING = {
     "a regex": ([WILD], at("admin", "a.test", "~/.*"), True),
     "a regex for another path": ([WILD], at("admin", "a.test", "~/shop/.*"), False),
     "over a regex": ([at("wild", "*.test", "~^/admin/.*", AUTH)], EXACT, True),
+    "under a regex": ([at("wild", "*.test", "~/admin/.*", AUTH)], at("admin", "a.test", "/admin/x"), True),
+    "beside a regex": ([at("wild", "*.test", "~/admin/.*", AUTH)], at("admin", "a.test", "/shop"), False),
     "over a route for any host": ([at("any", None, "/admin", AUTH)], EXACT, True),
     "a wildcard over a route for any host": ([at("any", None, "/x", AUTH)], at("admin", "*.test", "/"), True),
     "beside an open wildcard": ([WILD, at("open", "*.test", "/")], EXACT, True),
@@ -76,6 +78,19 @@ CASES |= {
         [OPEN_WILD, at("own", "a.test", "/x")],
         False,
     ),
+}
+OWN, OWN_REGEX = at("own", "a.test", "/admin", AUTH), at("own", "a.test", "~/.*", AUTH)
+ANY_PATH, OPEN_WILD_REGEX = at("admin", "a.test", "~/.*"), at("wild", "*.test", "~/.*")
+CASES |= {
+    "a regex appears over a prefix": ([OWN], [OWN, ANY_PATH], True),
+    "a regex appears beside a prefix": ([OWN], [OWN, at("admin", "a.test", "~/shop/.*")], False),
+    "a prefix appears behind a regex": ([OWN_REGEX], [OWN_REGEX, OPEN], False),
+    "a regex goes from over a prefix": (
+        [at("admin", "a.test", "~/.*", AUTH), at("own", "a.test", "/x")],
+        [at("own", "a.test", "/x")],
+        True,
+    ),
+    "falls to a wildcard's regex": ([GUARDED, OPEN_WILD_REGEX], [OPEN_WILD_REGEX], True),
 }
 GATEWAY = [m.gateway_class(), m.gateway(), at("open", "*.test", "/")]
 WILD_ROUTE = m.httproute("wild", "web", hostnames=["*.test"], path="/admin", annotations=AUTH)
