@@ -134,7 +134,7 @@ def _assemble(settings: Settings, api: Api) -> Parts:
             api if settings.metrics_access_filter == "rbac" else None,
         ),
         "admin API": partial(serve_admin, admin, replica, [HistoryService(replica, revisions)]),
-        "garbage collection": partial(spare_collections, plane.whole, lambda: plane.retired_tracks),
+        "garbage collection": partial(spare_collections, plane.whole, lambda: plane.retired_bytes),
         "vitals": measure_vitals,
         "watches": watches.run,
         "plane": plane.run,

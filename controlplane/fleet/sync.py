@@ -277,7 +277,10 @@ class ProxySync(Tracker):
             else:
                 self._record_success(config, started)
                 return
-        await self._record_failure(config, started, failure)
+        try:
+            await self._record_failure(config, started, failure)
+        finally:
+            del failure  # Its traceback holds this frame, and that cycle would hold the whole config.
 
     def _record_success(self, config: Config, started: float) -> None:
         member, revision, now = self.member, config.revision, self._loop.time()

@@ -5,6 +5,7 @@ import asyncio.sslproto
 import contextlib
 import ctypes
 import gc
+import math
 import platform
 import sys
 import time
@@ -17,9 +18,11 @@ TLS_RECORD_SIZE = 16 * 1024
 LONGEST_START = 60.0
 COLLECT_EVERY = 5.0
 LONGEST_COLLECTION = 0.01
-GROWTH_BEFORE_THAW = 1.25
-# Lets proxies move off a retired config first, and keeps full passes apart.
+# Any of these earns a thaw.
+THAW_GROWTH, THAW_RETIRED_BYTES, THAW_EVERY = 1.25, 2**20, 24 * 3600.0
+# Lets proxies move off a retired config first.
 THAW_AFTER = 60.0
+REST_IN_THAW_TIMES = 100
 
 
 def size_buffers() -> None:
@@ -30,11 +33,11 @@ def size_buffers() -> None:
     asyncio.sslproto.SSLProtocol.max_size = TLS_RECORD_SIZE
 
 
-async def spare_collections(whole: asyncio.Event, retirements: Callable[[], int]) -> NoReturn:
+async def spare_collections(whole: asyncio.Event, retired_bytes: Callable[[], int]) -> NoReturn:
     """Keep the garbage collector off the cluster's objects: walking them all stalls the event loop.
 
     Frozen objects are still freed once nothing refers to them. Only those in a cycle need a thaw, and there
-    are many of those only once a track has been retired or the heap has grown.
+    are many of those only once a large config has been retired or the heap has grown.
     """
     gc.disable()
     with contextlib.suppress(TimeoutError):
@@ -42,23 +45,34 @@ async def spare_collections(whole: asyncio.Event, retirements: Callable[[], int]
             await whole.wait()
     gc.freeze()
     gc.enable()
-    retired = 0
+    retired, pause = 0, 0.0
     while True:
-        blocks = sys.getallocatedblocks()
-        while retirements() == retired and sys.getallocatedblocks() < GROWTH_BEFORE_THAW * blocks:
-            await _collect_unfrozen_for(COLLECT_EVERY)
-        retired = retirements()
-        await _collect_unfrozen_for(THAW_AFTER)
+        retired = await _cause_to_thaw(retired, retired_bytes, max(THAW_AFTER, REST_IN_THAW_TIMES * pause))
         gc.unfreeze()
-        gc.collect()
+        pause = _collect()
         gc.freeze()
 
 
-async def _collect_unfrozen_for(seconds: float) -> None:
-    """Edits replace frozen objects by new ones, which would make each pass longer than the last."""
-    for _ in range(round(seconds / COLLECT_EVERY)):
+async def _cause_to_thaw(retired: int, retired_bytes: Callable[[], int], lasting: float) -> int:
+    """Wait for a cause that lasts, as a preview's growth does not. Returns what was retired as it began."""
+    clock = asyncio.get_running_loop().time
+    blocks, due = sys.getallocatedblocks(), clock() + THAW_EVERY
+    since, retired_then = math.inf, retired
+    while clock() < since + lasting:
         await asyncio.sleep(COLLECT_EVERY)
-        began = time.thread_time()
-        gc.collect()
-        if time.thread_time() - began > LONGEST_COLLECTION:
+        # Edits replace frozen objects by new ones, which would make each pass longer than the last.
+        if _collect() > LONGEST_COLLECTION:
             gc.freeze()
+        has_grown = sys.getallocatedblocks() >= THAW_GROWTH * blocks
+        if not (has_grown or retired_bytes() >= retired + THAW_RETIRED_BYTES or clock() >= due):
+            since = math.inf
+        elif since == math.inf:
+            since, retired_then = clock(), retired_bytes()
+    return retired_then
+
+
+def _collect() -> float:
+    """Returns the CPU time that it took."""
+    began = time.thread_time()
+    gc.collect()
+    return time.thread_time() - began

@@ -64,7 +64,7 @@ class Plane:
         self.on_recheck: list[Callable[[], None]] = []  # Any object's status may be out of date.
         # Whether a proxy's config may give way to the one with this hash.
         self.may_replace: Callable[[Member, str], bool] = lambda _member, _hash: True
-        self.retired_tracks = 0
+        self.retired_bytes = 0  # Of the configs of all the tracks that it has dropped.
         self._tracks: set[Track] = set()
         self._want_content = want_content
         self._wanted_content: set[Key] = set()
@@ -252,7 +252,7 @@ class Plane:
             self._wake_fleets()
         builders = self.selection.builders
         tracks = {track for each in builders for track in each.tracks.values()}
-        self.retired_tracks += len(self._tracks - tracks)
+        self.retired_bytes += sum(len(each.config.body) for each in self._tracks - tracks if each.config)
         self._tracks = tracks
         own_fleets = (spec for each in builders for spec in each.own_fleets.values())
         self.roster.want([self.options.translation.default_fleet, *own_fleets])

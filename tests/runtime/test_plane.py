@@ -131,7 +131,8 @@ async def test_a_track_counts_as_retired_once_its_fleet_is_gone():
     replica = Sidecar(m.httproute("r", "web"))
     async with replica.running() as plane:
         await sleep(10)
-        assert plane.retired_tracks == 0
+        assert plane.retired_bytes == 0
+        (track,) = plane.builder.tracks_of("app/gw")
         plane.store.remove(Key("Gateway", "app", "gw"))
         await sleep(10)
-        assert plane.retired_tracks == 1
+        assert plane.retired_bytes == len(track.config.body) > 0
