@@ -1,5 +1,6 @@
 """Whether every proxy of a fleet serves a version of an object."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -41,12 +42,11 @@ def floor_of(members: Iterable[Member]) -> Floor:
 
 
 def lagging(members: Iterable[Member], key: Key, outcomes: Outcomes) -> list[Member]:
-    behind = (
-        member
-        for member in members
-        if member.counts
-        and not (member.held and member.dialect and _contains(member.held, member.dialect, key, outcomes))
-    )
+    @functools.cache  # Most members hold one revision, and asking it can mean comparing entities.
+    def has_it(held: Revision | None, dialect: Dialect | None) -> bool:
+        return bool(held and dialect and _contains(held, dialect, key, outcomes))
+
+    behind = (member for member in members if member.counts and not has_it(member.held, member.dialect))
     return sorted(behind, key=lambda member: (member.name, member.id))
 
 
