@@ -201,7 +201,7 @@ class Settings:
     apiserver_qps: float = cluster(NUMBER, "100", "The most writes in a second, on average.")
     apiserver_burst: int = cluster(COUNT, "300", "The most writes at once.")
     apiserver_page_size: int = cluster(
-        COUNT, "500", "Objects in a page of a list. It grows by as many for each 10,000, up to tenfold.",
+        COUNT, "500", "How many objects to list at a time. The default grows with a long list, up to 5,000.",
         ours=True)
     apiserver_watch_timeout: float = cluster(
         PERIOD, "30s", "How long a watch may be silent before it is opened again.", ours=True)

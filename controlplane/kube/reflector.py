@@ -57,8 +57,8 @@ class Collection:
         return f"{JSON};as={shape};g=meta.k8s.io;v=v1" if self.metadata_only else JSON
 
     def page_size_for(self, objects: int) -> int:
-        if self.metadata_only:
-            return self.page_size  # Annotations can hold a copy of a whole Secret.
+        if self.page_size != PAGE_SIZE:
+            return self.page_size  # It was chosen, by the operator or for a kind that can be large.
         return self.page_size * min(1 + objects // OBJECTS_PER_PAGE_SIZE, LARGEST_PAGE_FACTOR)
 
 

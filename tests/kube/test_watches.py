@@ -31,13 +31,15 @@ async def test_a_list_is_read_to_its_last_page_and_then_followed(kube, api_proxy
         await eventually(lambda: watched.names("Service") == {"b", "c", "d"})
 
 
-async def test_the_pages_of_a_long_list_grow_and_miss_nothing(kube, api_proxy, monkeypatch):
+@pytest.mark.parametrize(("size", "limits"), [(1, "1333"), (2, "22222")], ids=["default", "chosen"])
+async def test_the_pages_of_a_long_list_grow_unless_chosen(kube, api_proxy, monkeypatch, size, limits):
+    monkeypatch.setattr(reflector, "PAGE_SIZE", 1)
     monkeypatch.setattr(reflector, "OBJECTS_PER_PAGE_SIZE", 4)
     await kube.apply(services(*"abcdefghij"))
-    async with watching(kube, api_proxy.kubeconfig, page_size=1, namespaces=(kube.namespace,)) as watched:
+    async with watching(kube, api_proxy.kubeconfig, page_size=size, namespaces=(kube.namespace,)) as watched:
         assert watched.names("Service") == set("abcdefghij")
     lists = [each for each in api_proxy.requests if (each.resource, each.verb) == ("services", "list")]
-    assert [each.query["limit"] for each in lists] == ["1", "3", "3", "3"]
+    assert [each.query["limit"] for each in lists] == list(limits)
 
 
 @pytest.mark.parametrize("form", ["event", "status"])
