@@ -38,6 +38,7 @@ class AdminApi:
         self.connections_opened = 0
         self._options = options
         self._idle: _Idle | None = None
+        self._in_use: list[Stream] = []
         self._times_closed = 0
 
     async def request(
@@ -61,7 +62,10 @@ class AdminApi:
         async def ask(stream: Stream) -> Reply:
             nonlocal sending
             is_kept = False
+            self._in_use.append(stream)
             try:
+                if times_closed != self._times_closed:
+                    raise EOFError
                 target = URL(str(self.url).rstrip("/") + path).raw_path_qs
                 exchange = Exchange(method, target, self._headers(headers or {}), body)
                 sending = body is not None
@@ -69,6 +73,7 @@ class AdminApi:
                 is_kept = exchange.leaves_stream_usable and times_closed == self._times_closed
                 return reply
             finally:
+                self._in_use.remove(stream)
                 if is_kept:
                     self._keep(stream, tls)
                 else:
@@ -80,7 +85,7 @@ class AdminApi:
                     return await ask(stream)
                 except (OSError, EOFError):
                     # The proxy may close an idle connection just as we use it. Only a read is safe to repeat.
-                    if method != "GET":
+                    if method != "GET" or times_closed != self._times_closed:
                         raise
             return await ask(await self._connect(tls))
 
@@ -99,8 +104,10 @@ class AdminApi:
         return reply
 
     async def close(self) -> None:
-        """A request in flight closes its own connection as it ends."""
+        """Requests in flight fail."""
         self._times_closed += 1
+        for stream in self._in_use:
+            stream.interrupt()
         self._drop_idle()
 
     def _headers(self, own: Mapping[str, str]) -> list[tuple[str, str]]:
@@ -111,9 +118,9 @@ class AdminApi:
             credentials = base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
             usual.append(("Authorization", f"Basic {credentials}"))
         headers: list[tuple[str, str]] = []
-        for layer in (own.items(), self._options.headers, usual):
-            taken = {name.lower() for name, _ in headers}
-            headers += [(name, value) for name, value in layer if name.lower() not in taken]
+        for layer in ([*own.items(), ("Accept-Encoding", "identity")], self._options.headers, usual):
+            taken = {name.strip().lower() for name, _ in headers}
+            headers += [(name, value) for name, value in layer if name.strip().lower() not in taken]
         return headers
 
     async def _connect(self, tls: ssl.SSLContext | None) -> Stream:

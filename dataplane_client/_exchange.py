@@ -33,7 +33,7 @@ class Exchange:
     def __init__(
         self, method: str, target: str, headers: Sequence[tuple[str, str]], body: bytes | None
     ) -> None:
-        fields = [(name.encode(), value.strip(" \t").encode()) for name, value in headers]
+        fields = [(name.strip(" \t").encode(), value.strip(" \t").encode()) for name, value in headers]
         if body is not None:
             fields.append((b"Content-Length", b"%d" % len(body)))
         self._http = http = h11.Connection(h11.CLIENT)

@@ -4,6 +4,7 @@ asyncio's own TLS keeps a 256 KiB buffer and two more that never shrink, for eac
 """
 
 import asyncio
+import contextlib
 import ipaddress
 import os
 import socket
@@ -81,6 +82,12 @@ class Stream:
             except _WOULD_BLOCK:
                 return False
         return True
+
+    def interrupt(self) -> None:
+        """Make the task that uses it fail, for any other task to call."""
+        with contextlib.suppress(OSError):
+            # SSLSocket's own would also turn TLS off, and let the rest of a reply be read as plain text.
+            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._socket.close()

@@ -175,10 +175,18 @@ async def test_overlapping_requests_leave_one_connection_and_closing_leaves_none
     async with server.client(server.answer_all) as client:
         assert await asyncio.gather(*(client.read_hash() for _ in range(5))) == ["abc"] * 5
         assert len(our_connections(client)) == 1
-        in_flight = asyncio.create_task(client.read_hash())
-        await asyncio.sleep(0)
         await client.close()
-        assert await in_flight == "abc"
+        assert not our_connections(client)
+
+
+async def test_closing_ends_a_stalled_push(server):
+    async with server.client(lambda *_: asyncio.Future(), push_timeout=3600) as client:
+        stalled = asyncio.create_task(client.push(LARGE))
+        await eventually(lambda: server.heads)
+        await client.close()
+        with pytest.raises(ProxyUnreachable) as caught:
+            await stalled
+        assert caught.value.maybe_delivered
         assert not our_connections(client)
 
 
@@ -208,9 +216,12 @@ async def test_a_url_may_have_a_name_a_password_and_a_prefix(server):
     assert "\r\nHost: localhost:" in server.heads[0]
 
 
-async def test_a_header_of_the_options_replaces_the_usual_one(server):
-    async with server.client(say(OK), headers=(("host", " admin.test "),)) as client:
+async def test_a_header_of_the_options_replaces_the_usual_one_but_cannot_ask_for_compression(server):
+    async with server.client(
+        say(OK), headers=(("host ", " admin.test "), ("Accept-Encoding", "gzip"))
+    ) as client:
         await client.read_hash()
+    assert "gzip" not in server.heads[0]
     assert [line for line in server.heads[0].splitlines() if line.lower().startswith("host")] == [
         "host: admin.test"
     ]
