@@ -23,16 +23,17 @@ from tests.sandbox import kong, namespace
 # In the order of the routes that they need.
 ROWS = {
     "attach": changes.attach,
-    "kong-1000": partial(real_proxies.served, routes=1000, rounds=6),
+    "kong-1000": partial(real_proxies.served, routes=1000, rounds=5),
     "kong-traffic": partial(real_proxies.traffic, dialect="kong"),
     "caddy-traffic": partial(real_proxies.traffic, dialect="caddy"),
     "kong-sharing": real_proxies.shared_backends,
     "translation": in_process.translation,
     "fleet": proxies.fleet,
     "cold-start": cold_start.cold_start,
-    "kong-5000": partial(real_proxies.served, routes=5000, rounds=4),
+    "kong-5000": partial(real_proxies.served, routes=5000, rounds=3),
     "change": changes.change,
     "new-proxy": changes.new_proxy,
+    "fleet-memory": proxies.fleet_memory,
     "churn": changes.churn,
 }
 ROWS_WITH_OWN_SITE = {"large-start": cold_start.large_start}

@@ -1,6 +1,7 @@
 """The baselines: the least that any Python program would have to do. Each runs as a process of its own."""
 
 import asyncio
+import gc
 import json
 import ssl
 import sys
@@ -81,6 +82,7 @@ async def list_and_parse(api, *, paths):
             params["continue"] = page["metadata"].get("continue", "")
         return objects
 
+    gc.disable()  # As it is while Fleetgate starts.
     began = time.monotonic()
     lists = await asyncio.gather(*(read(kind, path) for kind, path in paths.items()))
     seconds = time.monotonic() - began

@@ -26,6 +26,21 @@ async def fleet(site):
     return {"routes": site.routes, "bytes": len(kongs[0].body), "sizes": sizes}
 
 
+async def fleet_memory(site):
+    await site.grow(5000)
+    peaks = {}
+    async with SimulatedKongs(site.scaled(SIZES[-1])) as kongs, site.replica(kongs[:1]) as replica:
+        for members in (kongs[:1], kongs):
+            await site.fleet.publish(*members)
+            await _confirmed(site, replica, members)
+            await site.delivery(site.change("HTTPRoute", workload.name(0)), members)
+            await _confirmed(site, replica, members)
+            await _polled(members)
+            await replica.metrics()
+            peaks[len(members)] = mebibytes(replica)
+    return {"routes": site.routes, "peak_mib": peaks}
+
+
 async def _with_fleetgate(site, replica, kongs):
     began = time.monotonic()
     await site.fleet.publish(*kongs)

@@ -35,19 +35,22 @@ async def _status(client, proxy, host):
         return response.status
 
 
-async def _served(client, kong, host):
+async def _served(client, kong, host, pod=None):
+    """Wait until `host` is answered, and by this pod if one is given."""
+
     async def answers():
-        return await _status(client, kong, host) == 200
+        async with client.get(f"http://{kong.address}:{kong.http_port}/", headers={"Host": host}) as response:
+            return response.status == 200 and pod in (None, response.headers["Echo-Address"])
 
     await eventually(answers, 240, interval=0.02)
 
 
-async def _by_hand(client, kong, body, host):
-    """Seconds from posting `body` until `host` is served."""
+async def _by_hand(client, kong, body, host, pod=None):
+    """Seconds from posting `body` until it is served."""
     began = time.monotonic()
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(bare.post(client, kong.admin_url, body))
-        await _served(client, kong, host)
+        await _served(client, kong, host, pod)
         return time.monotonic() - began
 
 
@@ -59,27 +62,37 @@ async def served(site, routes, rounds):
 
 async def _served_by(site, router, rounds):
     """Two Kongs take turns and then change sides, because no two are equally fast, nor one as it ages."""
-    last = site.routes - 1
-    config, ours, by_hand = await site.config(router), [], []
+    name = workload.name(site.routes - 1)
+    first = {kind: await site.change(kind, name) for kind in ("HTTPRoute", "EndpointSlice")}
+    config, signs = await site.config(router), dict(first)
+    seconds = {kind: {"fleetgate": [], "bare": []} for kind in signs}
 
-    async def post(kong, host):
+    async def through_fleetgate(kong, kind):
         await at_rest(one, two)
-        return await _by_hand(client, kong, config.replace(workload.host(last).encode(), host.encode()), host)
+        began = time.monotonic()
+        signs[kind] = await site.change(kind, name)
+        await _served(client, kong, *signs.values())
+        return time.monotonic() - began
+
+    async def by_hand(kong):
+        body = config
+        for kind, sign in signs.items():
+            body = body.replace(first[kind].encode(), sign.encode())
+        await at_rest(one, two)
+        return await _by_hand(client, kong, body, *signs.values())
 
     async with _pods(), Kong(router) as one, Kong(router) as two, _client() as client:
-        await post(two, workload.host(last))
+        await by_hand(two)
         for kong, other in ((one, two), (two, one)):
             async with site.replica([kong]) as replica:
-                for _ in range(rounds):
-                    await at_rest(one, two)
-                    began = time.monotonic()
-                    host = await site.change("HTTPRoute", workload.name(last))
-                    await _served(client, kong, host)
-                    ours.append(time.monotonic() - began)
+                for kind in [*signs] * rounds:
+                    seconds[kind]["fleetgate"].append(await through_fleetgate(kong, kind))
                     await site.settled(replica)
-                    by_hand.append(await post(other, host))
-    await site.kube.apply(workload.route(last))
-    return {"fleetgate": spread(ours), "bare": spread(by_hand)}
+                    seconds[kind]["bare"].append(await by_hand(other))
+                pushed = await replica.metric("ingress_controller_configuration_push_size")
+                assert abs(pushed - len(config)) < 100, "the two sides posted different configs"
+    await site.kube.apply(workload.route(site.routes - 1))
+    return {kind: {side: spread(each) for side, each in sides.items()} for kind, sides in seconds.items()}
 
 
 async def shared_backends(site):

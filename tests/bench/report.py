@@ -74,8 +74,10 @@ def _change(figures):
 
 def _served(figures):
     for router in ROUTERS:
-        work = f"One route change among {figures['routes']:,}, until a real Kong serves it: `{router}`"
-        yield _within(work, figures[router]["fleetgate"]["median"], figures[router]["bare"]["median"], 1.15)
+        for kind, what in (("HTTPRoute", "route"), ("EndpointSlice", "endpoint")):
+            ours, bare = figures[router][kind]["fleetgate"], figures[router][kind]["bare"]
+            work = f"One {what} change among {figures['routes']:,}, until a real Kong serves it: `{router}`"
+            yield _within(work, ours["median"], bare["median"], 1.15)
 
 
 def _translation(figures):
@@ -132,6 +134,12 @@ def _fleet(figures):
     yield Line(f"Idle with {count:,} proxies", f"{idle:.0f}% of a core", "", "15%", idle <= 15)
     bare_extra = f"{bare['peak_mib'] - one['bare']['peak_mib']:.0f} MiB"
     yield Line("Peak memory for them, beyond one", f"{extra:.0f} MiB", bare_extra, "50 MiB", extra <= 50)
+
+
+def _fleet_memory(figures):
+    (_, one), (count, all_) = by_size(figures["peak_mib"]).items()
+    work = f"The same at {figures['routes']:,} routes, for {count:,} proxies"
+    yield Line(work, f"{all_ - one:.0f} MiB", "", "50 MiB", all_ - one <= 50)
 
 
 def _new_proxy(figures):
@@ -208,6 +216,7 @@ LINES = {
     "cold-start": _cold_start,
     "large-start": _large_start,
     "fleet": _fleet,
+    "fleet-memory": _fleet_memory,
     "new-proxy": _new_proxy,
     "churn": _churn,
     "attach": _attach,

@@ -35,6 +35,7 @@ class Echo(Running):
         self.hits += 1
         if request.headers.get("Upgrade", "").lower() == "websocket":
             return await _echo_websocket(request)
+        reached = {"Echo-Address": request.transport.get_extra_info("sockname")[0]}
         await asyncio.sleep(float(request.query.get("delay", 0)))
         seen = {
             "name": self.name,
@@ -43,7 +44,7 @@ class Echo(Running):
             "headers": {name.lower(): ",".join(request.headers.getall(name)) for name in request.headers},
             "body": (await request.read()).decode(errors="replace"),
         }
-        return web.json_response(seen, status=int(request.query.get("status", 200)))
+        return web.json_response(seen, status=int(request.query.get("status", 200)), headers=reached)
 
 
 async def _echo_websocket(request):
