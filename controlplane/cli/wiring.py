@@ -112,7 +112,7 @@ def plane_options(settings: Settings, unwatched_kinds: frozenset[str]) -> PlaneO
         watched_namespaces=_watched_namespaces(settings),
         status_addresses=settings.publish_status_address,
         status_addresses_udp=settings.publish_status_address_udp,
-        min_build_interval=settings.min_push_interval / 2,
+        min_build_interval=settings.min_push_interval,
         shadow=settings.shadow,
     )
 
