@@ -1,6 +1,7 @@
 """Services, their endpoints, Secrets, ConfigMaps and Namespaces."""
 
 from base64 import b64decode
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import Field, SecretBytes, field_validator
@@ -54,15 +55,18 @@ class EndpointConditions(Frozen):
     terminating: bool | None = None
 
 
-class TargetRef(Frozen):
+# A cluster has more of these two than of anything else, and a model is four times their size.
+@dataclass(frozen=True, slots=True)
+class TargetRef:
     kind: Shared[str] = ""
     name: str = ""
     uid: str = ""
 
 
-class Endpoint(Frozen):
+@dataclass(frozen=True, slots=True)
+class Endpoint:
     addresses: Items[str] = ()
-    conditions: Shared[EndpointConditions] = EndpointConditions()
+    conditions: Shared[EndpointConditions] = field(default_factory=EndpointConditions)
     target_ref: TargetRef | None = None
 
 

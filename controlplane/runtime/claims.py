@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from controlplane.model.backends import Service
 from controlplane.model.entity import Entity
@@ -12,6 +13,15 @@ from controlplane.translate.outcome import UpstreamRef
 
 Item = Entity | UpstreamRef
 Seniority = tuple[str, str, str]
+Rivals = dict[Item, dict[Key, Seniority]]
+
+
+class _Lone(NamedTuple):
+    """The only claim on a slot, as nearly all are. It is a seventh the size of the same as Rivals."""
+
+    item: Item
+    owner: Key
+    seniority: Seniority
 
 
 def slot_of(item: Item) -> Hashable:
@@ -25,7 +35,7 @@ def slot_of(item: Item) -> Hashable:
 
 class Claims:
     def __init__(self) -> None:
-        self._slots: dict[Hashable, dict[Item, dict[Key, Seniority]]] = {}
+        self._slots: dict[Hashable, Rivals | _Lone] = {}
         self._touched: set[Hashable] = set()
         self._losers: dict[Hashable, set[Key]] = {}
         self._losses: dict[Key, dict[Hashable, str]] = {}
@@ -35,13 +45,15 @@ class Claims:
     def add(self, owner: Key, seniority: Seniority, items: Iterable[Item]) -> None:
         for item in items:
             slot = slot_of(item)
-            self._slots.setdefault(slot, {}).setdefault(item, {})[owner] = seniority
+            if rivals := self._rivals(slot):
+                rivals.setdefault(item, {})[owner] = seniority
+            self._slots[slot] = rivals or _Lone(item, owner, seniority)
             self._touched.add(slot)
 
     def remove(self, owner: Key, items: Iterable[Item]) -> None:
         for item in items:
             slot = slot_of(item)
-            rivals = self._slots[slot]
+            rivals = self._rivals(slot)
             del rivals[item][owner]
             if not rivals[item]:
                 del rivals[item]
@@ -53,11 +65,11 @@ class Claims:
         self._touched.update(map(slot_of, items))
 
     def items(self) -> Iterator[Item]:
-        for rivals in self._slots.values():
-            yield from rivals
+        for slot in self._slots:
+            yield from self._rivals(slot)
 
     def owners(self, item: Item) -> list[Key]:
-        return sorted(self._slots.get(slot_of(item), {}).get(item, ()))
+        return sorted(self._rivals(slot_of(item)).get(item, ()))
 
     def losses(self, owner: Key) -> list[str]:
         return sorted(set(self._losses.get(owner, {}).values()))
@@ -66,13 +78,17 @@ class Claims:
         """Yield what each touched slot now serves. Every route is served: its precedence does the rest."""
         while self._touched:
             slot = self._touched.pop()
-            rivals = self._slots.get(slot, {})
+            rivals = self._rivals(slot)
             ranked = _ranked(rivals) if len(rivals) > 1 else list(rivals)
             if len(ranked) > 1 or slot in self._losers:
                 self._tell(slot, dict(_lost(ranked, rivals)))
             yield slot, ranked if ranked and isinstance(ranked[0], Route) else ranked[:1]
         # Popping never shrinks a set, and each later `pop` would search the first build's whole table.
         self._touched.clear()
+
+    def _rivals(self, slot: Hashable) -> Rivals:
+        found = self._slots.get(slot, {})
+        return {found.item: {found.owner: found.seniority}} if isinstance(found, _Lone) else found
 
     def _tell(self, slot: Hashable, messages: dict[Key, str]) -> None:
         for owner in self._losers.pop(slot, set()) | messages.keys():
@@ -87,7 +103,7 @@ class Claims:
             self._losers[slot] = set(messages)
 
 
-def _ranked(rivals: dict[Item, dict[Key, Seniority]]) -> list[Item]:
+def _ranked(rivals: Rivals) -> list[Item]:
     def rank(item: Item) -> tuple[object, ...]:
         if isinstance(item, Route | StreamRoute):
             return item.precedence, item.name
@@ -97,7 +113,7 @@ def _ranked(rivals: dict[Item, dict[Key, Seniority]]) -> list[Item]:
     return sorted(rivals, key=rank)
 
 
-def _lost(ranked: list[Item], rivals: dict[Item, dict[Key, Seniority]]) -> Iterator[tuple[Key, str]]:
+def _lost(ranked: list[Item], rivals: Rivals) -> Iterator[tuple[Key, str]]:
     for item in ranked[1:]:
         winners = rivals[ranked[0]]
         if thing := _describe(item, ranked[0]):
