@@ -92,6 +92,19 @@ async def list_and_parse(api, *, paths):
     )
 
 
+async def probe(_api, *, url, per_second, seconds):
+    """Print how long each answer took. As for a kubelet, each has a new connection."""
+    gc.disable()
+    took = []
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True)) as probes:
+        for _ in range(round(per_second * seconds)):
+            began = time.monotonic()
+            async with probes.get(url, raise_for_status=True):
+                took.append(time.monotonic() - began)
+            await asyncio.sleep(began + 1 / per_second - time.monotonic())
+    print(json.dumps(took))
+
+
 async def main(job, server, token, ca_file, **arguments):
     async with aiohttp.ClientSession(
         server,
@@ -100,7 +113,7 @@ async def main(job, server, token, ca_file, **arguments):
         timeout=aiohttp.ClientTimeout(total=None),
         raise_for_status=True,
     ) as api:
-        await {"follow": follow, "list": list_and_parse}[job](api, **arguments)
+        await {"follow": follow, "list": list_and_parse, "probe": probe}[job](api, **arguments)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,9 @@ import itertools
 import time
 from datetime import datetime
 
-import aiohttp
-
 from controlplane.history.log import Limits
 from tests.bench import workload
 from tests.bench.meters import mebibytes, share_of_a_core, spread, steadily
-from tests.sandbox.fleetgate import HEALTH_PORT
 from tests.sandbox.simulated_kong import SimulatedKong, SimulatedKongs
 
 KINDS = ("HTTPRoute", "EndpointSlice")
@@ -20,6 +17,7 @@ CHANGES_A_SECOND = 20
 # The history takes a revision a second, so by then it is full and drops as much as it gains.
 HISTORY_FULL_AFTER = Limits().revisions + 10
 COMPARED_PERIOD = 150
+TIMED_EVERY = 101
 
 
 async def attach(site):
@@ -80,28 +78,23 @@ async def new_proxy(site):
 async def churn(site):
     await site.grow(5000)
     period = site.scaled(COMPARED_PERIOD)
-    seconds, resident = site.scaled(HISTORY_FULL_AFTER) + 2 * period, []
+    seconds, resident, delays = site.scaled(HISTORY_FULL_AFTER) + 2 * period, [], []
 
     async def one_change(number):
         if number % CHANGES_A_SECOND == 0:
             resident.append(mebibytes(replica, "VmRSS"))
-        await site.change(KINDS[number % 2], workload.name(number * 37 % site.routes))
-
-    async def probe(_):
         began = time.monotonic()
-        async with probes.get(f"http://{replica.address}:{HEALTH_PORT}/healthz") as response:
-            response.raise_for_status()
-        return time.monotonic() - began
+        sign = await site.change(KINDS[number % 2], workload.name(number * 37 % site.routes))
+        if number % TIMED_EVERY == 0:
+            while not kong.holds(sign):
+                await kong.wait_for_push(len(kong.pushes) + 1)
+            delays.append(kong.pushes[-1].time - began)
 
-    async with (
-        SimulatedKong() as kong,
-        site.replica([kong]) as replica,
-        aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True)) as probes,
-    ):
+    async with SimulatedKong() as kong, site.replica([kong]) as replica:
         site.kube.audit.reset()
         cpu, answers = await asyncio.gather(
             share_of_a_core(replica, steadily(one_change, CHANGES_A_SECOND, seconds)),
-            steadily(probe, 11, seconds),
+            site.probe(replica, 11, seconds),
         )
         renewals = site.kube.audit.writes(resource="leases")
         failures = await replica.metric("fleetgate_lease_renewal_failures_total")
@@ -117,6 +110,7 @@ async def churn(site):
         "pushes": len(kong.pushes) - 1,
         "cpu": cpu,
         "bare_cpu": bare_cpu,
+        "delay": spread(delays),
         "probe": spread(answers),
         "failed_renewals": failures,
         "longest_renewal_gap": max((b - a for a, b in itertools.pairwise(times)), default=0),

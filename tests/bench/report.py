@@ -151,6 +151,11 @@ def _churn(figures):
     cpu, probe, peak, growth = (figures[name] for name in ("cpu", "probe", "peak_mib", "growth_mib"))
     work = f"20 changes a second among {figures['routes']:,} routes, for {figures['seconds']} s"
     yield Line(work, f"{cpu:.0f}% of a core", f"{figures['bare_cpu']:.0f}%", "30%", cpu <= 30)
+    delay = figures["delay"]
+    yield Line(
+        "A change among them, until the proxy has it",
+        f"{_time(delay['median'])}; at worst {_time(delay['worst'])}",
+    )
     failed, gap = figures["failed_renewals"], figures["longest_renewal_gap"]
     yield Line("Failed Lease renewals", f"{failed:.0f}; at most {_time(gap)} apart", "", "none", not failed)
     yield Line(

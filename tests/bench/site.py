@@ -10,7 +10,7 @@ from tests.bench import workload
 from tests.sandbox import process
 from tests.sandbox.cluster import Cluster
 from tests.sandbox.fleet import Fleet
-from tests.sandbox.fleetgate import Fleetgate
+from tests.sandbox.fleetgate import HEALTH_PORT, Fleetgate
 from tests.sandbox.kube import Kube
 from tests.sandbox.namespace import REPOSITORY
 from tests.sandbox.process import Process
@@ -133,6 +133,12 @@ class Site:
         paths = {kind: self.kube.path(kind, namespace="*") for kind in KINDS}
         result = await process.run(*self._bare("list", paths=paths), cwd=REPOSITORY)
         return json.loads(result.stdout)
+
+    async def probe(self, replica, per_second, seconds):
+        """From a process of its own, since this one stalls on each config that a simulated proxy takes."""
+        url = f"http://{replica.address}:{HEALTH_PORT}/healthz"
+        command = self._bare("probe", url=url, per_second=per_second, seconds=seconds)
+        return json.loads((await process.run(*command, cwd=REPOSITORY, timeout=2 * seconds + 60)).stdout)
 
     def _bare(self, job, **arguments):
         cluster = self.cluster
