@@ -21,7 +21,7 @@ async def test_a_refused_push_leaves_no_config_in_a_cycle(world):
     gc.collect()
     gc.set_debug(gc.DEBUG_SAVEALL)
     try:
-        for version in "bc":
+        for version in "bcdefg":
             world.route("shop", version)
             await asyncio.sleep(1)
         gc.collect()
