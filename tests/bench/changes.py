@@ -9,6 +9,7 @@ from controlplane.history.log import Limits
 from tests.bench import workload
 from tests.bench.meters import mebibytes, share_of_a_core, spread, steadily
 from tests.sandbox.simulated_kong import SimulatedKong, SimulatedKongs
+from tests.sandbox.waiting import eventually
 
 KINDS = ("HTTPRoute", "EndpointSlice")
 # Two of these are longer than --min-push-interval, so each change is a lone one.
@@ -86,8 +87,7 @@ async def churn(site):
         began = time.monotonic()
         sign = await site.change(KINDS[number % 2], workload.name(number * 37 % site.routes))
         if number % TIMED_EVERY == 0:
-            while not kong.holds(sign):
-                await kong.wait_for_push(len(kong.pushes) + 1)
+            await eventually(lambda: kong.holds(sign), interval=0.02)
             delays.append(kong.pushes[-1].time - began)
 
     async with SimulatedKong() as kong, site.replica([kong]) as replica:
