@@ -21,32 +21,40 @@ _BUCKETS = 256
 
 
 class _Bucket:
-    """Holds its fragments joined, and apart only while they change, since both take twice the memory."""
+    """Holds its fragments only as joined, which halves the memory. Edits wait for the next join."""
 
-    __slots__ = ("_apart", "_ids", "_joined", "_sizes")
+    __slots__ = ("_ids", "_joined", "_sizes", "edits", "priorities")
 
     def __init__(self) -> None:
-        self._apart: dict[str, bytes] | None = None
+        self.edits: dict[str, bytes | None] = {}
+        self.priorities: dict[str, int] = {}
         self._joined = b""
         self._ids: list[str] = []
         self._sizes = array("L")
 
-    def fragments(self) -> dict[str, bytes]:
-        if self._apart is None:
-            self._apart, start = {}, 0
-            for id_, size in zip(self._ids, self._sizes, strict=True):
-                self._apart[id_] = self._joined[start : start + size]
-                start += size + 1
-        return self._apart
+    def edit(self, id_: str, fragment: bytes | None) -> None:
+        self.edits[id_] = fragment
+        self.priorities.pop(id_, None)
 
     def joined(self) -> bytes:
         """With a comma after every fragment."""
-        if self._apart is not None:
-            self._ids = sorted(self._apart)
-            fragments = [self._apart[id_] for id_ in self._ids]
-            self._sizes = array("L", map(len, fragments))
-            self._joined, self._apart = b",".join([*fragments, b""]), None
+        if self.edits or self.priorities:
+            fragments = {id_: text for id_, text in (self._apart() | self.edits).items() if text}
+            for id_, priority in self.priorities.items():
+                fragments[id_] = b"%b:%d}" % (fragments[id_].rpartition(b":")[0], priority)
+            self._ids = sorted(fragments)
+            in_order = [fragments[id_] for id_ in self._ids]
+            self._joined, self._sizes = b",".join([*in_order, b""]), array("L", map(len, in_order))
+            self.edits.clear()
+            self.priorities.clear()
         return self._joined
+
+    def _apart(self) -> dict[str, bytes]:
+        fragments, start = {}, 0
+        for id_, size in zip(self._ids, self._sizes, strict=True):
+            fragments[id_] = self._joined[start : start + size]
+            start += size + 1
+        return fragments
 
 
 class Document:
@@ -60,16 +68,14 @@ class Document:
         self._hashes = [hashlib.md5(usedforsecurity=False)]
 
     def put(self, section: str, id_: str, fragment: bytes) -> None:
-        self._neighbours(section, id_)[id_] = fragment
+        self._bucket(section, id_).edit(id_, fragment)
 
     def remove(self, section: str, id_: str) -> None:
-        self._neighbours(section, id_).pop(id_, None)
+        self._bucket(section, id_).edit(id_, None)
 
     def renumber(self, route_id: str, priority: int) -> None:
         """Replace a route's last field."""
-        fragments = self._neighbours("routes", route_id)
-        fragment = fragments[route_id]
-        fragments[route_id] = b"%b:%d}" % (fragment[: fragment.rindex(b":")], priority)
+        self._bucket("routes", route_id).priorities[route_id] = priority
 
     def rendered(self) -> Rendered:
         # Routes come last and end with the beacon, so one pass gives both its digest and the hash.
@@ -94,8 +100,8 @@ class Document:
         self._pieces = pieces
         return self._hashes[-1]
 
-    def _neighbours(self, section: str, id_: str) -> dict[str, bytes]:
-        return self._sections[section][zlib.crc32(id_.encode()) % _BUCKETS].fragments()
+    def _bucket(self, section: str, id_: str) -> _Bucket:
+        return self._sections[section][zlib.crc32(id_.encode()) % _BUCKETS]
 
     def _joined(self, section: str) -> list[bytes]:
         return list(filter(None, (bucket.joined() for _, bucket in sorted(self._sections[section].items()))))

@@ -17,12 +17,15 @@ _API_TAGS = {
 
 
 @cache
-def _namespace(section: str) -> uuid.UUID:
-    return uuid.uuid5(_ROOT, section)
+def _namespace(section: str) -> bytes:
+    return uuid.uuid5(_ROOT, section).bytes
 
 
 def entity_id(section: str, key: str) -> str:
-    return str(uuid.uuid5(_namespace(section), key))
+    """A version 5 UUID. The uuid module takes three times as long, which is a fifth of all rendering."""
+    text = hashlib.sha1(_namespace(section) + key.encode(), usedforsecurity=False).hexdigest()
+    variant = "89ab"[int(text[16], 16) % 4]
+    return f"{text[:8]}-{text[8:12]}-5{text[13:16]}-{variant}{text[17:20]}-{text[20:32]}"
 
 
 def short_digest(text: str) -> str:
