@@ -1,7 +1,7 @@
 """Carries what a reflector sees into the store."""
 
 from controlplane.kube.client import Manifest
-from controlplane.kube.store import Observed, Store, observed_of
+from controlplane.kube.store import ROUTE_KINDS, Observed, Store, observed_of
 from controlplane.resources.base import Key, Resource
 from controlplane.resources.kinds import Kind, parse
 
@@ -20,6 +20,8 @@ class StoreMirror:
         self._keys: set[Key] = set()
         self._listed: set[Key] = set()
         self._changed: list[tuple[Resource, Observed | None]] = []
+        # Until the first list ends the watch has a gap, so no one takes a part of it for the whole.
+        self._shows_at_once = kind.kind in ROUTE_KINDS
 
     def begin_list(self) -> None:
         self._listed, self._changed = set(), []
@@ -29,8 +31,11 @@ class StoreMirror:
         observed = observed_of(manifest) if self._kind.has_status else None
         key = resource.key
         self._listed.add(key)
+        if self._shows_at_once:
+            self._keys.add(key)
+            self._store.put(resource, observed)
         # Staging only what differs keeps a relist from holding the cluster twice, and the swap short.
-        if self._store.objects.get(key) != resource or self._store.observed.get(key) != observed:
+        elif self._store.objects.get(key) != resource or self._store.observed.get(key) != observed:
             self._changed.append((resource, observed))
 
     def commit_list(self) -> None:
@@ -38,7 +43,7 @@ class StoreMirror:
             self._store.remove(key)
         for resource, observed in self._changed:
             self._store.put(resource, observed)
-        self._keys = self._listed
+        self._keys, self._shows_at_once = self._listed, False
         self.begin_list()
 
     def update(self, manifest: Manifest) -> None:

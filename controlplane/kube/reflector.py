@@ -1,7 +1,7 @@
 """The one list-and-watch loop, which keeps a `Mirror` equal to a collection on the API server.
 
-A mirror only ever moves from one complete state to another: a list is staged page by page and swapped
-in at once, and no failure is read as "empty". While the API server is away it keeps what it has.
+Once listed, a mirror only ever moves from one complete state to another: a list is staged page by page and
+swapped in at once, and no failure is read as "empty". While the API server is away it keeps what it has.
 """
 
 import asyncio
@@ -129,26 +129,35 @@ class Reflector:
 
     async def _list(self) -> None:
         collection = self._collection
-        # With no resourceVersion the list is current, so a lagging API server cannot take us back in time.
-        params = {**collection.selectors, "limit": str(collection.page_size)}
         self._mirror.begin_list()
-        while True:
-            page = await self._api.request(
-                "GET", collection.path, params=params, accept=collection.accept("PartialObjectMetadataList")
-            )
-            for count, manifest in enumerate(page.pop("items") or (), 1):
-                self._mirror.stage(manifest)
-                if count % OBJECTS_PER_TURN == 0:
-                    await asyncio.sleep(0)
-            if not page["metadata"].get("continue"):
-                break
-            if "continue" not in params:
-                params["limit"] = str(collection.page_size_for(page["metadata"].get("remainingItemCount", 0)))
-            params["continue"] = page["metadata"]["continue"]
+        # With no resourceVersion the list is current, so a lagging API server cannot take us back in time.
+        page = await self._page(collection.page_size)
+        size = collection.page_size_for(page["metadata"].get("remainingItemCount", 0))
+        while token := page["metadata"].get("continue"):
+            # The API server encodes the next page while we work on this one.
+            upcoming = asyncio.create_task(self._page(size, token))
+            try:
+                await self._stage(page)
+                page = await upcoming
+            finally:
+                upcoming.cancel()
+        await self._stage(page)
         self._mirror.commit_list()
         self._version = page["metadata"]["resourceVersion"]
         self._last_contact = self._loop.time()
         metrics.WATCH_LISTS.labels(collection.kind).inc()
+
+    async def _page(self, size: int, token: str = "") -> Manifest:
+        collection = self._collection
+        params = {**collection.selectors, "limit": str(size), **({"continue": token} if token else {})}
+        accept = collection.accept("PartialObjectMetadataList")
+        return await self._api.request("GET", collection.path, params=params, accept=accept)
+
+    async def _stage(self, page: Manifest) -> None:
+        for count, manifest in enumerate(page.pop("items") or (), 1):
+            self._mirror.stage(manifest)
+            if count % OBJECTS_PER_TURN == 0:
+                await asyncio.sleep(0)
 
     async def _watch(self) -> None:
         collection = self._collection

@@ -8,6 +8,9 @@ import orjson
 from controlplane.resources.base import Key, Resource
 from controlplane.resources.kinds import BY_NAME, parse
 
+# Hardly anything looks these up, so translating each as soon as it is listed wastes no work.
+ROUTE_KINDS = frozenset(["Ingress", "HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute"])
+
 
 class Observed(NamedTuple):
     """An object's status as the API server has it, kept encoded because it is rarely read."""
@@ -30,6 +33,11 @@ class Store:
         self.on_object: list[Callable[[Key], None]] = []
         self.on_status: list[Callable[[Key], None]] = []
         self.on_gaps: list[Callable[[], None]] = []
+
+    @property
+    def lacks_only_routes(self) -> bool:
+        """A watch's name begins with its kind."""
+        return all(watch.partition(" ")[0] in ROUTE_KINDS for watch in self.gaps)
 
     def ingest(self, kind: str, manifest: Mapping[str, Any]) -> Key:
         resource = parse(BY_NAME[kind], manifest)

@@ -51,6 +51,11 @@ class Builder:
             translator.apply(self.objects)
             self.translators[dialect] = translator
 
+    def translate_ahead(self) -> Iterator[None]:
+        """Do part of the first build's work while objects are still missing. It shows nothing."""
+        for translator in list(self.translators.values()):
+            yield from translator.view.settle()
+
     def build(self) -> Iterator[None]:
         """Yields often, so that a caller can share the CPU."""
         for dialect, translator in list(self.translators.items()):

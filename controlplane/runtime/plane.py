@@ -16,7 +16,7 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.resources.base import Key
 from controlplane.runtime import metrics
-from controlplane.runtime.builder import Builder
+from controlplane.runtime.builder import Builder, TrackId
 from controlplane.runtime.faults import Faults
 from controlplane.runtime.roster import Roster
 from controlplane.runtime.selection import Selection
@@ -69,6 +69,7 @@ class Plane:
         self._want_content = want_content
         self._wanted_content: set[Key] = set()
         self._changes = set(store.objects)
+        self._changes_ahead: set[Key] = set()  # Translated, and yet to be built.
         self._published: dict[str, list[list[str]]] = {}
         self._dialects: dict[str, set[Dialect]] = {}
         self._floors: dict[str, Floor] = {}
@@ -227,6 +228,8 @@ class Plane:
             self._rebuild.clear()
             # With a gap the last whole configs stand, and are still pushed to proxies that lack them.
             if self.store.gaps:
+                if self.store.lacks_only_routes and not self.builder.tracks:
+                    await self._translate_ahead()
                 continue
             started, before = clock(), self._revisions()
             self._building = True
@@ -235,14 +238,27 @@ class Plane:
             if self._revisions() != before:
                 pace.record(started, clock())
 
-    async def _build(self) -> None:
-        changes = {key: self.store.objects.get(key) for key in sorted(self._changes)}
+    async def _translate_ahead(self) -> None:
+        """Routes take the API server longest to list, and the process would be idle meanwhile."""
+        self.builder.apply({key: self.store.objects.get(key) for key in sorted(self._changes)})
+        self._changes_ahead |= self._changes
         self._changes.clear()
+        self.builder.require(self._required_tracks())
+        self.roster.want([self.options.translation.default_fleet])
+        await exhaust(self.builder.translate_ahead())
+
+    def _required_tracks(self) -> set[TrackId]:
+        return {(fleet, each) for fleet, spoken in self._dialects.items() for each in spoken}
+
+    async def _build(self) -> None:
+        changes = {key: self.store.objects.get(key) for key in sorted(self._changes | self._changes_ahead)}
+        self._changes.clear()
+        self._changes_ahead.clear()
         before = self._revisions()
         clock = asyncio.get_running_loop().time
         started = clock()
         self.builder.apply(changes)
-        required = {(fleet, each) for fleet, spoken in self._dialects.items() for each in spoken}
+        required = self._required_tracks()
         self.builder.require(required)
         await exhaust(self.builder.build())
         retold = await self.selection.follow(self.builder.changed | changes.keys(), required)

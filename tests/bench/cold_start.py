@@ -10,7 +10,7 @@ from tests.bench.meters import at_rest, cpu_seconds, mebibytes
 from tests.bench.site import PATIENCE
 from tests.sandbox.simulated_kong import SimulatedKong
 
-ROUNDS = 3
+ROUNDS = 7
 # The two smallest sizes set the line that the largest is held to, which multiplies their noise.
 ROUNDS_BY_SIZE = {1000: 7, 5000: 7, 20_000: 1, 50_000: 3}
 

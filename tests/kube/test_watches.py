@@ -42,6 +42,24 @@ async def test_the_pages_of_a_long_list_grow_unless_chosen(kube, api_proxy, monk
     assert [each.query["limit"] for each in lists] == list(limits)
 
 
+async def test_the_first_list_of_routes_shows_early_behind_a_gap_and_survives_a_failure(kube, api_proxy):
+    await kube.apply(m.httproute(name, "web") for name in "abc")
+    second_page = api_proxy.hold(resource="httproutes", query=Having("continue"), times=1)
+    options = {
+        "page_size": 1,
+        "namespaces": (kube.namespace,),
+        "disabled_switches": only("gwapi-gateway", "gwapi-httproute"),
+    }
+    async with watching(kube, api_proxy.kubeconfig, whole=False, **options) as watched:
+        await eventually(lambda: watched.names("HTTPRoute") == {"a"} and watched.store.lacks_only_routes)
+        assert watched.store.gaps
+        await kube.delete("HTTPRoute", "a")
+        api_proxy.fail(410, resource="httproutes", query=Having("continue"), times=1)
+        second_page.lift()
+        await eventually(lambda: not watched.store.gaps)
+        assert watched.names("HTTPRoute") == {"b", "c"}
+
+
 @pytest.mark.parametrize("form", ["event", "status"])
 async def test_an_expired_version_is_followed_by_a_relist_that_is_swapped_in_at_once(kube, api_proxy, form):
     await kube.apply(services("deleted", "kept"))

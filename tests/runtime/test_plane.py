@@ -136,3 +136,26 @@ async def test_a_track_counts_as_retired_once_its_fleet_is_gone():
         plane.store.remove(Key("Gateway", "app", "gw"))
         await sleep(10)
         assert plane.retired_bytes == len(track.config.body) > 0
+
+
+@on_virtual_clock
+async def test_routes_that_are_translated_while_their_list_arrives_go_out_only_at_its_end():
+    early, deleted, late = (
+        m.httproute(name, "web", path=f"/{name}") for name in ("early", "deleted", "late")
+    )
+    replica, at_once = Sidecar(early, deleted), Sidecar(early, late)
+    store = replica.plane.store
+    store.set_gap("HTTPRoute", "not listed yet")
+    async with replica.running() as plane, at_once.running():
+        await sleep(10)
+        (translator,) = plane.builder.translators.values()
+        assert Key("HTTPRoute", "app", "early") in translator.unpublished.outcomes
+        assert not (plane.builder.tracks or plane.may_write() or replica.proxies[SIDECAR].pushes)
+        store.remove(Key("HTTPRoute", "app", "deleted"))
+        await sleep(1)
+        store.put(*resources(late))
+        store.set_gap("HTTPRoute", None)
+        await sleep(10)
+        assert plane.may_write() and replica.proxies[OWN].pushes == 1
+        assert replica.proxies[OWN].serving == at_once.proxies[OWN].serving
+        assert b"/late" in replica.proxies[OWN].serving
