@@ -45,7 +45,6 @@ class Kong(Proxy):
             "anonymous_reports": "off",
             "router_flavor": flavour,
             "nginx_daemon": "off",
-            "nginx_main_user": "root root",  # The only user that the sandbox's namespace has.
             "nginx_worker_processes": workers,
             "proxy_listen": self._listen(
                 [(port, " http2") for port in http_ports] + [(port, " http2 ssl") for port in https_ports]

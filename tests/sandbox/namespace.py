@@ -40,6 +40,10 @@ def isolate():
     os.environ[state.FOLDER] = str(_make_state_folder())
     _shadow("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")
     _shadow("/etc/resolv.conf", "nameserver 127.0.0.1\n")
+    # Only root exists here, and nginx, also the one behind Kong's command line, hands its files to these.
+    names = ("root", "nobody", "nogroup", "kong")
+    _shadow("/etc/passwd", "".join(f"{name}:x:0:0::{Path.home()}:/bin/sh\n" for name in names))
+    _shadow("/etc/group", "".join(f"{name}:x:0:\n" for name in names))
     network.bring_up()
 
 
