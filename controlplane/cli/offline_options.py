@@ -19,6 +19,7 @@ from controlplane.translate.options import Options
 # The flags of `fleetgate run` that translation depends on.
 _RUN_FLAGS = (
     "ingress-class",
+    "matching",
     "gateway-api-controller-name",
     "gateway-to-reconcile",
     "gateway-fleet-namespaces",

@@ -35,6 +35,7 @@ from controlplane.cli.syntax import (
 from controlplane.history.redis_options import RedisUrl
 from controlplane.resources.base import Key
 from controlplane.rollout.options import Step
+from controlplane.translate.options import Matching
 
 SERVICE = reference_to("Service")
 
@@ -121,6 +122,10 @@ class Settings:
     kong_admin_token_file: Path | None = kong_access(FILE, "", "The same, from a file that is read at start.")
 
     ingress_class: str = routing(TEXT, "kong", "The class of the Ingresses and Kong objects to serve.")
+    matching: Matching = routing(
+        one_of("spec", "kic"), "spec",
+        "Match and order requests as the Kubernetes specs say, or make the Kong routes that KIC would make.",
+        ours=True)
     gateway_api_controller_name: str = routing(
         TEXT, "konghq.com/kic-gateway-controller", "The `controllerName` of the GatewayClasses to serve.")
     gateway_to_reconcile: Key | None = routing(reference_to("Gateway"), "", "Serve this Gateway alone.")

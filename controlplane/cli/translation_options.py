@@ -15,6 +15,7 @@ def translation_options(settings: Settings, unwatched_kinds: frozenset[str] = fr
     return Options(
         default_fleet=default_fleet(settings),
         ingress_class=settings.ingress_class,
+        matching=settings.matching,
         gateway_controller_name=settings.gateway_api_controller_name,
         gateway_to_reconcile=settings.gateway_to_reconcile,
         gateway_fleet_namespaces=frozenset(settings.gateway_fleet_namespaces),

@@ -1,15 +1,19 @@
 """The settings that translation depends on."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.resources.base import Key
+
+Matching = Literal["spec", "kic"]
 
 
 @dataclass(frozen=True)
 class Options:
     default_fleet: FleetSpec = FleetSpec(DEFAULT_FLEET, "kong")  # noqa: RUF009
     ingress_class: str = "kong"
+    matching: Matching = "spec"  # Only Kong fleets heed it.
     gateway_controller_name: str = "konghq.com/kic-gateway-controller"
     gateway_to_reconcile: Key | None = None
     gateway_fleet_namespaces: frozenset[str] = frozenset()
