@@ -5,7 +5,7 @@ import functools
 
 import pytest
 
-from tests.sandbox import crds, kong, process, state
+from tests.sandbox import crds, kic, kong, process, state
 from tests.sandbox.api_proxy import ApiProxy
 from tests.sandbox.caddy import Caddy
 from tests.sandbox.cluster import Cluster
@@ -15,8 +15,10 @@ from tests.sandbox.fleetgate import Fleetgate
 from tests.sandbox.redis_server import RedisServer
 
 NO_KONG = "kong is not on PATH"
+NO_KIC = f"{kic.PROGRAM} is not on PATH"
 MARKERS = (
     "kong: needs a real Kong on PATH",
+    "kic: needs a real Kong Ingress Controller on PATH",
     "upstream_crds: needs the upstream CRDs' defaults or validation",
     "online: needs a package registry, which the sandbox cannot reach",
 )
@@ -30,6 +32,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     unmet = {
         "kong": not kong.is_installed() and NO_KONG,
+        "kic": not kic.is_installed() and NO_KIC,
         "upstream_crds": not crds.upstream_folder() and f"{crds.FOLDER_VARIABLE} is not set",
         "online": state.is_inside() and f"run {state.MODE}=off pytest -m online",
     }
@@ -106,6 +109,14 @@ async def start_echo():
 @pytest.fixture
 async def start_fleetgate(kube):
     async with _starter(functools.partial(Fleetgate, kube)) as start:
+        yield start
+
+
+@pytest.fixture
+async def start_kic(kube):
+    if not kic.is_installed():
+        pytest.skip(NO_KIC)
+    async with _starter(functools.partial(kic.Kic, kube)) as start:
         yield start
 
 

@@ -1,0 +1,162 @@
+"""One Kong that is given config after config and asked probes. Its nginx plays the backends too."""
+
+import contextlib
+import itertools
+import json
+
+import aiohttp
+import httpx
+import yarl
+
+from controlplane.model.dialect import Dialect, Listen
+from tests.oracle.furniture import PLAIN_PORT, TLS_PORT
+from tests.oracle.recording import GRPC_REFUSAL, Answer
+from tests.sandbox import pki
+from tests.sandbox.kong import Kong
+from tests.sandbox.process import Running
+from tests.sandbox.waiting import eventually
+
+ROUTERS = ("traditional", "traditional_compatible", "expressions")
+LISTINGS = ("services", "routes", "plugins", "upstreams", "consumers", "key-auths", "certificates", "snis")
+MARKER = "oracle-marker"
+DEBUG = {"Kong-Debug": "1"}
+# Every bench in a sandbox listens on these ports, and any of them may answer.
+BACKENDS = """server {{
+    listen {plain} reuseport;
+    listen {tls} ssl reuseport;
+    http2 on;
+    ssl_certificate {identity.cert_file};
+    ssl_certificate_key {identity.key_file};
+    access_log off;
+    add_header Echo-Address $server_addr;
+    add_header Echo-Path $request_uri;
+    add_header Echo-Host $http_host;
+    return 200;
+}}"""
+
+
+class Rejected(Exception):
+    """Kong refused a config. The argument is its reply."""
+
+
+class Bench(Running):
+    def __init__(self, router):
+        self.router = router
+        self.kong = Kong(router, admin_tls=False, env={"KONG_ALLOW_DEBUG_HEADER": "on"})
+        backends = self.kong.folder / "backends.conf"
+        backends.write_text(
+            BACKENDS.format(plain=PLAIN_PORT, tls=TLS_PORT, identity=pki.issue("backend.test"))
+        )
+        self.kong.env["KONG_NGINX_HTTP_INCLUDE"] = backends
+        self._tls = pki.unverified_context()
+        self._clients = {}
+        self._open = contextlib.AsyncExitStack()
+        self._loads = itertools.count()
+        self._owners = {}
+
+    async def start(self):
+        await self._open.enter_async_context(self.kong)
+        self.admin = await self._open.enter_async_context(aiohttp.ClientSession(self.kong.admin_url))
+        root = await self._get("/")
+        self.dialect = Dialect(
+            "kong",
+            self.router,
+            tuple(map(int, root["version"].split(".")[:2])),
+            frozenset(root["plugins"]["available_on_server"]),
+            (Listen(self.kong.http_port, "http"), Listen(self.kong.https_port, "https")),
+        )
+        return self
+
+    async def stop(self):
+        await self._open.aclose()
+
+    async def load(self, config):
+        """Return once the config is served, as a marker route that no probe matches shows."""
+        marker = self._marker(f"{MARKER}-{next(self._loads)}")
+        body = json.dumps(config | {"routes": [*(config.get("routes") or ()), marker]})
+        async with self.admin.post(
+            "/config", data=body, headers={"Content-Type": "application/yaml"}
+        ) as reply:
+            loaded = await reply.json()
+            if reply.status != 201:
+                raise Rejected(loaded)
+        self._owners = {each["name"]: _owner(each) for each in loaded["routes"].values()}
+        client = await self._client(None, grpc=False)
+        url = f"http://{self.kong.address}:{self.kong.http_port}/{MARKER}"
+
+        async def is_served():
+            async with client.request("PATCH", url, headers={"Host": MARKER, MARKER: "1", **DEBUG}) as reply:
+                return reply.headers.get("Kong-Route-Name") == marker["name"]
+
+        await eventually(is_served)
+
+    async def listed(self):
+        listings = {kind: (await self._get(f"/{kind}?size=1000"))["data"] or [] for kind in LISTINGS}
+        listings["routes"] = [each for each in listings["routes"] if not each["name"].startswith(MARKER)]
+        listings["targets"] = (await self._get("/targets?size=1000")).get("data") or []
+        return listings
+
+    async def ask_all(self, probes, manifests):
+        backends = {
+            address: "{namespace}/{labels[kubernetes.io/service-name]}".format(**each["metadata"])
+            for each in manifests
+            if each["kind"] == "EndpointSlice"
+            for endpoint in each["endpoints"]
+            for address in endpoint["addresses"]
+        }
+        return [await self._ask(probe, backends) for probe in probes]
+
+    async def _ask(self, probe, backends):
+        status, headers = await self._send(probe)
+        if status == 503 or headers.get("grpc-status") == "14":
+            # Kong swaps its router a moment before its balancers.
+            await self._get("/status")
+            status, headers = await self._send(probe)
+        if refusal := int(headers.get("grpc-status", 0)):
+            status = GRPC_REFUSAL + refusal
+        address, route = headers.get("Echo-Address"), headers.get("Kong-Route-Name")
+        seen = (headers.get(name) for name in ("Echo-Path", "Echo-Host", "Location"))
+        return Answer(status, backends.get(address, address), *seen, route, self._owners.get(route))
+
+    async def _send(self, probe):
+        port = self.kong.https_port if probe.tls else self.kong.http_port
+        url = f"{'https' if probe.tls else 'http'}://{self.kong.address}:{port}{probe.path}"
+        headers = {"Host": probe.host, **DEBUG, **dict(probe.headers)}
+        client = await self._client(probe.sni, probe.grpc)
+        if probe.grpc:
+            headers |= {"Content-Type": "application/grpc", "TE": "trailers"}
+            reply = await client.post(url, headers=headers, extensions={"sni_hostname": probe.sni})
+            return reply.status_code, reply.headers
+        options = {"headers": headers, "server_hostname": probe.sni, "allow_redirects": False}
+        async with client.request(probe.method, yarl.URL(url, encoded=True), **options) as reply:
+            await reply.read()
+            return reply.status, reply.headers
+
+    async def _client(self, sni, grpc):
+        """A connection keeps the name that it was opened with, so each name has a pool of its own."""
+        if (sni, grpc) not in self._clients:
+            if grpc:
+                client = httpx.AsyncClient(
+                    http1=False, http2=True, verify=pki.unverified_context(), timeout=60
+                )
+            else:
+                client = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=self._tls))
+            self._clients[sni, grpc] = await self._open.enter_async_context(client)
+        return self._clients[sni, grpc]
+
+    async def _get(self, path):
+        async with self.admin.get(path) as reply:
+            return await reply.json()
+
+    def _marker(self, name):
+        """With no service and HTTPS alone, Kong answers it before any plugin runs."""
+        route = {"name": name, "protocols": ["https"]}
+        if self.router == "expressions":
+            return route | {"expression": f'http.host == "{MARKER}"', "priority": 2**46 - 1}
+        conditions = {"hosts": [MARKER], "methods": ["PATCH"], "headers": {MARKER: ["1"]}}
+        return route | conditions | {"paths": [f"~/{MARKER}$"]}
+
+
+def _owner(route):
+    tags = dict(tag.partition(":")[::2] for tag in route.get("tags") or ())
+    return "{k8s-kind} {k8s-namespace}/{k8s-name}".format_map(tags) if "k8s-kind" in tags else None

@@ -1,0 +1,91 @@
+"""Finds the answers that a config leaves to chance, by having Kong break its ties in other ways.
+
+Between routes of equal priority, `traditional` takes the lower `created_at`, which a push makes equal, and
+the other routers take the higher id, which is a hash.
+"""
+
+import copy
+import uuid
+from collections import defaultdict
+from dataclasses import replace
+
+PIECE = "~"
+MOST_ROUNDS = 6
+
+
+async def other_answers(bench, config, answers, manifests):
+    """For each probe of `answers`, which maps it to the config's own answer, the others that it could get."""
+    if bench.router == "expressions":
+        priorities = [route.get("priority") for route in _routes(config)]
+        if len(set(priorities)) == len(priorities):
+            return {}
+    config = _in_pieces(config, split=bench.router == "traditional_compatible")
+    names = [route["name"] for route in _routes(config)]
+    found = {probe: {} for probe, answer in answers.items() if answer.route}
+
+    async def ask(order, probes):
+        await bench.load(_ranked(config, order))
+        for probe, answer in zip(probes, await bench.ask_all(probes, manifests), strict=True):
+            found[probe].setdefault(answer.route, answer)
+
+    await ask(names, list(found))
+    await ask(names[::-1], list(found))
+    # A tie may have more members than the first and the last. Those show once the known ones rank lowest.
+    tied = [probe for probe in found if len(found[probe]) > 1]
+    for _ in range(MOST_ROUNDS):
+        if not tied:
+            break
+        known = {probe: set(found[probe]) for probe in tied}
+        demoted = set()
+        for members in known.values():
+            if not demoted & members:
+                demoted |= members
+        await ask(sorted(names, key=demoted.__contains__), tied)
+        tied = [p for p in tied if set(found[p]) != known[p] or not known[p] <= demoted]
+    return {
+        probe: [replace(each, route=name and name.partition(PIECE)[0]) for name, each in by_route.items()]
+        for probe, by_route in found.items()
+    }
+
+
+def _routes(config):
+    return [route for service in config.get("services") or () for route in service.get("routes") or ()]
+
+
+def _in_pieces(config, split):
+    """`traditional_compatible` splits a route by its paths' kinds and lengths, and makes up new ids."""
+    config = copy.deepcopy(config)
+    attached = defaultdict(list)
+    for plugin in config.pop("plugins", None) or ():
+        attached[plugin.pop("route", None)].append(plugin)
+    config["plugins"] = attached.pop(None, [])
+    for service in config.get("services") or ():
+        pieces = []
+        for route in service.get("routes") or ():
+            plugins = [
+                *route.get("plugins", ()),
+                *attached.pop(route["name"], ()),
+                *attached.pop(route["id"], ()),
+            ]
+            groups = defaultdict(list)
+            for path in route.get("paths") or ():
+                groups[split and not path.startswith("~") and len(path)].append(path)
+            for number, paths in enumerate(groups.values() or [None]):
+                name = f"{route['name']}{PIECE}{number}"
+                own = [
+                    plugin | {"id": str(uuid.uuid5(uuid.NAMESPACE_URL, f"{name} {n}")), "instance_name": None}
+                    for n, plugin in enumerate(plugins)
+                ]
+                pieces.append(route | {"name": name, "plugins": own} | ({"paths": paths} if paths else {}))
+        service["routes"] = pieces
+    assert not attached, f"plugins of unknown routes: {list(attached)}"
+    return config
+
+
+def _ranked(config, order):
+    """Earlier names win ties."""
+    for route in _routes(config):
+        rank = order.index(route["name"])
+        route["id"] = f"{0xFFFFFFFF - rank:08x}-0000-4000-8000-000000000000"
+        route["created_at"] = 1_000_000 + rank
+    return config
