@@ -64,10 +64,8 @@ def _http_items(context: Context, name: str, members: list[Entry]) -> Iterator[I
     fields: dict[str, Any] = {"id": floor.kong_id, "name": name}
     if service:
         fields["service"] = entity_id("services", service.name)
-    if route.grpc or schemes != _BOTH:
-        fields["protocols"] = [
-            each.replace("http", "grpc") if route.grpc else each for each in sorted(schemes)
-        ]
+    # Always written, as Kong's default has changed between releases.
+    fields["protocols"] = [each.replace("http", "grpc") if route.grpc else each for each in sorted(schemes)]
     if route.grpc or not handling.strip_path:
         fields["strip_path"] = False
     if handling.preserve_host:

@@ -2,12 +2,18 @@ config:
   routes:
   - name: default.annotated.web.app.test.80
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "app.test" && (http.path == "/annotated" || http.path ^= "/annotated/")
     priority: rank 1
   - name: default.unnamed.web.app.test.80
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "app.test" && (http.path == "/unnamed" || http.path ^= "/unnamed/")

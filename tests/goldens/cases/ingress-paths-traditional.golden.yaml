@@ -8,6 +8,9 @@ config:
   routes:
   - name: default.app.web.app.test.80
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     paths:
@@ -18,6 +21,9 @@ config:
     regex_priority: rank 3
   - name: default.app.web.app.test.80~daf4b6cce
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     paths:
@@ -27,6 +33,9 @@ config:
     regex_priority: rank 1
   - name: default.app.web.app.test.80~ec4415a89
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     paths:
@@ -36,6 +45,9 @@ config:
     regex_priority: rank 2
   - name: default.fallback
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     paths:
@@ -43,6 +55,9 @@ config:
     regex_priority: rank 5
   - name: default.wild.web._.app.test.http
     service: default.web.http
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     paths:

@@ -7,18 +7,27 @@ config:
   routes:
   - name: default.app.web.app.test.80
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "app.test" && http.path ^= "/"
     priority: rank 2
   - name: default.rival.web.app.test.80
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "app.test" && (http.path == "/rival" || http.path ^= "/rival/")
     priority: rank 1
   - name: default.waiting.web.new.test.80
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "new.test" && http.path ^= "/"

@@ -25,6 +25,9 @@ config:
   - id: 30dbbda4-a67b-529b-b01f-0033727807bd
     name: default.app.web.app.test.80
     service: cf23f428-55b9-5029-8ac5-d38dd3bcef09
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     tags:

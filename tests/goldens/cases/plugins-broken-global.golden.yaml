@@ -6,6 +6,9 @@ config:
       status_code: 500
   routes:
   - name: default.app.web.app.test.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "app.test" && http.path ^= "/"

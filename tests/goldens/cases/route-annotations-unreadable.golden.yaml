@@ -10,17 +10,26 @@ config:
       status_code: 500
   routes:
   - name: default.gated.web.app.test.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "app.test" && (http.path == "/gated" || http.path ^= "/gated/")
     priority: rank 1
   - name: default.guard.web.app.test.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "app.test" && (http.path == "/guard" || http.path ^= "/guard/")
     priority: rank 1
   - name: default.other.web.app.test.80
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "app.test" && (http.path == "/other" || http.path ^= "/other/")

@@ -2,6 +2,9 @@ config:
   routes:
   - name: default.app.web.app.test.80
     service: default.web.80
+    protocols:
+    - http
+    - https
     request_buffering: false
     response_buffering: false
     path_handling: v1

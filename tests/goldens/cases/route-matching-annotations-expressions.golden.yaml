@@ -10,6 +10,9 @@ config:
     priority: rank 2
   - name: default.regex.web.app.test.80
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "app.test" && http.path ~ "^/n/[0-9]+"

@@ -26,6 +26,9 @@ config:
     regex_priority: rank 2
   - name: default.regex.web.app.test.80
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     paths:

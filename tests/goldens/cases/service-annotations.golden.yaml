@@ -2,6 +2,9 @@ config:
   routes:
   - name: default.app.web.app.test.80
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "app.test" && http.path ^= "/"

@@ -7,12 +7,18 @@ config:
   routes:
   - name: default.app.web.app.test.80
     service: default.web.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "app.test" && http.path ^= "/"
     priority: rank 2
   - name: default.other.other.app.test.80
     service: default.other.80
+    protocols:
+    - http
+    - https
     strip_path: false
     preserve_host: true
     expression: lower(http.host) == "app.test" && (http.path == "/other" || http.path ^= "/other/")
