@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from controlplane.model.dialect import Dialect
+from controlplane.render.contents import Contents
 from controlplane.resources.base import Key
 from controlplane.translate.outcome import Outcome
 from dataplane_client.client import ProxyClient
 from dataplane_client.errors import ProxyError
 
 
-class Contents(Protocol):
+class Series(Protocol):
     """A series of revisions, which knows from which of them on it has each object's present version."""
 
     def first_with(self, key: Key, outcome: Outcome) -> int | None: ...
@@ -21,7 +22,7 @@ class Contents(Protocol):
 class Revision:
     """Two revisions have one hash when an edit changed no bytes, or undid an earlier one."""
 
-    series: Contents
+    series: Series
     number: int
     hash: str
     beacon: str | None
@@ -38,6 +39,7 @@ class Revision:
 class Config(NamedTuple):
     revision: Revision
     body: bytes
+    contents: Contents | None = None  # Where configs can be compared.
 
 
 class State(enum.Enum):

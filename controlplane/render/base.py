@@ -4,12 +4,15 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple, Protocol
 
 from controlplane.model.entity import Entity
+from controlplane.render.contents import Contents
 
 
 class Rendered(NamedTuple):
     body: bytes
     hash: str  # What a proxy that holds the body reports.
     beacon: str | None  # The digest that the config's beacon answers to, where it has one.
+    # The entities, less the beacon. None for Caddy, whose config is one tree and cannot be compared.
+    contents: Contents | None = None
 
 
 class Renderer(Protocol):

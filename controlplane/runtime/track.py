@@ -111,7 +111,8 @@ class Track:
         if removed or added or self.config is None or self._starts_afresh:
             yield from self._render(removed, added)
         elif objects_changed:
-            self._publish(Rendered(self.config.body, self.config.revision.hash, self.config.revision.beacon))
+            revision, body, contents = self.config
+            self._publish(Rendered(body, revision.hash, revision.beacon, contents))
 
     def _render(self, removed: list[Entity], added: list[Entity]) -> Iterator[None]:
         if self._starts_afresh:
@@ -140,7 +141,7 @@ class Track:
     def _publish(self, rendered: Rendered) -> None:
         self._number += 1
         revision = Revision(self, self._number, rendered.hash, rendered.beacon)
-        self.config = Config(revision, rendered.body)
+        self.config = Config(revision, rendered.body, rendered.contents)
         self._recent.pop(revision.hash, None)
         self._recent[revision.hash] = revision
         if len(self._recent) > RECENT_REVISIONS:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from controlplane.fleet.member import Contents, Member, Revision
+from controlplane.fleet.member import Member, Revision, Series
 from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key
 from controlplane.translate.outcome import Outcome
@@ -29,7 +29,7 @@ class Floor:
 
 
 def floor_of(members: Iterable[Member]) -> Floor:
-    oldest: dict[Contents, tuple[Dialect, Revision]] = {}
+    oldest: dict[Series, tuple[Dialect, Revision]] = {}
     for member in members:
         if not member.counts:
             continue

@@ -2,8 +2,6 @@
 
 import hashlib
 import operator
-import zlib
-from array import array
 from collections import defaultdict
 from itertools import takewhile
 from typing import Any
@@ -12,83 +10,64 @@ import orjson
 
 from controlplane.model.dialect import Dialect
 from controlplane.render.base import Rendered
+from controlplane.render.contents import Bucket, Contents, bucket_number
 from controlplane.render.kong.identity import entity_id
 from controlplane.render.kong.order import TOP_PRIORITY
 from dataplane_client import beacon
 
-# A change sorts and joins one bucket, and the rest is copied in large pieces.
-_BUCKETS = 256
 
+class _Edits:
+    """To one bucket. They wait for the next join."""
 
-class _Bucket:
-    """Holds its fragments only as joined, which halves the memory. Edits wait for the next join."""
-
-    __slots__ = ("_ids", "_joined", "_sizes", "edits", "priorities")
+    __slots__ = ("fragments", "priorities")
 
     def __init__(self) -> None:
-        self.edits: dict[str, bytes | None] = {}
+        self.fragments: dict[str, bytes | None] = {}
         self.priorities: dict[str, int] = {}
-        self._joined = b""
-        self._ids: list[str] = []
-        self._sizes = array("L")
 
     def edit(self, id_: str, fragment: bytes | None) -> None:
-        self.edits[id_] = fragment
+        self.fragments[id_] = fragment
         self.priorities.pop(id_, None)
 
-    def joined(self) -> bytes:
-        """With a comma after every fragment."""
-        if self.edits or self.priorities:
-            fragments = {id_: text for id_, text in (self._apart() | self.edits).items() if text}
-            for id_, priority in self.priorities.items():
-                fragments[id_] = b"%b:%d}" % (fragments[id_].rpartition(b":")[0], priority)
-            self._ids = sorted(fragments)
-            in_order = [fragments[id_] for id_ in self._ids]
-            self._joined, self._sizes = b",".join([*in_order, b""]), array("L", map(len, in_order))
-            self.edits.clear()
-            self.priorities.clear()
-        return self._joined
-
-    def _apart(self) -> dict[str, bytes]:
-        fragments, start = {}, 0
-        for id_, size in zip(self._ids, self._sizes, strict=True):
-            fragments[id_] = self._joined[start : start + size]
-            start += size + 1
-        return fragments
+    def applied_to(self, bucket: Bucket) -> Bucket:
+        fragments = {id_: text for id_, text in (bucket.fragments() | self.fragments).items() if text}
+        for id_, priority in self.priorities.items():
+            fragments[id_] = b"%b:%d}" % (fragments[id_].rpartition(b":")[0], priority)
+        return Bucket.of(fragments)
 
 
 class Document:
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, contents: Contents | None = None) -> None:
         self._dialect = dialect
-        self._sections: defaultdict[str, defaultdict[int, _Bucket]] = defaultdict(
-            lambda: defaultdict(_Bucket)
-        )
+        self._contents = contents or Contents()
+        self._edits: defaultdict[tuple[str, int], _Edits] = defaultdict(_Edits)
         # The pieces of the last rendering, and the hash as it stood before each and after the last.
         self._pieces: list[bytes] = []
         self._hashes = [hashlib.md5(usedforsecurity=False)]
 
     def put(self, section: str, id_: str, fragment: bytes) -> None:
-        self._bucket(section, id_).edit(id_, fragment)
+        self._edits[section, bucket_number(id_)].edit(id_, fragment)
 
     def remove(self, section: str, id_: str) -> None:
-        self._bucket(section, id_).edit(id_, None)
+        self._edits[section, bucket_number(id_)].edit(id_, None)
 
     def renumber(self, route_id: str, priority: int) -> None:
         """Replace a route's last field."""
-        self._bucket("routes", route_id).priorities[route_id] = priority
+        self._edits["routes", bucket_number(route_id)].priorities[route_id] = priority
 
     def rendered(self) -> Rendered:
+        self._apply_edits()
         # Routes come last and end with the beacon, so one pass gives both its digest and the hash.
         pieces = [b'{"_format_version":"3.0"']
-        for section in sorted(self._sections.keys() - {"routes"}):
-            if joined := self._joined(section):
-                pieces += [b',"%b":[' % section.encode(), *joined[:-1], joined[-1][:-1], b"]"]
+        for section in sorted(self._contents.sections.keys() - {"routes"}):
+            joined = self._joined(section)
+            pieces += [b',"%b":[' % section.encode(), *joined[:-1], joined[-1][:-1], b"]"]
         pieces += [b',"routes":[', *self._joined("routes")]
         md5 = self._hash(pieces).copy()
         digest = md5.hexdigest()
         ending = orjson.dumps(_beacon_routes(self._dialect, digest))[1:] + b"}"
         md5.update(ending)
-        return Rendered(b"".join([*pieces, ending]), md5.hexdigest(), digest)
+        return Rendered(b"".join([*pieces, ending]), md5.hexdigest(), digest, self._contents)
 
     def _hash(self, pieces: list[bytes]) -> "hashlib._Hash":
         """Resumes at the first piece that differs from last time."""
@@ -100,11 +79,15 @@ class Document:
         self._pieces = pieces
         return self._hashes[-1]
 
-    def _bucket(self, section: str, id_: str) -> _Bucket:
-        return self._sections[section][zlib.crc32(id_.encode()) % _BUCKETS]
+    def _apply_edits(self) -> None:
+        buckets = {}
+        while self._edits:  # One by one, so that a first build does not hold every fragment twice.
+            place, edits = self._edits.popitem()
+            buckets[place] = edits.applied_to(self._contents.bucket(*place))
+        self._contents = self._contents.with_buckets(buckets)
 
     def _joined(self, section: str) -> list[bytes]:
-        return list(filter(None, (bucket.joined() for _, bucket in sorted(self._sections[section].items()))))
+        return [bucket.joined for bucket in self._contents.buckets(section)]
 
 
 def _beacon_routes(dialect: Dialect, digest: str) -> list[dict[str, Any]]:
