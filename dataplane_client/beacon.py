@@ -8,7 +8,8 @@ Both routes have no service and `protocols: [https]`, which makes Kong answer pl
 - ANY_HOST, ranked just below it, answers NOT_SERVING, and keeps probes off catch-all routes.
 
 On the traditional routers a host alone can lose to other routes, so both also match METHOD, HEADER
-and PATH as a regex, at the highest `regex_priority`.
+and PATH as a regex, at the highest `regex_priority`. On `traditional_compatible` that is 4095, and
+ANY_HOST must leave out METHOD: Kong cannot keep two routes in order that both have four kinds of match.
 """
 
 HOST_SUFFIX = ".fleetgate.invalid"

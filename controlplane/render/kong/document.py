@@ -4,16 +4,13 @@ import hashlib
 import operator
 from collections import defaultdict
 from itertools import takewhile
-from typing import Any
 
 import orjson
 
 from controlplane.model.dialect import Dialect
 from controlplane.render.base import Rendered
 from controlplane.render.contents import Bucket, Contents, bucket_number
-from controlplane.render.kong.identity import entity_id
-from controlplane.render.kong.order import TOP_PRIORITY
-from dataplane_client import beacon
+from controlplane.render.kong.beacon import beacon_routes
 
 
 class _Edits:
@@ -65,7 +62,7 @@ class Document:
         pieces += [b',"routes":[', *self._joined("routes")]
         md5 = self._hash(pieces).copy()
         digest = md5.hexdigest()
-        ending = orjson.dumps(_beacon_routes(self._dialect, digest))[1:] + b"}"
+        ending = orjson.dumps(beacon_routes(self._dialect, digest))[1:] + b"}"
         md5.update(ending)
         return Rendered(b"".join([*pieces, ending]), md5.hexdigest(), digest, self._contents)
 
@@ -88,38 +85,3 @@ class Document:
 
     def _joined(self, section: str) -> list[bytes]:
         return [bucket.joined for bucket in self._contents.buckets(section)]
-
-
-def _beacon_routes(dialect: Dialect, digest: str) -> list[dict[str, Any]]:
-    answers = (
-        ("serving", beacon.host(digest), beacon.SERVING),
-        ("other", beacon.ANY_HOST, beacon.NOT_SERVING),
-    )
-    return [
-        {
-            "id": entity_id("routes", f"fleetgate-beacon~{name}"),
-            "name": f"fleetgate-beacon~{name}",
-            "protocols": ["https"],
-            "https_redirect_status_code": status,
-            **_beacon_match(dialect, host, below),
-        }
-        for below, (name, host, status) in enumerate(answers)
-    ]
-
-
-def _beacon_match(dialect: Dialect, host: str, below: int) -> dict[str, Any]:
-    if dialect.router != "expressions":
-        return {
-            "hosts": [host],
-            "paths": [f"~{beacon.PATH}$"],
-            "methods": [beacon.METHOD],
-            "headers": {beacon.HEADER: [beacon.HEADER_VALUE]},
-            "regex_priority": TOP_PRIORITY - below,
-        }
-    expression = f'http.host =^ "{host[1:]}"' if below else f'http.host == "{host}"'
-    # Kong caches matches by the fields in use, less the scheme. These two tell HTTP's from HTTPS's.
-    if dialect.is_before(3, 6):
-        expression += ' && (http.path ^= "/" || tls.sni != "")'
-    else:
-        expression += ' && (net.dst.port >= 0 || tls.sni != "")'
-    return {"expression": expression, "priority": TOP_PRIORITY - below}

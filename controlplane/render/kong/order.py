@@ -17,9 +17,8 @@ _PATH_BITS = 11
 _EXACT_PATH, _REGEX_PATH = MAX_PATH_LENGTH + 2, MAX_PATH_LENGTH + 1
 MAX_WILDCARD_LABELS = 29
 _EXACT_HOST = MAX_WILDCARD_LABELS + 1  # The beacon is above it.
-_RANK_BITS = 15
 # The schema allows 46 bits, but some builds of LuaJIT, every arm64 one among them, keep only 31.
-TOP_PRIORITY = 2**31 - 1
+_RANK_BITS = 15
 
 
 class Group(NamedTuple):
