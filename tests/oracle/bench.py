@@ -14,7 +14,6 @@ from tests.oracle.recording import GRPC_REFUSAL, Answer
 from tests.sandbox import pki
 from tests.sandbox.kong import Kong
 from tests.sandbox.process import Running
-from tests.sandbox.waiting import eventually
 
 ROUTERS = ("traditional", "traditional_compatible", "expressions")
 LISTINGS = ("services", "routes", "plugins", "upstreams", "consumers", "key-auths", "certificates", "snis")
@@ -42,7 +41,9 @@ class Rejected(Exception):
 class Bench(Running):
     def __init__(self, router):
         self.router = router
-        self.kong = Kong(router, admin_tls=False, env={"KONG_ALLOW_DEBUG_HEADER": "on"})
+        # A kept connection to a backend would be reused by a service of another protocol.
+        settings = {"KONG_ALLOW_DEBUG_HEADER": "on", "KONG_UPSTREAM_KEEPALIVE_POOL_SIZE": "0"}
+        self.kong = Kong(router, admin_tls=False, env=settings)
         backends = self.kong.folder / "backends.conf"
         backends.write_text(
             BACKENDS.format(plain=PLAIN_PORT, tls=TLS_PORT, identity=pki.issue("backend.test"))
@@ -86,9 +87,12 @@ class Bench(Running):
 
         async def is_served():
             async with client.request("PATCH", url, headers={"Host": MARKER, MARKER: "1", **DEBUG}) as reply:
-                return reply.headers.get("Kong-Route-Name") == marker["name"]
+                assert reply.headers.get("Kong-Route-Name") == marker["name"], (self.router, reply)
+            return True
 
-        await eventually(is_served)
+        # Kong edits its router in place and answers in between, so one answer may come too early.
+        for _ in range(3):
+            await self.kong.until(is_served)
 
     async def listed(self):
         listings = {kind: (await self._get(f"/{kind}?size=1000"))["data"] or [] for kind in LISTINGS}

@@ -150,13 +150,16 @@ class _Generator(random.Random):
         name = self.choices(list(f.GATEWAYS), (6, 1, 3))[0]
         parent = {"name": name, "namespace": f.GATEWAY_NAMESPACE}
         is_secure = name != "named"
-        if self.chance(0.35):
+        hostnames = sorted(set(self.some(lambda: self.choice(self.hosts), (4, 1))) - {None})
+        # On `expressions`, a hostname that KIC arrives at twice gives two routes of one name.
+        if name == "named":
+            hostnames = hostnames[:1]
+        if self.chance(0.35) or (name == "named" and not hostnames):
             parent["sectionName"], protocol, _ = self.choice(f.GATEWAYS[name])
             is_secure = protocol == "HTTPS"
         parents = [parent]
         if name != "secure" and self.chance(0.08):
             parents.append({"name": "secure", "namespace": f.GATEWAY_NAMESPACE})
-        hostnames = sorted(set(self.some(lambda: self.choice(self.hosts), (4, 1))) - {None})
         return {"parentRefs": parents, **({"hostnames": hostnames} if hostnames else {})}, is_secure
 
     def httproute(self, _created):
@@ -200,9 +203,10 @@ class _Generator(random.Random):
             return rule | {"filters": [{"type": "ExtensionRef", "extensionRef": reference}]}
         whole = {"path": {"type": "ReplaceFullPath", "replaceFullPath": "/whole"}}
         if kind == "redirect":
+            # Kong rejects what KIC makes of a redirect with no hostname.
             to = self.choice(
                 (
-                    {"scheme": "https", "statusCode": 301},
+                    {"scheme": "https", "hostname": f.HOST, "statusCode": 301},
                     {"hostname": "moved.test"},
                     {"scheme": "https", "hostname": "moved.test", **whole},
                 )
