@@ -24,6 +24,7 @@ Scheme = Literal["http", "https"]
 FORCE_SSL_REDIRECT = "ingress.kubernetes.io/force-ssl-redirect"
 _HEADERS = PREFIX + "headers."
 _REGEX_MARK = "~*"
+_MOST_HINTS = 50  # Finding one is slow.
 _SCHEMES: dict[str, Scheme] = {"http": "http", "https": "https", "grpc": "http", "grpcs": "https"}
 _KNOWN = (
     "headers-separator",
@@ -168,9 +169,9 @@ def _host_aliases(needs: Needs, given: Annotations) -> tuple[Host, ...]:
 
 
 def _report_unknown(needs: Needs, given: Annotations) -> None:
-    for annotation in sorted(given.all):
+    for position, annotation in enumerate(sorted(given.all)):
         name = annotation.removeprefix(PREFIX)
         if name != annotation and name not in _KNOWN and not annotation.startswith(_HEADERS):
-            near = difflib.get_close_matches(name, _KNOWN, n=1, cutoff=0.8)
+            near = difflib.get_close_matches(name, _KNOWN, n=1, cutoff=0.8) if position < _MOST_HINTS else ()
             hint = f"; did you mean {PREFIX}{near[0]}?" if near else ""
             needs.warn(f"annotation {annotation} has no effect on a route{hint}")

@@ -7,6 +7,7 @@ from controlplane.resources.base import Resource
 from controlplane.translate.needs import Needs
 from controlplane.translate.values import items, quoted
 
+MAX_LENGTH = 4096  # Every entity of the object repeats them.
 _ANNOTATION = "konghq.com/tags"
 # Kong refuses slashes and control characters. The tags that name an object are how a rejection is traced
 # to it, so nobody may write those for another's.
@@ -14,13 +15,20 @@ _TAG = re.compile(r"(?!k8s-(name|namespace|kind|uid|group|version):)[^/\x00-\x1f
 
 
 def origin_of(resource: Resource, *extra_tags: str) -> Origin:
-    written = resource.metadata.annotations.get(_ANNOTATION)
-    tags = filter(_TAG.fullmatch, items(written)) if written else ()
+    written = resource.metadata.annotations.get(_ANNOTATION, "")
+    tags = filter(_TAG.fullmatch, items(written)) if 0 < len(written) <= MAX_LENGTH else ()
     return Origin(resource.key, resource.metadata.uid, (*extra_tags, *tags))
 
 
 def check_tags(needs: Needs, resource: Resource) -> None:
-    for tag in items(resource.metadata.annotations.get(_ANNOTATION, "")):
+    written = resource.metadata.annotations.get(_ANNOTATION, "")
+    if len(written) > MAX_LENGTH:
+        needs.warn(
+            f"the tags of {resource.key} are left out: they have {len(written):,} characters, "
+            f"and the limit is {MAX_LENGTH:,}"
+        )
+        return
+    for tag in items(written):
         if not _TAG.fullmatch(tag):
             needs.warn(
                 f"tag {quoted(tag)} of {resource.key} is left out: a tag has no slash or control "

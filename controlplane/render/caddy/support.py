@@ -10,6 +10,7 @@ from controlplane.model.backends import Service, Upstream
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.plugins import Consumer, Plugin, Vault
+from controlplane.model.regexes.syntax import unbuilt
 from controlplane.model.routes import FieldMatch, Handling, HeaderChanges, Match, Route, StreamRoute
 from controlplane.model.tls import CaCertificate, Certificate, Listener, Sni
 
@@ -185,8 +186,8 @@ def _regex(regex: str) -> Iterator[str]:
     options.log_errors = False
     try:
         # Alone and enclosed, so that it can neither close our bracket nor swallow it.
-        re2.compile(regex, options)
-        re2.compile(f"(?:{regex})", options)
+        re2.compile(unbuilt(regex), options)
+        re2.compile(unbuilt(f"(?:{regex})"), options)
     except re2.error:
         yield f"the regex {regex!r} is not in RE2 syntax, which Caddy needs"
     if _NOT_IN_GO.search(regex):

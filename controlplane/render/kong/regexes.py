@@ -7,6 +7,7 @@ import pcre2
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from controlplane.model.dialect import Router
+from controlplane.model.regexes.syntax import unbuilt
 from controlplane.render.kong.quoting import OLD_PORT_FIELD
 
 MAX_REGEX_LENGTH = 4096
@@ -50,8 +51,9 @@ def header_regex_fault(router: Router | None, pattern: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _rust_fault(pattern: str) -> str | None:
+    """Its size is for translation to limit: building a large one takes seconds."""
     try:
-        SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
+        SchemaValidator(core_schema.str_schema(pattern=unbuilt(pattern), regex_engine="rust-regex"))
     except SchemaError as error:
         return str(error).splitlines()[-1].strip().removeprefix("error: ")
     return None
