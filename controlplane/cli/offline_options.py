@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, cast, get_args
 
 import click
@@ -14,6 +14,7 @@ from controlplane.cli.settings import Settings
 from controlplane.cli.translation_options import translation_options
 from controlplane.model.dialect import ASSUMED, Dialect, Router
 from controlplane.runtime.offline import Build, build
+from controlplane.translate.costs.limits import Limits
 from controlplane.translate.options import Options
 
 # The flags of `fleetgate run` that translation depends on.
@@ -34,6 +35,7 @@ _RUN_FLAGS = (
     "enable-drain-support",
     "deny-plugins",
     "feature-gates",
+    *(f"max-{each.name.replace('_', '-')}" for each in fields(Limits)),
 )
 _ROUTERS = get_args(Router)
 _DIALECT = re.compile(rf"kong(?:-([0-9]+)\.([0-9]+))?(?:-({'|'.join(_ROUTERS)}))?")

@@ -35,6 +35,7 @@ from controlplane.cli.syntax import (
 from controlplane.history.redis_options import RedisUrl
 from controlplane.resources.base import Key
 from controlplane.rollout.options import Step
+from controlplane.translate.costs.limits import Limits
 from controlplane.translate.options import Matching
 
 SERVICE = reference_to("Service")
@@ -59,6 +60,7 @@ class Section:
 proxies = Section("Proxies")
 kong_access = Section("Access to Kong's admin API")
 routing = Section("What is served")
+costs = Section("What one object or namespace may cost")
 status = Section("Status")
 switching = Section("Switching from KIC")
 history = Section("History")
@@ -73,6 +75,10 @@ kinds = Section("Kinds that are watched")
 
 def switch(what: str, default: str = "true", *, ours: bool = False) -> Any:
     return kinds(BOOLEAN, default, f"Watch {what}.", ours=ours)
+
+
+def limit(name: str, what: str) -> Any:
+    return costs(COUNT, str(getattr(Limits(), name)), f"The most {what}.", ours=True)
 
 
 # fmt: off
@@ -142,6 +148,16 @@ class Settings:
     deny_plugins: tuple[str, ...] = routing(
         list_of(TEXT), "", "Plugins that nobody may use, such as `pre-function,post-function`.", ours=True)
     feature_gates: tuple[tuple[str, bool], ...] = routing(list_of(GATE), "", "KIC's feature gates.")
+
+    max_list_items: int = limit("list_items", "items in one field or annotation of an object")
+    max_object_routes: int = limit("object_routes", "combinations of host and match in one object")
+    max_object_entities: int = limit("object_entities", "entities, plugins included, that one object makes")
+    max_object_kibibytes: int = limit("object_kibibytes", "config that one object makes")
+    max_regex_kibibytes: int = limit("regex_kibibytes", "memory that one compiled regex takes")
+    max_namespace_regex_mebibytes: int = limit(
+        "namespace_regex_mebibytes", "memory that the compiled regexes of one namespace take")
+    max_namespace_consumer_plugins: int = limit(
+        "namespace_consumer_plugins", "plugins in one namespace that are for a consumer on a route")
 
     publish_service: Key | None = status(
         SERVICE, "", "The Service in front of the proxies. Its addresses go into status.")

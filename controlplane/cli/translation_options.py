@@ -1,7 +1,10 @@
 """Settings, as translation takes them. The offline commands use this too, so it imports no cluster client."""
 
+from dataclasses import fields
+
 from controlplane.cli.settings import Settings
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
+from controlplane.translate.costs.limits import Limits
 from controlplane.translate.options import Options
 
 
@@ -27,5 +30,6 @@ def translation_options(settings: Settings, unwatched_kinds: frozenset[str] = fr
         rewrite_uris=settings.gate("RewriteURIs"),
         denied_plugins=frozenset(settings.deny_plugins),
         unwatched_kinds=unwatched_kinds,
+        limits=Limits(**{each.name: getattr(settings, f"max_{each.name}") for each in fields(Limits)}),
         publish_addresses=settings.publish_status_address,
     )

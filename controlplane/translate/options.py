@@ -5,6 +5,7 @@ from typing import Literal
 
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.resources.base import Key
+from controlplane.translate.costs.limits import Limits
 
 Matching = Literal["spec", "kic"]
 
@@ -26,3 +27,4 @@ class Options:
     rewrite_uris: bool = False
     denied_plugins: frozenset[str] = frozenset()
     unwatched_kinds: frozenset[str] = frozenset()
+    limits: Limits = Limits()  # noqa: RUF009

@@ -4,11 +4,14 @@ A computation is a pure function of a `View` and hashable arguments. The view re
 up, found or not, and runs it again only when that changes. When a result comes out equal, those who
 read it are left alone. A computation may briefly see a stale result of another; it then runs again, so
 results hold once `settle` has ended.
+
+An observed computation that may be long is a generator, and `settle` lets its caller in at each yield.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from types import GeneratorType
 from typing import Any, Generic, TypeVar, TypeVarTuple, cast
 
 from controlplane.model.dialect import Dialect
@@ -19,6 +22,16 @@ R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 Call = tuple[Any, ...]  # A function, then its arguments.
+Steps = Generator[None, None, T]
+
+
+def finished(steps: Steps[T]) -> T:
+    """Run them with no pause."""
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            return cast(T, end.value)
 
 
 class NotYetKnown(Exception):
@@ -77,6 +90,8 @@ class View:
         self._stale_observed: dict[_Node, None] = {}
         self._unread: list[Call] = []
         self._running: _Node | None = None
+        self._paused: tuple[_Node, Steps[Any]] | None = None
+        self._deferred: dict[Call, None] = {}
         self._indexes: dict[str, list[Index[Any]]] = {}
         self._buckets: dict[tuple[Index[Any], Hashable], set[Key]] = {}
         self._filed: dict[Call, frozenset[Hashable]] = {}
@@ -173,21 +188,38 @@ class View:
         if node := self._nodes.pop(call, None):
             self._queue_of(node).pop(node, None)
             self._release(node, node.reads)
+            if self._paused and self._paused[0] is node:
+                self._paused = None
+                self._release(node, (node.reading or set()).difference(node.reads))
+
+    def when_settled(self, function: Callable[[*Args], None], *args: *Args) -> None:
+        """Have `settle` call it once no result is stale. It may set facts."""
+        self._deferred[function, *args] = None
 
     def close(self) -> None:
         """Drop the computations, which refer back to their owner, so that freeing it needs no collector."""
         for nodes in (self._nodes, self._readers, self._stale_shared, self._stale_observed):
             nodes.clear()
+        self._paused, self._deferred = None, {}
 
     @property
     def stale(self) -> bool:
-        return bool(self._stale_shared or self._stale_observed or self._unread)
+        return bool(
+            self._stale_shared or self._stale_observed or self._unread or self._paused or self._deferred
+        )
 
     def settle(self) -> Iterator[None]:
         """Bring every result up to date, yielding between computations so that a caller can share the CPU."""
         while self.stale:
-            if queue := self._stale_shared or self._stale_observed:
+            if self._paused:
+                self._resume(*self._paused)
+                yield
+            elif queue := self._stale_shared or self._stale_observed:
                 self._run(queue.popitem()[0])
+                yield
+            elif self._deferred:
+                function, *args = self._deferred.popitem()[0]
+                function(*args)
                 yield
             elif (call := self._unread.pop()) not in self._readers:
                 self.forget(call)
@@ -198,14 +230,36 @@ class View:
 
     def _run(self, node: _Node) -> None:
         self._queue_of(node).pop(node, None)
-        reading = node.reading = set()
+        node.reading = set()
         caller, self._running = self._running, node
         try:
             result = node.call[0](self, *node.call[1:])
         except Exception as error:
             result = Raised(type(error), error.args)
         finally:
-            self._running, node.reading = caller, None
+            self._running = caller
+        if isinstance(result, GeneratorType):
+            self._resume(node, result)
+        else:
+            self._finish(node, result)
+
+    def _resume(self, node: _Node, steps: Steps[Any]) -> None:
+        self._running, self._paused = node, None
+        try:
+            next(steps)
+        except StopIteration as end:
+            result = end.value
+        except Exception as error:
+            result = Raised(type(error), error.args)
+        else:
+            self._paused = node, steps
+            return
+        finally:
+            self._running = None
+        self._finish(node, result)
+
+    def _finish(self, node: _Node, result: Any) -> None:
+        reading, node.reading = node.reading or set(), None
         self._release(node, [token for token in node.reads if token not in reading])
         node.reads = tuple(reading)
         if result != node.result:
