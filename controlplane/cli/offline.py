@@ -7,7 +7,7 @@ import click
 import orjson
 import yaml
 
-from controlplane.cli.offline_findings import findings_of
+from controlplane.cli.offline_findings import findings_for_kic, findings_of
 from controlplane.cli.offline_options import Offline, offline_options
 from controlplane.model.fleets import DEFAULT_FLEET
 
@@ -41,6 +41,9 @@ def translate(offline: Offline, fleet: str, show_secrets: bool, output: str) -> 
 
 @click.command()
 @offline_options
+@click.option(
+    "--for-kic", is_flag=True, help="Also list what would stop KIC 3.5, or what it would not serve."
+)
 @click.option("--allow-warnings", is_flag=True, help="Exit with 0 unless there are errors.")
 @click.option(
     "-o",
@@ -49,10 +52,12 @@ def translate(offline: Offline, fleet: str, show_secrets: bool, output: str) -> 
     default="text",
     show_default=True,
 )
-def validate(offline: Offline, allow_warnings: bool, output: str) -> None:
+def validate(offline: Offline, for_kic: bool, allow_warnings: bool, output: str) -> None:
     """List each problem in manifests. Exit with 1 if there are any, and with 2 if a file cannot be read."""
     built = offline.build()
     findings = findings_of(offline.manifests, built)
+    if for_kic:
+        findings = sorted({*findings, *findings_for_kic(offline.manifests, built, offline.dialect)})
     counts = Counter(finding.severity for finding in findings)
     if output == "json":
         rows = [

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from controlplane.cli.manifests import Manifests
+from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key, Unreadable
 from controlplane.runtime.offline import Build
 from controlplane.translate.causes import Severity, causes_of
+from controlplane.translate.way_back import obstacles_to_kic
 
 
 class Finding(NamedTuple):
@@ -29,3 +31,11 @@ def findings_of(manifests: Manifests, built: Build) -> list[Finding]:
         elif outcome := built.outcomes.get(key):
             found.update(Finding(file, key, *each) for each in causes_of(outcome))
     return sorted(found)
+
+
+def findings_for_kic(manifests: Manifests, built: Build, dialect: Dialect) -> set[Finding]:
+    return {
+        Finding(manifests.files[key], key, *obstacle)
+        for key, outcome in built.outcomes.items()
+        for obstacle in obstacles_to_kic(outcome, manifests.resources, dialect)
+    }

@@ -36,6 +36,8 @@ class PushMetrics(Collector):
         self._pushes: dict[tuple[str, str, str], _Pushes] = {}  # By LABELS.
         self._blamed: dict[str, int] = {}
         self._last_success: dict[str, float] = {}
+        # Objects that are withheld after a rejection. KIC would send them, and be refused, in every push.
+        self.withheld = 0
 
     def record(self, url: str, size: int, seconds: float, error: ProxyError | None) -> None:
         pushes = self._pushes.setdefault((url, "db-less", "false" if error else "true"), _Pushes())
@@ -71,8 +73,9 @@ class PushMetrics(Collector):
             duration.add_metric(labels, buckets, pushes.milliseconds)
             size.add_metric(labels, pushes.last_size)
         yield from (count, duration, size)
+        rejected = {url: max(blamed, self.withheld) for url, blamed in self._blamed.items()}
         for name, meaning, values in (
-            ("broken_resource_count", "Entities blamed for the last push.", self._blamed),
+            ("broken_resource_count", "Objects that a proxy has rejected, until they are mended.", rejected),
             ("last_successful", "Unix time of the last accepted push.", self._last_success),
         ):
             gauge = GaugeMetricFamily(f"{PREFIX}_{name}", meaning, labels=["dataplane"])

@@ -28,12 +28,19 @@ class Credential:
 
 @dataclass(frozen=True, slots=True)
 class Consumer:
-    name: str  # The username, or else the custom id.
+    name: str  # See `consumer_name`.
     origin: Origin
     username: str = ""
     custom_id: str = ""
     credentials: tuple[Credential, ...] = ()
     plugins: tuple[Plugin, ...] = ()
+
+
+def consumer_name(username: str, custom_id: str) -> str:
+    """What a consumer's id is derived from: its username, as in KIC. None gives the name of a custom id."""
+    if not username:
+        return f"custom_id={custom_id}"
+    return f"username={username}" if username.startswith(("custom_id=", "username=")) else username
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """What every resource shares.
 
-Models leave out `resourceVersion`, foreign annotations and (Services aside) `status`, so an update
+Models leave out `resourceVersion`, most foreign annotations and (Services aside) `status`, so an update
 that touches only those compares equal and causes no translation.
 """
 
@@ -9,6 +9,8 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 from pydantic.alias_generators import to_camel
+
+from controlplane.resources.foreign import reduced
 
 OUR_ANNOTATIONS = (
     "konghq.com/",
@@ -77,7 +79,9 @@ class Metadata(Frozen):
     def _only_ours(cls, value: Any) -> Any:
         # Besides saving memory, this drops kubectl's copy of a Secret's values.
         if isinstance(value, dict):
-            return {name: text for name, text in value.items() if str(name).startswith(OUR_ANNOTATIONS)}
+            ours = {name: text for name, text in value.items() if str(name).startswith(OUR_ANNOTATIONS)}
+            others = ((name, text) for name, text in value.items() if name not in ours)
+            return ours | {name: mark for name, text in others if (mark := reduced(str(name), text))}
         return value or {}
 
 

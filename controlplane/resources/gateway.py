@@ -2,12 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from controlplane.resources.base import Frozen, Items, Resource
 
 GROUP = "gateway.networking.k8s.io"
 
+# The core group has no name, but KIC and its examples also spell it `core`.
+Group = Annotated[str, AfterValidator(lambda group: "" if group == "core" else group)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 Hostname = Annotated[str, Field(max_length=253, pattern=rf"^(\*\.)?{_LABEL}(\.{_LABEL})*$")]
@@ -15,7 +17,7 @@ PreciseHostname = Annotated[str, Field(max_length=253, pattern=rf"^{_LABEL}(\.{_
 
 
 class Reference(Frozen):
-    group: str = ""
+    group: Group = ""
     kind: str
     name: str
     namespace: str | None = None
@@ -162,13 +164,13 @@ class ListenerSet(Resource):
 
 
 class GrantFrom(Frozen):
-    group: str = ""
+    group: Group = ""
     kind: str
     namespace: str
 
 
 class GrantTo(Frozen):
-    group: str = ""
+    group: Group = ""
     kind: str
     name: str | None = None
 
@@ -183,7 +185,7 @@ class ReferenceGrant(Resource):
 
 
 class PolicyTarget(Frozen):
-    group: str = ""
+    group: Group = ""
     kind: str
     name: str
     section_name: str | None = None

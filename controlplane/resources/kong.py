@@ -55,7 +55,21 @@ class KongClusterPlugin(PluginResource):
     pass
 
 
-class KongConsumer(Resource):
+class ControlPlaneRef(Frozen):
+    type: str = "kic"
+
+
+class AssignableSpec(Frozen):
+    control_plane_ref: ControlPlaneRef = ControlPlaneRef()
+
+
+class Assignable(Resource):
+    """A kind whose objects may be meant for another control plane, such as Konnect."""
+
+    spec: AssignableSpec = AssignableSpec()
+
+
+class KongConsumer(Assignable):
     username: str = ""
     custom_id: str = Field("", alias="custom_id")
     credentials: Items[str] = ()
@@ -121,14 +135,14 @@ class KongUpstreamPolicy(Resource):
     spec: UpstreamPolicySpec = UpstreamPolicySpec()
 
 
-class VaultSpec(Frozen):
+class VaultSpec(AssignableSpec):
     backend: str
     prefix: str
     description: str = ""
     config: FreeForm | None = None
 
 
-class KongVault(Resource):
+class KongVault(Assignable):
     spec: VaultSpec
 
 
@@ -141,7 +155,7 @@ class IngressClassParameters(Resource):
     spec: ClassParametersSpec = ClassParametersSpec()
 
 
-class KongConsumerGroup(Resource):
+class KongConsumerGroup(Assignable):
     pass
 
 

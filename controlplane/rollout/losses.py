@@ -11,6 +11,7 @@ from controlplane.model.routes import Host, Match, Path, Route, StreamRoute
 from controlplane.resources.base import Key
 from controlplane.translate.outcome import Outcome
 from controlplane.translate.patterns import literal_start
+from controlplane.translate.unheeded import lost_guards
 
 Outcomes = Mapping[Key, Outcome]
 _ROOT = Path("prefix", "/")
@@ -43,6 +44,10 @@ def find_losses(
             if not new.has(rule):
                 for heir in new.shadowed_by(rule, old):
                     losses.update(PluginLoss(rule.key, plugin) for plugin in rule.plugins - heir.plugins)
+        yield
+    # A revision stored by an earlier release lacks other controllers' annotations, and would open the route.
+    for key in before.keys() & after.keys():
+        losses.update(PluginLoss(key, f"for {name}") for name in lost_guards(before[key], after[key]))
         yield
     # A rule that appears takes requests from a broader one, which may stay as it is.
     for rule in new.rules:

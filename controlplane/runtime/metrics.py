@@ -19,7 +19,7 @@ KIC_DURATION = Histogram(
     ["success"],
     buckets=(1, 10, 100, 1_000, 10_000, 30_000),
 )
-KIC_BROKEN = Gauge(f"{_KIC}_broken_resource_count", "Objects that are broken.")
+KIC_BROKEN = Gauge(f"{_KIC}_broken_resource_count", "Objects that are broken, or lack what they refer to.")
 
 for success in ("true", "false"):
     KIC_COUNT.labels(success)

@@ -61,6 +61,16 @@ class Board:
     def standing(self, key: Key) -> Standing | None:
         return standing_of(self._cluster, key)
 
+    @property
+    def failed_for_kic(self) -> int:
+        """The objects that KIC's metrics would count as broken: one missing reference is enough."""
+        lacking = (key for key, problems in self.troubled.items() if any(it.unresolved for it in problems))
+        return len(self.broken.union(lacking))
+
+    @property
+    def rejected(self) -> int:
+        return sum(any(it.rejected for it in self.troubled.get(key, ())) for key in self.broken)
+
     def review(self, keys: Iterable[Key]) -> Iterator[None]:
         """Take in changed outcomes. Yields after each."""
         for key in keys:

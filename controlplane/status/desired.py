@@ -104,7 +104,9 @@ class _Subject:
         def entry(report: ParentReport, stored: Json) -> Json:
             conditions = stored.get("conditions", [])
             return {
-                _REFERENCE[field]: orjson.loads(report.reference),
+                _REFERENCE[field]: _with_namespace(
+                    stored.get(_REFERENCE[field]) or orjson.loads(report.reference), self.key
+                ),
                 "controllerName": self.around.controller_name,
                 "conditions": self._merge(self._parent_conditions(report, conditions, reasons), conditions),
             }
@@ -200,11 +202,16 @@ def _entries(
         if old.get("controllerName") != around.controller_name:
             entries.append(old)
         elif report := wanted.pop(_identity(reference, key), None):
-            entries.append(entry(report, old) | {_REFERENCE[field]: reference})
+            entries.append(entry(report, old))
         elif not around.may_remove(key, parent_key(reference, key.namespace)):
             entries.append(old)
     entries += [entry(report, {}) for report in wanted.values()]
     return {field: entries[: _MAX_ENTRIES[field]]} if entries or field in stored else {}
+
+
+def _with_namespace(reference: Json, key: Key) -> Json:
+    """The API lets it be left out, but KIC panics on such an entry, which would bar the way back."""
+    return reference | {"namespace": parent_key(reference, key.namespace).namespace}
 
 
 def _identity(reference: Json, key: Key) -> tuple[object, ...]:

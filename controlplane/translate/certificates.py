@@ -22,6 +22,8 @@ from controlplane.translate.view import Index, View
 
 CA_LABEL = "konghq.com/ca-cert"
 _ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "certificates.fleetgate.io")
+# Every id that is derived for a CA starts with this, and none that a user chooses may.
+_DERIVED_CA = "f1ee76a7-"
 
 
 def certificate_of(view: View, namespace: str, secret_name: str) -> Certificate:
@@ -67,9 +69,12 @@ def _authorities(view: View, key: Key) -> tuple[CaCertificate, ...]:
     if not all(map(_is_authority, chain)):
         raise Invalid(f"{key} holds a certificate that is not a CA's")
     return tuple(
-        CaCertificate(str(uuid.uuid5(_ID_NAMESPACE, pem)), origin_of(source), pem)
-        for pem in dict.fromkeys(map(_pem, chain))
+        CaCertificate(_derived_id(pem), origin_of(source), pem) for pem in dict.fromkeys(map(_pem, chain))
     )
+
+
+def _derived_id(pem: str) -> str:
+    return _DERIVED_CA + str(uuid.uuid5(_ID_NAMESPACE, pem))[len(_DERIVED_CA) :]
 
 
 def translate_labelled_ca(view: View, stub: Secret | ConfigMap) -> Outcome | None:
@@ -83,6 +88,10 @@ def translate_labelled_ca(view: View, stub: Secret | ConfigMap) -> Outcome | Non
             raise Invalid("it holds several certificates, and an id can stand for only one")
         if not (ca_id := _id_of(source)):
             raise Invalid("key 'id' must hold a UUID")
+        if ca_id.startswith(_DERIVED_CA):
+            raise Invalid(
+                f"ids that start with {_DERIVED_CA} are kept for the CAs of backends: choose another"
+            )
         rivals: list[Secret | ConfigMap] = [*view.select(_SECRETS, ca_id), *view.select(_CONFIG_MAPS, ca_id)]
         winner = min([source, *rivals], key=lambda each: (each.seniority, each.key))
         if winner.key != source.key:

@@ -2,7 +2,7 @@
 
 from controlplane.resources.base import Resource
 from controlplane.resources.kinds import KONG
-from controlplane.resources.kong import ClassParametersSpec, IngressClassParameters
+from controlplane.resources.kong import Assignable, ClassParametersSpec, IngressClassParameters
 from controlplane.resources.networking import IngressClass
 from controlplane.translate.view import View
 
@@ -11,6 +11,8 @@ _DEFAULT_ANNOTATION = "ingressclass.kubernetes.io/is-default-class"
 
 
 def has_our_class(view: View, resource: Resource, class_name: str | None = None) -> bool:
+    if isinstance(resource, Assignable) and resource.spec.control_plane_ref.type != "kic":
+        return False
     if named := resource.metadata.annotations.get(CLASS_ANNOTATION) or class_name:
         return named == view.options.ingress_class
     return view.derive(_is_default)

@@ -1,9 +1,11 @@
 """KongConsumer. Where two claim one name or credential, the older keeps it."""
 
+import re
 from collections.abc import Hashable, Iterator
 
 from controlplane.model.fleets import EVERY_FLEET
-from controlplane.model.plugins import Consumer, Credential
+from controlplane.model.plugins import Consumer, Credential, consumer_name
+from controlplane.render.kong.identity import entity_id
 from controlplane.resources.base import Key
 from controlplane.resources.kong import KongConsumer
 from controlplane.translate.classes import has_our_class
@@ -16,6 +18,8 @@ from controlplane.translate.plugin_references import attach_consumer_plugins
 from controlplane.translate.reports import ProgrammedReport
 from controlplane.translate.values import quoted
 from controlplane.translate.view import Index, View
+
+_LIKE_DERIVED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-5[0-9a-f-]{21}")
 
 
 def translate_consumer(view: View, consumer: KongConsumer) -> Outcome | None:
@@ -32,7 +36,7 @@ def translate_consumer(view: View, consumer: KongConsumer) -> Outcome | None:
     else:
         credentials = _credentials(view, needs, consumer)
         if plugins is not None:
-            name, origin = consumer.username or consumer.custom_id, origin_of(consumer)
+            name, origin = consumer_name(consumer.username, consumer.custom_id), origin_of(consumer)
             needs.entities.append(
                 Consumer(name, origin, consumer.username, consumer.custom_id, credentials, plugins)
             )
@@ -40,8 +44,8 @@ def translate_consumer(view: View, consumer: KongConsumer) -> Outcome | None:
 
 
 def _names(consumer: KongConsumer) -> Iterator[tuple[str, str]]:
-    if name := consumer.username or consumer.custom_id:
-        yield "name", name
+    if consumer.username:
+        yield "name", consumer.username
     if consumer.custom_id:
         yield "custom_id", consumer.custom_id
 
@@ -49,6 +53,9 @@ def _names(consumer: KongConsumer) -> Iterator[tuple[str, str]]:
 def _name_fault(view: View, consumer: KongConsumer) -> str | None:
     if not (consumer.username or consumer.custom_id):
         return "it needs a username or a custom_id"
+    # Kong looks a reference up among usernames before ids, and would give it the other's credentials.
+    if _LIKE_DERIVED_ID.fullmatch(consumer.username) and (owners := view.keys(_BY_ID, consumer.username)):
+        return f"the username {quoted(consumer.username)} is the id of {min(owners)}"
     for field, value in _names(consumer):
         if holder := _older_holder(view, _BY_NAME, (field, value), consumer):
             return f"the {field} {quoted(value)} belongs to {holder}, which is older"
@@ -97,6 +104,11 @@ def _claimed_names(view: View, consumer: KongConsumer) -> Iterator[Hashable]:
         yield from _names(version)
 
 
+def _derived_ids(view: View, consumer: KongConsumer) -> Iterator[Hashable]:
+    for version in _versions(view, consumer):
+        yield entity_id("consumers", consumer_name(version.username, version.custom_id))
+
+
 def _claimed_credentials(view: View, consumer: KongConsumer) -> Iterator[Hashable]:
     for version in _versions(view, consumer):
         for name in () if _name_fault(view, version) else version.credentials:
@@ -109,4 +121,5 @@ def _claimed_credentials(view: View, consumer: KongConsumer) -> Iterator[Hashabl
 
 
 _BY_NAME = Index(KongConsumer, _claimed_names)
+_BY_ID = Index(KongConsumer, _derived_ids)
 _BY_CREDENTIAL = Index(KongConsumer, _claimed_credentials)

@@ -72,6 +72,12 @@ def _field(secret: Secret, key: str) -> Any:
         text = value_of(secret, key).decode()
     except UnicodeDecodeError:
         raise Invalid(f"key {key!r} of {secret.key} must be UTF-8 text") from None
+    if text.lstrip().startswith("{vault://"):
+        # Open-source Kong resolves references in no field of any credential.
+        raise Invalid(
+            f"key {key!r} of {secret.key} is a vault reference, which Kong would take for the value itself: "
+            "put the value in the Secret"
+        )
     try:
         return _PARSERS[key](text.strip()) if key in _PARSERS else text
     except ValueError as error:

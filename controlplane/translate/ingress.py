@@ -5,6 +5,7 @@ from dataclasses import replace
 from controlplane.model.backends import Service
 from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.model.routes import Host, Match, Path, PathChange, Route, precedence
+from controlplane.resources import core
 from controlplane.resources.base import Key
 from controlplane.resources.networking import Ingress, IngressBackend, IngressPath, ServiceBackend
 from controlplane.translate import ingress_paths
@@ -166,7 +167,7 @@ class _Routes:
                 wanted = target.port.name or target.port.number or None
                 backends = (resolve_backend(self._view, namespace, target.name, wanted),)
             except Invalid as error:
-                self._needs.warn(f"{error}, so its requests are answered with 503")
+                self._needs.unresolved(f"{error}, so its requests are answered with 503")
             self._services[name] = add_service(
                 self._view,
                 self._needs,
@@ -175,6 +176,7 @@ class _Routes:
                 backends=backends,
                 owner=self._ingress,
                 path="/",
+                tagged_as=self._view.get(core.Service, namespace, target.name),
             )
         return self._services[name]
 

@@ -30,7 +30,7 @@ def add_tls(view: View, needs: Needs, resource: Resource, entries: Iterable[TlsE
         try:
             certificate = certificate_of(view, resource.metadata.namespace, entry.secret_name)
         except Invalid as error:
-            needs.warn(f"no certificate for {quoted(', '.join(entry.hosts))}: {error}")
+            needs.unresolved(f"no certificate for {quoted(', '.join(entry.hosts))}: {error}")
             continue
         for host in entry.hosts:
             if not _is_server_name(host):

@@ -20,6 +20,10 @@ class Needs:
     def warn(self, message: str) -> None:
         self.problems.append(Problem(Effect.WARNING, message))
 
+    def unresolved(self, message: str) -> None:
+        """Warn that the object is served without something that it refers to."""
+        self.problems.append(Problem(Effect.WARNING, message, unresolved=True))
+
     def broken(self, message: str) -> None:
         self.problems.append(Problem(Effect.BROKEN, message))
 

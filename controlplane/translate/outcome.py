@@ -28,6 +28,7 @@ class Problem(NamedTuple):
     effect: Effect
     message: str  # The cause, as a sentence for the object's owner. Never a Secret's value.
     rejected: bool = False  # Found by a proxy rather than by translation.
+    unresolved: bool = False  # A warning about a reference, which KIC's metrics count as broken.
 
 
 class Invalid(Exception):

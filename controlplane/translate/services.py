@@ -37,6 +37,7 @@ def add_service(
     owner: Resource,
     protocol: str = "http",
     path: str | None = None,
+    tagged_as: Resource | None = None,
     force_protocol: str | None = None,
     host_header: str | None = None,
     **overrides: Any,
@@ -44,12 +45,12 @@ def add_service(
     """Add the service and all that it refers to. With None, the routes to it are to be closed.
 
     An annotation beats `protocol` and `path`. The other arguments, and the `Service` fields given as
-    `overrides`, beat annotations.
+    `overrides`, beat annotations. `tagged_as` stands in for a Service that lacks the port asked of it.
     """
     keys = dict.fromkeys(Key("Service", backend.namespace, backend.service) for backend in backends)
     sources = [found for key in keys if (found := view.get(core.Service, key.namespace, key.name))]
     needs.uses.update(keys)
-    origin = origin_of(sources[0] if len(sources) == 1 else owner)
+    origin = origin_of(sources[0] if len(sources) == 1 else tagged_as or owner)
     service = Service(name, origin, upstream, backends[0].port if backends else 80, protocol, path)
     ref = UpstreamRef(upstream, origin, backends, host_header)
 
@@ -113,7 +114,8 @@ def _annotated(
     else:
         for name in ("client-cert", "tls-verify", "tls-verify-depth", *_CA_SOURCES):
             if given.text(name):
-                needs.warn(f"{given.describe(name)} has no effect, since the protocol is {protocol}")
+                report = needs.warn if name.startswith("tls-verify") else needs.unresolved
+                report(f"{given.describe(name)} has no effect, since the protocol is {protocol}")
     plugins = attach_service_plugins(view, needs, source)
     needs.problems += guards.problems
     return None if plugins is None or guards.problems else replace(service, plugins=plugins)
@@ -135,7 +137,7 @@ def _with_tls(
     for annotation, kind in _CA_SOURCES.items():
         for name in items(given.text(annotation)):
             if not verify:
-                needs.warn(f"{given.describe(annotation)} has no effect without {PREFIX}tls-verify")
+                needs.unresolved(f"{given.describe(annotation)} has no effect without {PREFIX}tls-verify")
                 continue
             try:
                 authorities += ca_certificates_of(view, kind, namespace, name)
@@ -149,7 +151,7 @@ def _with_tls(
             client = certificate_of(view, namespace, secret_name)
             needs.entities.append(client)
         except Invalid as error:
-            needs.warn(f"{given.describe('client-cert')}: {error}")
+            needs.unresolved(f"{given.describe('client-cert')}: {error}")
     return replace(
         service,
         client_certificate=client.name if client else None,

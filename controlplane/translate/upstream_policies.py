@@ -28,7 +28,7 @@ def balancing_of(view: View, needs: Needs, service: Service) -> str | None:
     part = view.derive(_usable, key)
     if part.fault:
         served = f"with the last accepted version of {key}" if part.value else "without its upstream policy"
-        needs.warn(f"{service.key} is served {served}: {part.fault}")
+        needs.unresolved(f"{service.key} is served {served}: {part.fault}")
     return part.value
 
 

@@ -10,8 +10,10 @@ from controlplane.resources.base import Key
 from controlplane.resources.kinds import KINDS
 
 _ROOT = uuid.UUID("fd02801f-0957-4a15-a55a-c8d9606f30b5")
+_KIC_VERSIONS = dict.fromkeys(("TCPRoute", "UDPRoute", "TLSRoute"), "v1alpha2")
 _API_TAGS = {
-    kind.kind: [f"k8s-group:{kind.group}"] * bool(kind.group) + [f"k8s-version:{kind.versions[0]}"]
+    kind.kind: [f"k8s-group:{kind.group}"] * bool(kind.group)
+    + [f"k8s-version:{_KIC_VERSIONS.get(kind.kind, kind.versions[0])}"]
     for kind in KINDS
 }
 

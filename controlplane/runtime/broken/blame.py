@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from controlplane.fleet.member import Revision
 from controlplane.model.backends import Service
-from controlplane.model.plugins import Consumer, Vault
+from controlplane.model.plugins import Consumer, Vault, consumer_name
 from controlplane.model.routes import Route, StreamRoute
 from controlplane.model.tls import CaCertificate, Certificate, Sni
 from controlplane.render.kong import reading
@@ -166,8 +166,11 @@ class Blame:
             name = next(
                 fields[each] for each in ("prefix", "name", "username", "custom_id", "id") if each in fields
             )
+            known_as = consumer_name(fields.get("username", ""), name) if section == "consumers" else name
             parts = (
-                self._routes_in(item) if section == "routes" else self._parts.get((_TYPES[section], name), [])
+                self._routes_in(item)
+                if section == "routes"
+                else self._parts.get((_TYPES[section], known_as), [])
             )
             subject = f"of {_tagged(item)}" if section.endswith("certificates") else name
             for part in parts:

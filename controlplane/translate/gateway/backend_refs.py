@@ -63,7 +63,7 @@ def backends_of(view: View, route: AnyRoute, rule: Rule) -> Backends:
 
 
 def _resolve(view: View, route: Key, reference: BackendRef) -> Backend:
-    if (reference.group, reference.kind) not in (("", "Service"), ("core", "Service")):
+    if (reference.group, reference.kind) != ("", "Service"):
         raise Unresolved(f"backend {reference.name} is not a Service of the core group", "InvalidKind")
     namespace = reference.namespace or route.namespace
     if not is_granted(view, route.kind, route.namespace, "Service", namespace, reference.name):

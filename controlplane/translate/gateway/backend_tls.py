@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from controlplane.model.tls import CaCertificate
+from controlplane.resources.base import Key
 from controlplane.resources.gateway import BackendTLSPolicy, PolicyTarget
 from controlplane.translate.gateway.certificates import authorities_of
 from controlplane.translate.gateway.conditions import RESOLVED, Unresolved, refused, resolved_refs
@@ -30,6 +31,15 @@ _POLICIES = Index(
         (policy.metadata.namespace, target.name, target.section_name) for target in service_targets(policy)
     ),
 )
+_BY_SERVICE = Index(
+    BackendTLSPolicy,
+    lambda _view, policy: ((policy.metadata.namespace, target.name) for target in service_targets(policy)),
+)
+
+
+def policies_of(view: View, namespace: str, service: str) -> list[Key]:
+    """Those for any port of the Service."""
+    return view.keys(_BY_SERVICE, (namespace, service)) if view.derive(_any_policies) else []
 
 
 def winning_policy(view: View, namespace: str, service: str, section: str | None) -> BackendTLSPolicy | None:

@@ -131,7 +131,8 @@ def _outcome(
     for slot, secured, _ in verdicts:
         listener, certificate, obstacle = slot.listener, secured.certificate, secured.obstacle
         if obstacle:
-            needs.warn(f"listener {listener.name} does not serve: {obstacle.message}")
+            report_it = needs.unresolved if obstacle in secured.failures else needs.warn
+            report_it(f"listener {listener.name} does not serve: {obstacle.message}")
             continue
         if listener.tls and listener.tls.options:
             needs.warn(f"the TLS options of listener {listener.name} have no effect")

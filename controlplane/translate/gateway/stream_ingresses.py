@@ -82,7 +82,7 @@ def _add_backend(view: View, needs: Needs, ingress: StreamIngress, rule: StreamR
             view, namespace, wanted.service_name, wanted.service_port, protocol=transport
         )
     except Invalid as error:
-        needs.warn(str(error))
+        needs.unresolved(str(error))
         return None
     name = f"{namespace}.{backend.service}.{backend.port}"
     if transport == "UDP":

@@ -32,6 +32,8 @@ def translate_stream_route(view: View, route: TLSRoute | TCPRoute | UDPRoute) ->
     if len(rules) > 1:
         needs.warn("only the first rule gets connections, since rules of this kind have nothing to match on")
 
+    rule_tags = [f"k8s-named-route-rule:{rule.name}" for rule in route.spec.rules[:1] if rule.name]
+
     def add(destination: Destination, attached: list[Attachment]) -> None:
         for (protocol, host), ports in _entrances(attached).items() if rules else ():
             name, backends, service = f"{stem(route.key)}.0", rules[0], None
@@ -44,7 +46,7 @@ def translate_stream_route(view: View, route: TLSRoute | TCPRoute | UDPRoute) ->
             needs.entities.append(
                 StreamRoute(
                     f"{stem(route.key)}.0.0",
-                    origin_of(route),
+                    origin_of(route, *rule_tags),
                     protocol,
                     stream_precedence(host, route, 0),
                     service or add_dead_end(needs, route, protocol),
