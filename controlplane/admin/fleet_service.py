@@ -24,7 +24,7 @@ class FleetService:
 
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
-        self._plane = replica.plane
+        self._engine = replica.engine
         # A masked config is rendered from nothing, which at scale takes seconds and much memory.
         self._rendering = asyncio.Lock()
 
@@ -40,7 +40,7 @@ class FleetService:
         )
         page, token = paging.page(request, wanted, lambda member: (member.fleet, member.name, member.id))
         return pb.ListProxiesResponse(
-            proxies=[proxies.proxy(self._plane, it) for it in page], next_page_token=token
+            proxies=[proxies.proxy(self._engine, it) for it in page], next_page_token=token
         )
 
     async def watch_fleet(self, request: pb.WatchFleetRequest) -> AsyncIterator[pb.WatchFleetResponse]:
@@ -49,7 +49,7 @@ class FleetService:
 
     async def list_resources(self, request: pb.ListResourcesRequest) -> pb.ListResourcesResponse:
         self._replica.require_whole_view()
-        return await resources.list_resources(self._plane, request)
+        return await resources.list_resources(self._engine, request)
 
     async def wait_for_resource(
         self, request: pb.WaitForResourceRequest
@@ -77,7 +77,7 @@ class FleetService:
         except BadRequest as error:
             raise Refusal(StatusCode.INVALID_ARGUMENT, str(error)) from None
         self._replica.require_whole_view()
-        builder = self._plane.selection.serving
+        builder = self._engine.selector.serving
         tracks = [
             it for fleet in self._replica.fleets(request.fleet) for it in builder.tracks_of(fleet.spec.name)
         ]
@@ -87,13 +87,13 @@ class FleetService:
             asked,
             tracks,
             outcome_of=lambda track, key: builder.outcomes(key).get(track.dialect),
-            resource_of=lambda track, key: resources.resource(self._plane, key, track.fleet),
+            resource_of=lambda track, key: resources.resource(self._engine, key, track.fleet),
         )
 
     async def resync(self, request: pb.ResyncRequest) -> pb.ResyncResponse:
         self._replica.require_whole_view()
-        if not self._plane.may_push():
-            shadow = self._plane.options.shadow
+        if not self._engine.director.may_push():
+            shadow = self._engine.role.is_shadow
             why = "This replica is a shadow" if shadow else "No Fleetgate that can be called leads"
             raise Refusal(StatusCode.FAILED_PRECONDITION, f"{why}, so nothing can be pushed.")
         members = [
@@ -109,7 +109,7 @@ class FleetService:
     def _track(self, fleet: str, dialect: str) -> Track:
         self._replica.require_whole_view()
         self._replica.fleets(fleet)
-        tracks = {track.dialect.name: track for track in self._plane.selection.serving.tracks_of(fleet)}
+        tracks = {track.dialect.name: track for track in self._engine.selector.serving.tracks_of(fleet)}
         if not tracks:
             raise Refusal(StatusCode.UNAVAILABLE, f"The fleet {fleet} has no config yet.")
         if dialect and dialect not in tracks:

@@ -63,7 +63,7 @@ class HistoryService:
     async def preview(self, request: pb.PreviewRequest) -> pb.PreviewResponse:
         await self._catch_up()
         async with self._previewing:
-            reply = await previews.of_manifests(self._replica.plane, request.manifests)
+            reply = await previews.of_manifests(self._replica.engine, request.manifests)
         if self._revisions.holdback.record.pin:
             reply.caveats.append(
                 "A revision is pinned, so routing changes would wait for `fleetgate resume`."
@@ -95,15 +95,15 @@ class HistoryService:
 
     async def _require_lead(self) -> None:
         await self._catch_up()
-        plane = self._replica.plane
-        if not plane.may_write():
+        engine = self._replica.engine
+        if not engine.role.may_write():
             why = (
                 "This replica is a shadow"
-                if plane.options.shadow
+                if engine.role.is_shadow
                 else "No Fleetgate that can be called leads"
             )
             raise Refusal(StatusCode.FAILED_PRECONDITION, f"{why}, so nothing can be changed.")
-        if gaps := sorted(plane.store.gaps.values()):
+        if gaps := engine.reconciler.obstacles():
             raise Refusal(StatusCode.UNAVAILABLE, f"No config can be built just now: {'; '.join(gaps)}.")
 
     def _find(self, name: str) -> Snapshot:

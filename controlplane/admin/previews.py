@@ -9,18 +9,18 @@ from controlplane.admin import differences
 from controlplane.admin.calls import Refusal
 from controlplane.admin.explain import reference
 from controlplane.admin.v1 import history_pb2 as pb
+from controlplane.engine.engine import Engine
 from controlplane.history.versions import Change, Version, text_of
 from controlplane.resources.base import Key, Resource, Unreadable
 from controlplane.resources.core import Service
 from controlplane.resources.kinds import BY_NAME, parse
 from controlplane.rollout.preview import preview
-from controlplane.runtime.plane import Plane
 from controlplane.runtime.tasks import exhaust
 from controlplane.translate.outcome import Effect, Problem
 
 
-async def of_manifests(plane: Plane, manifests: Iterable[str]) -> pb.PreviewResponse:
-    objects, changes = dict(plane.builder.objects), dict[Key, Change]()
+async def of_manifests(engine: Engine, manifests: Iterable[str]) -> pb.PreviewResponse:
+    objects, changes = dict(engine.builder.objects), dict[Key, Change]()
 
     def apply() -> Iterator[None]:
         for number, text in enumerate(manifests, start=1):
@@ -35,14 +35,14 @@ async def of_manifests(plane: Plane, manifests: Iterable[str]) -> pb.PreviewResp
     await exhaust(apply())
     if not changes:
         return pb.PreviewResponse()
-    result = await preview(plane, list(objects), objects.get)
+    result = await preview(engine.selector, list(objects), objects.get)
     problems: set[tuple[Key, bool, str]] = set()
     for outcomes in result.outcomes.values():
         for key, outcome in outcomes.items():
             problems.update(
                 (key, problem.effect is not Effect.WARNING, problem.message)
                 for problem in outcome.problems
-                if key in changes or problem not in _problems_today(plane, key)
+                if key in changes or problem not in _problems_today(engine, key)
             )
     caveats = [
         f"{key} is not in use yet, so what would use it is not checked." for key in sorted(result.unfetched)
@@ -57,8 +57,8 @@ async def of_manifests(plane: Plane, manifests: Iterable[str]) -> pb.PreviewResp
     )
 
 
-def _problems_today(plane: Plane, key: Key) -> list[Problem]:
-    return [problem for outcome in plane.outcomes(key).values() for problem in outcome.problems]
+def _problems_today(engine: Engine, key: Key) -> list[Problem]:
+    return [problem for outcome in engine.builder.outcomes(key).values() for problem in outcome.problems]
 
 
 def _read(text: str, number: int) -> Resource:

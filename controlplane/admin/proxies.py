@@ -6,44 +6,43 @@ from collections.abc import AsyncIterator, Hashable, Iterator
 
 from controlplane.admin.replica import Replica
 from controlplane.admin.v1 import fleet_pb2 as pb
+from controlplane.engine.engine import Engine
 from controlplane.fleet.fleet import Fleet
 from controlplane.fleet.member import Config, Member, State
 from controlplane.model.dialect import Dialect
-from controlplane.runtime.plane import Plane
 
 WATCH_INTERVAL = 0.2
 
 
 def overview(replica: Replica, fleet: str = "") -> pb.Overview:
-    plane = replica.plane
+    engine = replica.engine
     return pb.Overview(
         leader=replica.leader,
         answered_by=replica.identity,
         unready=replica.unready(),
-        fleets=[_fleet(plane, each) for each in replica.fleets(fleet)],
+        fleets=[_fleet(engine, each) for each in replica.fleets(fleet)],
         resources=pb.ResourceCounts(
-            total=max((len(each.outcomes) for each in plane.builder.translators.values()), default=0),
-            pending=len(plane.board.waiting),
-            broken=len(plane.board.broken),
+            total=max((len(each.outcomes) for each in engine.builder.translators.values()), default=0),
+            pending=len(engine.status.waiting),
+            broken=len(engine.status.broken),
         ),
         notices=list(_notices(replica)),
     )
 
 
 def _notices(replica: Replica) -> Iterator[str]:
-    if replica.plane.options.shadow:
+    if replica.engine.role.is_shadow:
         yield "This replica is a shadow: it pushes and writes nothing."
     elif not replica.leader:
         yield "No replica leads, so this is a standby's view."
-    elif not replica.plane.is_leader():
+    elif not replica.engine.role.is_leader():
         yield "The leader is not a Fleetgate that standbys can call, so this is a standby's view."
-    for notices in replica.notices:
-        yield from notices()
+    yield from replica.engine.notices()
 
 
-def _fleet(plane: Plane, fleet: Fleet) -> pb.Fleet:
+def _fleet(engine: Engine, fleet: Fleet) -> pb.Fleet:
     counted = [member for member in fleet.members.values() if member.counts]
-    tracks = plane.selection.serving.tracks_of(fleet.spec.name)
+    tracks = engine.selector.serving.tracks_of(fleet.spec.name)
     return pb.Fleet(
         name=fleet.spec.name,
         proxies=len(counted),
@@ -66,8 +65,8 @@ def state(member: Member) -> pb.ProxyState.ValueType:
     return pb.ProxyState.Value(f"PROXY_STATE_{member.state.name}")
 
 
-def proxy(plane: Plane, member: Member) -> pb.Proxy:
-    message = pb.Proxy(**_fields(plane, member))  # type: ignore[arg-type]
+def proxy(engine: Engine, member: Member) -> pb.Proxy:
+    message = pb.Proxy(**_fields(engine, member))  # type: ignore[arg-type]
     now, wall_now = asyncio.get_running_loop().time(), time.time()
     if member.behind_since is not None:
         message.lag.FromMilliseconds(int((now - member.behind_since) * 1000))
@@ -77,9 +76,9 @@ def proxy(plane: Plane, member: Member) -> pb.Proxy:
     return message
 
 
-def _fields(plane: Plane, member: Member) -> dict[str, Hashable]:
-    track = plane.track_of(member)
-    wanted = plane.wanted(member) or (track.config if track else None)
+def _fields(engine: Engine, member: Member) -> dict[str, Hashable]:
+    track = engine.selector.track_of(member)
+    wanted = engine.director.wanted(member) or (track.config if track else None)
     return {
         "id": member.id,
         "fleet": member.fleet,
@@ -100,19 +99,19 @@ def _fields(plane: Plane, member: Member) -> dict[str, Hashable]:
 
 async def changes(replica: Replica, fleet: str) -> AsyncIterator[pb.WatchFleetResponse]:
     """Compares the present with what was last sent, which is all that a reader costs however slow it is."""
-    plane = replica.plane
+    engine = replica.engine
     sent: dict[tuple[str, str], object] = {}
     sent_overview = None
     while True:
         present = {(member.fleet, member.id): member for member in members(replica, fleet)}
         marks: dict[tuple[str, str], object] = {
-            id_: (*_fields(plane, member).values(), member.behind_since, member.last_push_at)
+            id_: (*_fields(engine, member).values(), member.behind_since, member.last_push_at)
             for id_, member in present.items()
         }
         if (now := overview(replica, fleet)) != sent_overview or marks != sent:
             yield pb.WatchFleetResponse(
                 overview=now,
-                proxies=[proxy(plane, present[id_]) for id_ in sorted(marks) if marks[id_] != sent.get(id_)],
+                proxies=[proxy(engine, present[id_]) for id_ in sorted(marks) if marks[id_] != sent.get(id_)],
                 departed_proxies=[pb.Proxy(fleet=name, id=id_) for name, id_ in sorted(sent.keys() - marks)],
             )
             sent, sent_overview = marks, now

@@ -2,29 +2,29 @@
 
 import os
 import socket
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from grpc import StatusCode
 
 from controlplane.admin.calls import Refusal
+from controlplane.engine.engine import Engine
 from controlplane.fleet.fleet import Fleet
 from controlplane.kube.client import Api
 from controlplane.kube.lease import Elector
 from controlplane.kube.watches import Watches
-from controlplane.runtime.plane import Plane
 
 
 @dataclass(frozen=True)
 class Replica:
-    plane: Plane
+    engine: Engine
     api: Api
     watches: Watches
     elector: Elector | None
-    unready: Callable[[], list[str]]
     pod_name: str = field(default_factory=lambda: os.environ.get("POD_NAME") or socket.gethostname())
-    # Each gives sentences for `fleetgate status` to show.
-    notices: list[Callable[[], list[str]]] = field(default_factory=list)
+
+    def unready(self) -> list[str]:
+        obstacle = self.elector.obstacle if self.elector else ""
+        return [*self.engine.reconciler.unready(), *filter(None, [obstacle])]
 
     @property
     def identity(self) -> str:
@@ -32,14 +32,14 @@ class Replica:
 
     @property
     def leader(self) -> str:
-        if self.plane.is_leader():
+        if self.engine.role.is_leader():
             return self.identity
         # The Lease may still name us after our term has run out.
         return self.elector.leader if self.elector and self.elector.leader != self.identity else ""
 
     def fleets(self, name: str = "") -> list[Fleet]:
         """The fleet of this name, or all of them."""
-        fleets = self.plane.roster.fleets
+        fleets = self.engine.fleets.fleets
         if name and name not in fleets:
             self.require_whole_view()
             raise Refusal(
@@ -49,7 +49,7 @@ class Replica:
 
     def require_whole_view(self) -> None:
         """Before then, an empty answer would be a false one."""
-        if not self.plane.whole.is_set():
+        if not self.engine.role.synced.is_set():
             raise Refusal(
                 StatusCode.UNAVAILABLE, f"Fleetgate is still starting: {'; '.join(self.unready())}."
             )

@@ -9,9 +9,9 @@ from controlplane.admin import paging, proxies
 from controlplane.admin.calls import Refusal
 from controlplane.admin.explain import reference
 from controlplane.admin.v1 import fleet_pb2 as pb
+from controlplane.engine.engine import Engine
 from controlplane.resources.base import Key
 from controlplane.resources.kinds import KINDS, Kind
-from controlplane.runtime.plane import Plane
 from controlplane.status.programmed import describe_faults, pending
 from controlplane.status.standing import Standing, lagging_in
 from controlplane.translate.outcome import Effect
@@ -59,8 +59,8 @@ def verdict_of(standing: Standing | None) -> pb.Verdict.ValueType:
     )
 
 
-def resource(plane: Plane, key: Key, only_fleet: str = "") -> pb.Resource:
-    standing = plane.board.standing(key)
+def resource(engine: Engine, key: Key, only_fleet: str = "") -> pb.Resource:
+    standing = engine.status.standing(key)
     message = pb.Resource(ref=reference(key), verdict=verdict_of(standing))
     if standing is None:
         message.reasons.append("It is not of this Fleetgate's class or Gateways, or nothing uses it.")
@@ -71,33 +71,36 @@ def resource(plane: Plane, key: Key, only_fleet: str = "") -> pb.Resource:
         name: each for name, each in standing.fleets.items() if each.placed and only_fleet in ("", name)
     }
     behind = [
-        member for name, each in fleets.items() if not each.served for member in lagging_in(plane, name, key)
+        member
+        for name, each in fleets.items()
+        if not each.served
+        for member in lagging_in(engine.sources, name, key)
     ]
     message.wanted_generation = outcome.resource.metadata.generation
-    message.served_generation = _served_generation(plane, standing)
-    message.proxies = sum(member.counts for name in fleets for member in plane.members(name))
+    message.served_generation = _served_generation(engine, standing)
+    message.proxies = sum(member.counts for name in fleets for member in engine.fleets.members(name))
     message.lagging_proxies = len(behind)
-    message.lagging.extend(proxies.proxy(plane, member) for member in behind[:NAMED_LAGGING])
+    message.lagging.extend(proxies.proxy(engine, member) for member in behind[:NAMED_LAGGING])
     message.warnings.extend(
         problem.message for problem in standing.problems if problem.effect is Effect.WARNING
     )
     if message.verdict == pb.VERDICT_BROKEN:
         message.reasons.append(describe_faults(outcome))
     elif message.verdict == pb.VERDICT_PENDING:
-        message.reasons.append((plane.held_back(key) or pending(behind)).message)
+        message.reasons.append((engine.selector.held_back(key) or pending(behind)).message)
     elif message.verdict == pb.VERDICT_UNUSED:
         message.reasons.extend(list(_refusals(standing)) or ["It gives the proxies nothing to serve."])
     return message
 
 
-def _served_generation(plane: Plane, standing: Standing) -> int:
+def _served_generation(engine: Engine, standing: Standing) -> int:
     outcome = standing.outcome
     if standing.served:
         return outcome.resource.metadata.generation
     if outcome.faults:
         held = all(each.served for each in standing.fleets.values() if each.placed)
         return outcome.fallback.metadata.generation if outcome.fallback and held else 0
-    return plane.board.served_generation.get(outcome.resource.key, 0) if standing.waiting else 0
+    return engine.status.served_generation.get(outcome.resource.key, 0) if standing.waiting else 0
 
 
 def _refusals(standing: Standing) -> Iterator[str]:
@@ -113,12 +116,12 @@ def _refusals(standing: Standing) -> Iterator[str]:
             yield f"It is not accepted ({condition.reason}). {condition.message}".strip()
 
 
-async def list_resources(plane: Plane, request: pb.ListResourcesRequest) -> pb.ListResourcesResponse:
+async def list_resources(engine: Engine, request: pb.ListResourcesRequest) -> pb.ListResourcesResponse:
     start, size = paging.start_of(request), paging.size_of(request)
     kind = kind_named(request.kind).kind if request.kind else ""
     keys = sorted(
         key
-        for key in _candidates(plane, request.verdicts)
+        for key in _candidates(engine, request.verdicts)
         if key > start
         and kind in ("", key.kind)
         and request.namespace in ("", key.namespace)
@@ -126,17 +129,17 @@ async def list_resources(plane: Plane, request: pb.ListResourcesRequest) -> pb.L
     )
     reply = pb.ListResourcesResponse()
     for index, key in enumerate(keys, start=1):
-        standing = plane.board.standing(key)
+        standing = engine.status.standing(key)
         if standing and (not request.verdicts or verdict_of(standing) in request.verdicts):
             if len(reply.resources) == size:
                 last = reply.resources[-1].ref
                 reply.next_page_token = paging.token_after((last.kind, last.namespace, last.name))
                 break
-            reply.resources.append(resource(plane, key))
+            reply.resources.append(resource(engine, key))
         if index % BATCH == 0:
             await asyncio.sleep(0)
     return reply
 
 
-def _candidates(plane: Plane, verdicts: Collection[int]) -> Iterable[Key]:
-    return plane.board.broken if set(verdicts) == {pb.VERDICT_BROKEN} else plane.builder.keys()
+def _candidates(engine: Engine, verdicts: Collection[int]) -> Iterable[Key]:
+    return engine.status.broken if set(verdicts) == {pb.VERDICT_BROKEN} else engine.builder.keys()

@@ -90,7 +90,7 @@ def _for_operators(
 
 def _for_standbys(replica: Replica, introductions: Introductions) -> Door:
     def answer(method: Method, request: Message, caller: str) -> Replies:
-        if not replica.plane.is_leader():
+        if not replica.engine.role.is_leader():
             raise Refusal(grpc.StatusCode.UNAVAILABLE, "It no longer leads. Call again.")
         return method.answer(request, caller)
 

@@ -35,10 +35,9 @@ def key_of(replica: Replica, ref: pb.ResourceRef) -> Key:
     # They become part of a URL.
     if not _NAME.fullmatch(key.name) or (kind.namespaced and not _NAME.fullmatch(key.namespace)):
         raise Refusal(StatusCode.INVALID_ARGUMENT, f"{str(key)[:600]!r} is not the name of an object.")
-    namespaces = replica.plane.options.watched_namespaces
     if key.kind in replica.watches.unwatched_kinds:
         raise Refusal(StatusCode.FAILED_PRECONDITION, f"This Fleetgate does not watch the kind {key.kind}.")
-    if kind.namespaced and namespaces and key.namespace not in namespaces:
+    if kind.namespaced and not replica.engine.scope.has_namespace(key.namespace):
         raise Refusal(
             StatusCode.FAILED_PRECONDITION, f"This Fleetgate does not watch the namespace {key.namespace}."
         )
@@ -46,13 +45,13 @@ def key_of(replica: Replica, ref: pb.ResourceRef) -> Key:
 
 
 async def progress(replica: Replica, key: Key) -> AsyncIterator[pb.Resource]:
-    plane, loop = replica.plane, asyncio.get_running_loop()
+    engine, loop = replica.engine, asyncio.get_running_loop()
     read: dict[Key, Resource | None] = {}
     read_at, report_at = loop.time(), loop.time() + REPORT_INTERVAL
     while True:
         involved = {
             key,
-            *(used for outcome in plane.outcomes(key).values() for used in _plugins(outcome.uses)),
+            *(used for outcome in engine.builder.outcomes(key).values() for used in _plugins(outcome.uses)),
         }
         if unread := sorted(involved - read.keys()):
             read |= {each: await _read(replica, each) for each in unread}
@@ -61,9 +60,9 @@ async def progress(replica: Replica, key: Key) -> AsyncIterator[pb.Resource]:
         if (current := read[key]) is None:
             raise Refusal(StatusCode.NOT_FOUND, f"{key} does not exist.")
 
-        unseen = [each for each in sorted(involved) if plane.store.objects.get(each) != read[each]]
-        untranslated = [each for each in sorted(involved) if not plane.is_translated(each)]
-        message = resources.resource(plane, key)
+        unseen = [each for each in sorted(involved) if engine.store.objects.get(each) != read[each]]
+        untranslated = [each for each in sorted(involved) if not engine.reconciler.is_translated(each)]
+        message = resources.resource(engine, key)
         if unseen or untranslated:
             step = f"seen the latest {unseen[0]}" if unseen else f"translated the latest {untranslated[0]}"
             message = pb.Resource(
@@ -73,10 +72,10 @@ async def progress(replica: Replica, key: Key) -> AsyncIterator[pb.Resource]:
                 served_generation=message.served_generation,
                 reasons=[f"Fleetgate has not yet {step}.", *(f"{lack}." for lack in replica.unready())],
             )
-        elif message.verdict == pb.VERDICT_SERVED and message.warnings and plane.builder.awaited:
+        elif message.verdict == pb.VERDICT_SERVED and message.warnings and engine.builder.awaited:
             # It may be served without the very certificate that is being fetched.
             message.verdict = pb.VERDICT_PENDING
-            message.reasons.append(f"Fleetgate is fetching {min(plane.builder.awaited)}.")
+            message.reasons.append(f"Fleetgate is fetching {min(engine.builder.awaited)}.")
         if message.verdict == pb.VERDICT_SERVED:
             yield message
             return

@@ -8,6 +8,7 @@ from typing import Any
 from controlplane.admission.findings import Findings, findings_of
 from controlplane.admission.overlay import Overlay
 from controlplane.admission.schemas import Schemas
+from controlplane.engine.engine import Engine
 from controlplane.kube.client import Api
 from controlplane.kube.discovery import collection_path
 from controlplane.model.dialect import Dialect
@@ -18,7 +19,6 @@ from controlplane.resources.core import Secret
 from controlplane.resources.kinds import BY_NAME, parse
 from controlplane.resources.kong import KongClusterPlugin, KongConsumer, KongPlugin, PluginResource
 from controlplane.runtime.offline import as_fetched
-from controlplane.runtime.plane import Plane
 from controlplane.runtime.renderers import unsupported
 from controlplane.translate.credentials import TYPE_LABEL, read_credential
 from controlplane.translate.judge import TRANSLATORS, judge
@@ -32,17 +32,17 @@ MAX_SECRET_USERS = 20
 
 
 class Reviewer:
-    def __init__(self, plane: Plane, api: Api, schemas: Schemas) -> None:
-        self._plane, self._api, self._schemas = plane, api, schemas
+    def __init__(self, engine: Engine, api: Api, schemas: Schemas) -> None:
+        self._engine, self._api, self._schemas = engine, api, schemas
 
     async def review(self, proposed: Resource, stored: Resource | None) -> Findings:
         """An error that the stored version has too is only a warning, so that it blocks no other edit."""
-        key, options = proposed.key, self._plane.options
-        if key.kind not in TRANSLATORS or key.kind in options.translation.unwatched_kinds:
+        key, scope = proposed.key, self._engine.scope
+        if key.kind not in TRANSLATORS or key.kind in scope.unwatched_kinds:
             return Findings()
-        if key.namespace and options.watched_namespaces and key.namespace not in options.watched_namespaces:
+        if key.namespace and not scope.has_namespace(key.namespace):
             return Findings()
-        if not self._plane.whole.is_set():
+        if not self._engine.role.synced.is_set():
             return Findings(warnings=["it is not checked, since Fleetgate is still starting"])
         findings = await self._with_users(proposed)
         if findings.errors and stored:
@@ -64,18 +64,18 @@ class Reviewer:
     def _users_of(self, secret: Secret) -> list[Resource]:
         keys = {
             key
-            for translator in self._plane.builder.translators.values()
+            for translator in self._engine.builder.translators.values()
             for index in _SECRET_USERS
             for key in translator.view.keys(index, secret.key)
         }
-        return list(filter(None, map(self._plane.store.objects.get, sorted(keys))))
+        return list(filter(None, map(self._engine.store.objects.get, sorted(keys))))
 
     async def _judge(self, subject: Resource, changed: Mapping[Key, Resource]) -> Findings:
         """It is refused only if no dialect that would serve it can, since each is judged apart."""
         # As the youngest it loses every contest, so that an edit cannot take another object's name or key.
         metadata = subject.metadata.model_copy(update={"creation_timestamp": YOUNGEST})
         subject = subject.model_copy(update={"metadata": metadata})
-        translators = self._plane.builder.translators
+        translators = self._engine.builder.translators
         refusals, fetched = [], dict[Key, Resource | None]()
         for dialect, translator in sorted(translators.items(), key=lambda each: each[0].proxy != "kong"):
             view, outcome = await self._translate(translator.view, subject, changed, fetched)
@@ -100,7 +100,7 @@ class Reviewer:
         fetched: dict[Key, Resource | None],
     ) -> tuple[Overlay, Outcome | None]:
         """The store has the content of a Secret only once something uses it, so others are fetched here."""
-        objects = ChainMap[Key, Resource | None](fetched, self._plane.store.objects)  # type: ignore[arg-type]
+        objects = ChainMap[Key, Resource | None](fetched, self._engine.store.objects)  # type: ignore[arg-type]
         while True:
             view = Overlay(live, objects, {**changed, subject.key: subject})
             try:
@@ -118,7 +118,7 @@ class Reviewer:
         fleets = {placement.fleet for placement in outcome.placements}
         if not fleets or EVERY_FLEET in fleets or isinstance(outcome.resource, PluginResource):
             return True
-        return any(dialect in self._plane.dialects(fleet) for fleet in fleets)
+        return any(dialect in self._engine.sources.dialects(fleet) for fleet in fleets)
 
 
 def _entities(view: View, outcome: Outcome) -> set[Entity]:

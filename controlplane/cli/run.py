@@ -3,7 +3,6 @@
 import asyncio
 import signal
 import traceback
-from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.metadata import version
 
@@ -18,26 +17,22 @@ from controlplane.admin.server import serve_admin
 from controlplane.admin.vitals import measure_vitals
 from controlplane.cli import wiring
 from controlplane.cli.admin_options import admin_options
-from controlplane.cli.revision_options import revisions_of
+from controlplane.cli.assembly import Ports, Tasks, assemble
 from controlplane.cli.settings import Settings
 from controlplane.cli.webhook import run_webhook
 from controlplane.fleet.connector import NetworkConnector
-from controlplane.fleet.fleet import Fleet, PushSlots
 from controlplane.kube.client import Api, ClusterUnavailable, connect
 from controlplane.kube.lease import Elector
+from controlplane.kube.state_document import ConfigMapDocument
 from controlplane.kube.store import Store
 from controlplane.kube.watches import Watches
-from controlplane.runtime.broken.configmap import BrokenObjectsMap
-from controlplane.runtime.heap import size_buffers, spare_collections
-from controlplane.runtime.plane import Plane
-from controlplane.runtime.takeover.guard import Takeover
+from controlplane.rollout import keeper
+from controlplane.rollout.configmaps import ConfigMapCopies
+from controlplane.runtime.broken import configmap
+from controlplane.runtime.heap import RetiredConfigs, size_buffers, spare_collections
 from controlplane.runtime.tasks import essential
-from controlplane.status.events import Events
-from controlplane.status.writer import Writer
 
 log = structlog.get_logger()
-
-Parts = dict[str, Callable[[], Awaitable[object]]]
 
 
 class CannotStart(Exception):
@@ -87,7 +82,7 @@ async def _replica(settings: Settings) -> None:
     """If any part fails, all stop, the Lease is released, and the process exits."""
     async with connect(wiring.kube_options(settings)) as api, asyncio.TaskGroup() as tasks:
         try:
-            parts = _assemble(settings, api)
+            parts = _production(settings, api)
         except ValueError as error:
             raise CannotStart(error) from error
         log.info("Starting", version=version("fleetgate"))
@@ -95,80 +90,41 @@ async def _replica(settings: Settings) -> None:
             tasks.create_task(essential(name, part()), name=name)
 
 
-def _assemble(settings: Settings, api: Api) -> Parts:
+def _production(settings: Settings, api: Api) -> Tasks:
+    """The assembly on real ports, and the servers around it."""
     admin = admin_options(settings, wiring.own_namespace(settings))
     store = Store()
     watches = Watches(api, store, wiring.watch_options(settings))
-    fleet_options = wiring.fleet_options(settings)
     connector = NetworkConnector(wiring.client_options(settings))
-    push_slots = PushSlots(settings.max_concurrent_pushes)
-
     elector = None
     if not settings.shadow and settings.force_leader_election != "disabled":
-        election = wiring.election_options(settings, admin.advertisement)
-        elector = Elector(api, election, lambda: plane.leadership_changed())
-    plane: Plane = Plane(
+        elector = Elector(api, wiring.election_options(settings, admin.advertisement))
+    ports = Ports(
+        api,
         store,
-        wiring.plane_options(settings, watches.unwatched_kinds),
-        open_fleet=lambda spec, director: Fleet(spec, fleet_options, director, connector, push_slots),
-        want_content=watches.want,
-        is_leader=elector.is_leader if elector else lambda: not settings.shadow,
+        watches,
+        elector,
+        connector,
+        ConfigMapDocument(api, wiring.broken_objects_map(settings), configmap.DATA_KEY),
+        ConfigMapDocument(api, wiring.release_state_map(settings), keeper.DATA_KEY),
+        ConfigMapCopies(api, wiring.release_state_map(settings)),
     )
+    engine, tasks = assemble(settings, ports)
 
-    broken = BrokenObjectsMap(api, wiring.broken_objects_map(settings), store, plane.faults, plane.may_write)
-    plane.on_recheck.append(broken.wake)
-
-    takeover = Takeover(plane, connector) if settings.shadow or not settings.allow_lossy_takeover else None
-    revisions = revisions_of(settings, plane, api)
-    notices = [revisions.notices, *([takeover.notices] if takeover else [])]
-
-    def unready() -> list[str]:
-        return [*plane.unready(), *([elector.obstacle] if elector and elector.obstacle else [])]
-
-    replica = Replica(plane, api, watches, elector, unready, notices=notices)
-    parts: Parts = {
-        "probes": partial(serve_health, settings.health_probe_bind_address, unready),
+    replica = Replica(engine, api, watches, elector)
+    retired = RetiredConfigs(engine.selector.tracks)
+    engine.reconciler.on_build.append(retired.count)
+    servers: Tasks = {
+        "probes": partial(serve_health, settings.health_probe_bind_address, replica.unready),
         "metrics": partial(
             serve_metrics,
             settings.metrics_bind_address,
             api if settings.metrics_access_filter == "rbac" else None,
         ),
-        "admin API": partial(serve_admin, admin, replica, [HistoryService(replica, revisions)]),
-        "garbage collection": partial(spare_collections, plane.whole, lambda: plane.retired_bytes),
+        "admin API": partial(serve_admin, admin, replica, [HistoryService(replica, engine.revisions)]),
+        "garbage collection": partial(spare_collections, engine.role.synced, lambda: retired.bytes),
         "vitals": measure_vitals,
-        "watches": watches.run,
-        "plane": plane.run,
-        "broken objects": broken.run,
-        "revisions": revisions.run,
-        **_status_parts(settings, api, watches, plane),
     }
-    if takeover:
-        parts["takeover"] = takeover.run
     if address := settings.admission_webhook_listen:
-        parts["webhook"] = partial(run_webhook, address, settings, plane, api, connector)
-    if elector:
-        parts["election"] = partial(_stand_for_election, plane, elector)
-    return parts
-
-
-def _status_parts(settings: Settings, api: Api, watches: Watches, plane: Plane) -> Parts:
-    writer = Writer(
-        api,
-        watches,
-        plane.store,
-        plane.board,
-        may_write=lambda: settings.update_status and plane.may_write(),
-        is_translated=plane.is_translated,
-    )
-    events = Events(
-        api, plane.board, wiring.own_pod(), lambda: settings.emit_kubernetes_events and plane.may_write()
-    )
-    plane.on_recheck += [writer.check_everything, events.check_everything]
-    plane.on_member.append(events.member_changed)
-    return {"status": writer.run, "events": events.run}
-
-
-async def _stand_for_election(plane: Plane, elector: Elector) -> None:
-    # A replica that cannot see the whole cluster must not keep the Lease from one that can.
-    await plane.whole.wait()
-    await elector.run()
+        tasks["webhook"] = partial(run_webhook, address, settings, engine, api, connector)
+    return servers | tasks

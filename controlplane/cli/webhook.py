@@ -7,20 +7,20 @@ from controlplane.admission.reviewer import Reviewer
 from controlplane.admission.schemas import Schemas
 from controlplane.admission.server import serve_webhook
 from controlplane.cli.settings import Settings
+from controlplane.engine.engine import Engine
 from controlplane.fleet.connector import Connector
 from controlplane.kube.client import Api
-from controlplane.runtime.plane import Plane
 
 # Where Kong's chart mounts the certificate, without saying so in a flag.
 DEFAULT_FOLDER = Path("/admission-webhook")
 
 
 async def run_webhook(
-    address: Address, settings: Settings, plane: Plane, api: Api, connector: Connector
+    address: Address, settings: Settings, engine: Engine, api: Api, connector: Connector
 ) -> None:
     await serve_webhook(
         address,
         settings.admission_webhook_cert or settings.admission_webhook_cert_file or DEFAULT_FOLDER / "tls.crt",
         settings.admission_webhook_key or settings.admission_webhook_key_file or DEFAULT_FOLDER / "tls.key",
-        Reviewer(plane, api, Schemas(plane.roster, connector)),
+        Reviewer(engine, api, Schemas(engine.fleets, connector)),
     )

@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 from controlplane.cli.settings import Settings
-from controlplane.cli.translation_options import default_fleet, translation_options
+from controlplane.cli.translation_options import default_fleet
 from controlplane.fleet.discovery import from_urls
 from controlplane.fleet.options import FleetOptions
 from controlplane.kube.client import KubeOptions
@@ -13,7 +13,6 @@ from controlplane.kube.lease import ElectionOptions
 from controlplane.kube.watches import WatchOptions
 from controlplane.resources.base import Key
 from controlplane.resources.kinds import KINDS
-from controlplane.runtime.plane import PlaneOptions
 from dataplane_client.options import ClientOptions, Tls
 
 SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -35,6 +34,10 @@ def broken_objects_map(settings: Settings) -> Key:
     return Key("ConfigMap", own_namespace(settings), f"{settings.election_id}-broken-objects")
 
 
+def release_state_map(settings: Settings) -> Key:
+    return Key("ConfigMap", own_namespace(settings), f"{settings.election_id}-serving")
+
+
 def kube_options(settings: Settings) -> KubeOptions:
     return KubeOptions(
         str(settings.kubeconfig or ""),
@@ -47,7 +50,7 @@ def kube_options(settings: Settings) -> KubeOptions:
 def watch_options(settings: Settings) -> WatchOptions:
     admin_service = default_fleet(settings).admin_service
     return WatchOptions(
-        namespaces=tuple(sorted(_watched_namespaces(settings))),
+        namespaces=tuple(sorted(watched_namespaces(settings))),
         fleet_namespaces=tuple(
             each.namespace for each in (admin_service, settings.publish_service_udp) if each
         ),
@@ -106,18 +109,7 @@ def client_options(settings: Settings) -> ClientOptions:
     )
 
 
-def plane_options(settings: Settings, unwatched_kinds: frozenset[str]) -> PlaneOptions:
-    return PlaneOptions(
-        translation_options(settings, unwatched_kinds),
-        watched_namespaces=_watched_namespaces(settings),
-        status_addresses=settings.publish_status_address,
-        status_addresses_udp=settings.publish_status_address_udp,
-        min_build_interval=settings.min_push_interval,
-        shadow=settings.shadow,
-    )
-
-
-def _watched_namespaces(settings: Settings) -> frozenset[str]:
+def watched_namespaces(settings: Settings) -> frozenset[str]:
     # KIC watches the publish Service's namespace too, and routes there must not vanish on switching.
     if settings.watch_namespace and settings.publish_service:
         return frozenset({*settings.watch_namespace, settings.publish_service.namespace})

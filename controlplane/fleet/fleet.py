@@ -19,7 +19,7 @@ from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.resources.core import EndpointSlice
 from dataplane_client.client import ProxyClient
 
-__all__ = ["Fleet", "FleetOptions", "PushSlots"]
+__all__ = ["Fleet", "FleetOptions", "PushSlots", "is_sidecar"]
 
 log = structlog.get_logger()
 
@@ -28,6 +28,14 @@ POLLS_PER_INTERVAL = 200
 SIDECAR_POLLS_PER_INTERVAL = 10
 # A thousand TLS handshakes at once would all time out together on a small share of a core.
 CONTACTS_AT_ONCE = 32
+
+
+def is_sidecar(spec: FleetSpec, options: FleetOptions) -> bool:
+    return spec.proxy == "kong" and discovery.are_loopback(_static_urls(spec, options))
+
+
+def _static_urls(spec: FleetSpec, options: FleetOptions) -> tuple[str, ...]:
+    return options.static_urls if spec.name == DEFAULT_FLEET and spec.admin_service is None else ()
 
 
 class Fleet:
@@ -58,9 +66,8 @@ class Fleet:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._group: asyncio.TaskGroup | None = None
         self._lacks_admin_port = False
-        is_static = spec.name == DEFAULT_FLEET and spec.admin_service is None
-        urls = options.static_urls if is_static else ()
-        self.is_sidecar = spec.proxy == "kong" and discovery.are_loopback(urls)
+        urls = _static_urls(spec, options)
+        self.is_sidecar = is_sidecar(spec, options)
         self._static = discovery.from_urls(urls, options.pod_name if self.is_sidecar else "")
         for found in self._static.values():
             self._join(found)

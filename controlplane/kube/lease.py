@@ -70,18 +70,14 @@ class ElectionOptions:
 
 
 class Elector:
-    """`on_change` is called when `is_leader()` or `leader` has changed."""
-
-    def __init__(
-        self, api: Api, options: ElectionOptions, on_change: Callable[[], None], random: Random | None = None
-    ) -> None:
+    def __init__(self, api: Api, options: ElectionOptions, random: Random | None = None) -> None:
+        self.on_change: list[Callable[[], None]] = []  # `is_leader()` or `leader` has changed.
         self._random = random or Random()
         # A restarted container keeps its pod's name, and must not be taken for its predecessor.
         self.identity = f"{options.pod_name}_{self._random.getrandbits(48):012x}"
         self.obstacle = ""  # What the role lacks, while it keeps us from standing.
         self._api = api
         self._options = options
-        self._on_change = on_change
         self._loop = asyncio.get_running_loop()
         self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{options.namespace}/leases"
         self._path = f"{self._collection}/{options.name}"
@@ -257,7 +253,8 @@ class Elector:
             log.info("Stopped leading", identity=self.identity)
         elif self.leader not in ("", self.identity):
             log.info("Standing by", leader=self.leader)
-        self._on_change()
+        for notify in self.on_change:
+            notify()
 
     def _failed(self, error: Exception, was_leader: bool) -> None:
         if was_leader:

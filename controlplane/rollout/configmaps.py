@@ -1,4 +1,4 @@
-"""The record, and the content of the revisions that it names, as ConfigMaps.
+"""The content of the revisions that the record names, as ConfigMaps.
 
 With the content in Kubernetes too, a pin needs neither Redis nor any replica's memory.
 """
@@ -6,59 +6,41 @@ With the content in Kubernetes too, a pin needs neither Redis nor any replica's 
 import asyncio
 import hashlib
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Collection
-from typing import Any, NoReturn
+from collections.abc import Collection
+from typing import Any, Protocol
 
 from controlplane.history.versions import Snapshot
 from controlplane.kube.client import Api, ApiError
-from controlplane.kube.reflector import ObjectWatch
+from controlplane.kube.state_document import MANAGED_LABELS
 from controlplane.resources.base import Key
 from controlplane.rollout import record
 
-RECORD_KEY, PART_KEY = "serving.json", "part"
+PART_KEY = "part"
 OWNER_LABEL, REVISION_LABEL = "fleetgate.io/record", "fleetgate.io/revision"
 # A ConfigMap holds 1 MiB.
 PART_BYTES = 900_000
-_MANAGED = {"app.kubernetes.io/managed-by": "fleetgate"}
 
 
-class ConfigMaps:
+class RevisionCopies(Protocol):
+    async def save(self, snapshot: Snapshot) -> None: ...
+
+    async def load(self, id: str) -> Snapshot: ...
+
+    async def keep_only(self, ids: Collection[str]) -> None: ...
+
+
+class ConfigMapCopies:
     def __init__(self, api: Api, key: Key) -> None:
+        """`key` is the record's."""
         self.key = key
         self._api = api
         self._collection = f"/api/v1/namespaces/{key.namespace}/configmaps"
         # A name may be longer than a label's value.
         self._owner = hashlib.sha256(key.name.encode()).hexdigest()[:16]
 
-    async def watch(self, on_version: Callable[[str], None]) -> NoReturn:
-        await ObjectWatch(
-            self._api,
-            kind="ConfigMap",
-            collection=self._collection,
-            name=self.key.name,
-            on_object=lambda found: on_version(found["metadata"]["resourceVersion"] if found else ""),
-        ).run()
-
-    async def read(self) -> tuple[str, str]:
-        """The record's text and resourceVersion, which is empty if there is none."""
-        for found in await self._list(fieldSelector=f"metadata.name={self.key.name}"):
-            return (found.get("data") or {}).get(RECORD_KEY, ""), found["metadata"]["resourceVersion"]
-        return record.encode(record.NOTHING), ""
-
-    async def write(self, text: str, version: str) -> str:
-        """Fails with a conflict unless the record is still at `version`."""
-        metadata = {"name": self.key.name, "labels": _MANAGED, "resourceVersion": version}
-        method, path = (
-            ("PUT", f"{self._collection}/{self.key.name}") if version else ("POST", self._collection)
-        )
-        written = await self._api.request(
-            method, path, body={"metadata": metadata, "data": {RECORD_KEY: text}}
-        )
-        return str(written["metadata"]["resourceVersion"])
-
     async def save(self, snapshot: Snapshot) -> None:
         packed = await asyncio.to_thread(record.pack, snapshot)
-        labels = _MANAGED | {OWNER_LABEL: self._owner, REVISION_LABEL: snapshot.id}
+        labels = MANAGED_LABELS | {OWNER_LABEL: self._owner, REVISION_LABEL: snapshot.id}
         for number, start in enumerate(range(0, len(packed), PART_BYTES)):
             name = f"{self.key.name}-{snapshot.id}-{number:03}"
             part = b64encode(packed[start : start + PART_BYTES]).decode()

@@ -14,25 +14,24 @@ from controlplane.rollout.ledger import Ledger
 from controlplane.rollout.overlay import Overlay
 from controlplane.rollout.record import NOTHING, Record, Undone
 from controlplane.runtime.builder import Builder, TrackId
-from controlplane.runtime.plane import Plane
-from controlplane.runtime.selection import Selection
+from controlplane.runtime.faults import Faults
 from controlplane.runtime.tasks import exhaust
+from controlplane.runtime.track import Track
 from controlplane.status.conditions import PROGRAMMED
 from controlplane.status.standing import ROLLING_OUT, HeldInPart
 from controlplane.translate.reports import Condition
 
 
-class Holdback(Selection):
-    def __init__(self, plane: Plane, is_staged: bool) -> None:
-        super().__init__(plane.builder)
-        self.ledger = Ledger(plane.builder)
+class Holdback:
+    def __init__(self, newest: Builder, rejections: Faults, *, is_staged: bool) -> None:
+        self.newest = newest
+        self.rejections = rejections
+        self.ledger = Ledger(newest)
         self.record = NOTHING
         self.snapshots: Mapping[str, Snapshot] = {}
         self.unreadable = ""  # Why the base is, if it is.
-        self.is_read = self.is_read_as_leader = False
-        self.on_leadership: list[Callable[[], None]] = []
+        self.on_change: list[Callable[[], None]] = []  # Some proxy may be due another config.
         self.on_adopt: list[Callable[[], None]] = []
-        self._plane = plane
         self._is_staged = is_staged
         self._overlays: list[Overlay] = []
         self._chosen: Set[str] = frozenset()
@@ -40,8 +39,6 @@ class Holdback(Selection):
         self._filled = WeakSet[Member]()
         self._retold: set[Key] = set()
         self._has_begun = False
-        plane.selection = self
-        plane.faults.serves_earlier_versions = lambda: any(each.overrides for each in self._in_use())
 
     def adopt(self, record: Record, snapshots: Mapping[str, Snapshot], unreadable: str = "") -> None:
         # The last good revision of a rollout means nothing once rollouts are turned off.
@@ -55,7 +52,7 @@ class Holdback(Selection):
         self._chosen = frozenset(record.rollout.proxies if record.rollout else ())
         self._undone = {key: each for each in record.undone for key in each.digests}
         self._retold.update(*(each.held_back | each.held_in_part for each in self._overlays))
-        self._plane.selection_changed()
+        self._changed()
         for notify in self.on_adopt:
             notify()
 
@@ -64,6 +61,7 @@ class Holdback(Selection):
 
     @property
     def serving(self) -> Builder:
+        """Of what a proxy that joined now would get."""
         base = self.overlay(self.record.base)
         return base.builder if base else self.newest
 
@@ -71,15 +69,27 @@ class Holdback(Selection):
     def builders(self) -> Sequence[Builder]:
         return (*(each.builder for each in self._overlays), self.newest)
 
+    def tracks(self) -> list[Track]:
+        return [track for each in self.builders for track in each.tracks.values()]
+
+    def wanted(self) -> set[Key]:
+        """The Secrets and ConfigMaps that any revision in use refers to."""
+        return set().union(*(each.wanted for each in self.builders))
+
     @property
-    def is_current(self) -> bool:
-        return self.is_read_as_leader or (self.is_read and not self._plane.is_leader())
+    def serves_earlier_versions(self) -> bool:
+        return any(each.overrides for each in self._in_use())
 
     @property
     def is_built(self) -> bool:
         return not self.record.base or bool(self.unreadable or self.overlay(self.record.base))
 
-    def builder_for(self, member: Member) -> Builder | None:
+    def track_of(self, member: Member) -> Track | None:
+        """None while the proxy is to be left alone."""
+        builder = self._builder_for(member)
+        return builder.tracks.get((member.fleet, member.dialect)) if builder and member.dialect else None
+
+    def _builder_for(self, member: Member) -> Builder | None:
         record = self.record
         if self.unreadable:
             # An empty proxy serves nothing, and the newest objects are better than that.
@@ -112,12 +122,12 @@ class Holdback(Selection):
             PROGRAMMED, False, ROLLING_OUT, "It goes out in steps, which `fleetgate status` shows."
         )
 
-    def leadership_changed(self) -> None:
-        self.is_read_as_leader &= self._plane.is_leader()
-        for notify in self.on_leadership:
+    def _changed(self) -> None:
+        for notify in self.on_change:
             notify()
 
     async def follow(self, changed: Set[Key], required: Set[TrackId]) -> set[Key]:
+        """Called after each build of the newest objects. Returns those whose status it has affected."""
         self.ledger.note(changed)
         self._has_begun |= self.newest.complete
         if not self._has_begun or not (self._overlays or self.record.base):
@@ -134,7 +144,7 @@ class Holdback(Selection):
                 retold |= overlay.held_back | overlay.held_in_part
             overlay.builder.changed.clear()
             if overlay.revision != was_built:
-                self._plane.selection_changed()
+                self._changed()
         return retold
 
     def _assign(self) -> None:
@@ -147,13 +157,13 @@ class Holdback(Selection):
         for overlay in spare[1:] if self._is_staged and self.record.base else spare:
             self._overlays.remove(overlay)
             self.ledger.followers[:] = [each for each in self.ledger.followers if each is not overlay.stale]
-            self._plane.faults.detach(overlay.builder)
+            self.rejections.detach(overlay.builder)
 
     def _add(self) -> Overlay:
-        overlay = Overlay(self.newest, self.ledger.snapshot, self._plane.faults.prime)
+        overlay = Overlay(self.newest, self.ledger.snapshot, self.rejections.prime)
         self._overlays.append(overlay)
         self.ledger.followers.append(overlay.stale)
-        self._plane.faults.attach(overlay.builder, self._plane.selection_changed)
+        self.rejections.attach(overlay.builder)
         return overlay
 
     def _in_use(self) -> list[Overlay]:

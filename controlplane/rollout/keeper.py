@@ -8,19 +8,22 @@ import structlog
 
 from controlplane.history.log import Log
 from controlplane.history.versions import Snapshot
+from controlplane.kube.barrier import Barrier
 from controlplane.kube.errors import ApiError, ApiUnreachable
+from controlplane.kube.state_document import StateDocument, Stored
 from controlplane.rollout import record as format
-from controlplane.rollout.configmaps import ConfigMaps
+from controlplane.rollout.configmaps import RevisionCopies
 from controlplane.rollout.holdback import Holdback
 from controlplane.rollout.record import NOTHING, Record, Unreadable
-from controlplane.runtime.plane import Plane
+from controlplane.runtime.role import Role
 
 log = structlog.get_logger()
 
+DATA_KEY = "serving.json"
 RETRY_AFTER = 1.0
 RETRY_FORBIDDEN_AFTER = 60.0
 COMPLAIN_EVERY = 60.0
-_GAP = "pin"
+_OBSTACLE = "pin"
 
 
 class NotStored(Exception):
@@ -28,19 +31,28 @@ class NotStored(Exception):
 
 
 class Keeper:
-    def __init__(self, plane: Plane, holdback: Holdback, history: Log, maps: ConfigMaps) -> None:
+    def __init__(
+        self,
+        document: StateDocument,
+        copies: RevisionCopies,
+        holdback: Holdback,
+        history: Log,
+        role: Role,
+        barrier: Barrier,
+    ) -> None:
         self.stored = NOTHING
         self.forbidden = ""
         self.lost_candidate = ""  # Why the revision that is being rolled out cannot be read, if so.
-        self._plane, self._holdback, self._history, self._maps = plane, holdback, history, maps
+        self._document, self._copies = document, copies
+        self._holdback, self._history, self._role, self._barrier = holdback, history, role, barrier
         self._version = ""
         self._snapshots: dict[str, Snapshot] = {}
         self._saved: set[str] = set()
         self._complained_at = -COMPLAIN_EVERY
         self._lock = asyncio.Lock()
         self._wake = asyncio.Event()
-        holdback.on_leadership.append(self._leadership_changed)
-        plane.store.set_gap(_GAP, f"{maps.key} has not been read yet")
+        role.on_change.append(self._leadership_changed)
+        barrier.hold(_OBSTACLE, f"{document.key} has not been read yet")
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
@@ -49,8 +61,8 @@ class Keeper:
                 self._wake.clear()
                 async with self._lock:
                     retry_after = await self._attempt()
-                if not watch and self._holdback.is_read and not self.forbidden:
-                    watch = tasks.create_task(self._maps.watch(self._heard), name="pin watch")
+                if not watch and self._role.has_read_decisions and not self.forbidden:
+                    watch = tasks.create_task(self._document.watch(self._heard), name="pin watch")
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(retry_after):
                         await self._wake.wait()
@@ -62,62 +74,58 @@ class Keeper:
             try:
                 if snapshot:
                     self._require(before)
-                    await self._maps.save(snapshot)
+                    await self._copies.save(snapshot)
                 self._require(before)
-                self._version = await self._maps.write(format.encode(after), self._version)
+                self._version = await self._document.write(format.encode(after), self._version)
             except (ApiError, ApiUnreachable) as error:
                 self._wake.set()
-                raise NotStored(f"{self._maps.key} could not be written: {error}") from None
+                raise NotStored(f"{self._document.key} could not be written: {error}") from None
             if snapshot:
                 self._snapshots[snapshot.id] = snapshot
                 self._saved.add(snapshot.id)
             await self._adopt(after)
-            if set(before.revisions) - set(after.revisions) and self._plane.may_write():
+            if set(before.revisions) - set(after.revisions) and self._role.may_write():
                 # What this leaves behind, the next one removes.
                 with contextlib.suppress(ApiError, ApiUnreachable):
-                    await self._maps.keep_only(after.revisions)
+                    await self._copies.keep_only(after.revisions)
 
     def _require(self, before: Record) -> None:
-        if not self._plane.may_write():
+        if not self._role.may_write():
             raise NotStored("this replica does not lead")
         if self.stored != before:
             raise NotStored("the pin or the rollout has changed meanwhile")
 
-    def _heard(self, version: str) -> None:
+    def _heard(self, stored: Stored) -> None:
         # The watch may be behind our own writes, so it only prompts a read.
-        if version != self._version:
+        if stored.version != self._version:
             self._wake.set()
 
     def _leadership_changed(self) -> None:
-        if not self._holdback.is_current or (self._plane.may_write() and self._unsaved()):
+        if not self._role.is_informed or (self._role.may_write() and self._unsaved()):
             self._wake.set()
 
     async def _attempt(self) -> float | None:
         """Returns when to try again unprompted."""
-        holdback, leads = self._holdback, self._plane.is_leader()
+        holdback, leads = self._holdback, self._role.is_leader()
         try:
-            text, self._version = await self._maps.read()
+            text, self._version = await self._document.read()
         except (ApiError, ApiUnreachable) as error:
             if not (isinstance(error, ApiError) and error.status == 403):
-                if not holdback.is_read:
-                    self._plane.store.set_gap(_GAP, f"{self._maps.key} cannot be read: {error}")
+                if not self._role.has_read_decisions:
+                    self._barrier.hold(_OBSTACLE, f"{self._document.key} cannot be read: {error}")
                 return RETRY_AFTER
             if not self.forbidden:
-                log.warning("Pins and rollouts need access to ConfigMaps", object=str(self._maps.key))
-            self.forbidden = f"{self._maps.key} cannot be read: {error}"
+                log.warning("Pins and rollouts need access to ConfigMaps", object=str(self._document.key))
+            self.forbidden = f"{self._document.key} cannot be read: {error}"
         else:
             self.forbidden = ""
             try:
-                await self._adopt(format.decode(text))
+                await self._adopt(format.decode(text or "") if self._version else NOTHING)
             except Unreadable as error:
                 self.stored = NOTHING
-                holdback.adopt(NOTHING, {}, f"{self._maps.key} cannot be read: {error}")
-        was_current = holdback.is_current
-        holdback.is_read = True
-        holdback.is_read_as_leader |= leads and self._plane.is_leader()
-        self._plane.store.set_gap(_GAP, None)
-        if not was_current:
-            self._plane.leadership_changed()
+                holdback.adopt(NOTHING, {}, f"{self._document.key} cannot be read: {error}")
+        self._barrier.lift(_OBSTACLE)
+        self._role.note_decisions_read(as_leader=leads)
         self._complain()
         if self.forbidden:
             return RETRY_FORBIDDEN_AFTER
@@ -134,7 +142,7 @@ class Keeper:
         for id in record.revisions:
             try:
                 if id not in found:
-                    found[id] = await self._maps.load(id)
+                    found[id] = await self._copies.load(id)
                     self._saved.add(id)
             except (Unreadable, ApiError, ApiUnreachable) as error:
                 faults[id] = f"revision {id} cannot be read: {error}"
@@ -156,8 +164,8 @@ class Keeper:
         """What came from memory may be missing in Kubernetes, where the next leader will look."""
         try:
             for snapshot in self._unsaved():
-                if self._plane.may_write():
-                    await self._maps.save(snapshot)
+                if self._role.may_write():
+                    await self._copies.save(snapshot)
                     self._saved.add(snapshot.id)
         except (ApiError, ApiUnreachable):
             return False

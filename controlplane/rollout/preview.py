@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key, Resource
+from controlplane.rollout.holdback import Holdback
 from controlplane.rollout.losses import Outcomes, PluginLoss, find_losses
-from controlplane.runtime.plane import Plane
 from controlplane.runtime.renderers import unsupported
 from controlplane.runtime.tasks import exhaust
 from controlplane.translate.translator import Translator
@@ -20,15 +20,17 @@ class Preview(NamedTuple):
     losses: list[PluginLoss]
 
 
-async def preview(plane: Plane, keys: list[Key], resource_of: Callable[[Key], Resource | None]) -> Preview:
+async def preview(
+    selector: Holdback, keys: list[Key], resource_of: Callable[[Key], Resource | None]
+) -> Preview:
     objects: dict[Key, Resource | None] = {}
     await exhaust(objects.update({key: found}) for key in keys if (found := resource_of(key)))
     result = Preview({}, set(), [])
     losses: set[PluginLoss] = set()
-    for dialect, served in list(plane.selection.serving.translators.items()):
-        translator = Translator(plane.options.translation, dialect, partial(unsupported, dialect))
+    for dialect, served in list(selector.serving.translators.items()):
+        translator = Translator(selector.newest.options, dialect, partial(unsupported, dialect))
         with contextlib.closing(translator.view) as view:
-            plane.faults.prime(view)
+            selector.rejections.prime(view)
             translator.apply(objects)
             await exhaust(view.settle())
         translator.publish()

@@ -8,7 +8,7 @@ from controlplane.history.log import Log
 from controlplane.kube.pacing import RateLimiter
 from controlplane.resources.base import Key
 from controlplane.rollout.holdback import Holdback
-from controlplane.runtime.plane import Plane
+from controlplane.runtime.role import Role
 from controlplane.runtime.tasks import exhaust
 
 # What arrives within this time, as the objects of one `kubectl apply` do, is one revision.
@@ -18,8 +18,8 @@ REVISIONS_A_SECOND, REVISIONS_AT_ONCE = 1, 30
 
 
 class Recorder:
-    def __init__(self, plane: Plane, holdback: Holdback, history: Log) -> None:
-        self._plane, self._holdback, self._history = plane, holdback, history
+    def __init__(self, holdback: Holdback, history: Log, role: Role) -> None:
+        self._holdback, self._history, self._role = holdback, history, role
         self._changed: set[Key] = set()
         self._follows_cluster = self._has_held = False
         self._wake = asyncio.Event()
@@ -29,7 +29,7 @@ class Recorder:
 
     async def run(self) -> NoReturn:
         pace = RateLimiter(REVISIONS_A_SECOND, REVISIONS_AT_ONCE)
-        await self._plane.whole.wait()
+        await self._role.synced.wait()
         while True:
             await asyncio.sleep(GATHER_FOR)
             await pace.acquire()

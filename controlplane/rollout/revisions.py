@@ -8,21 +8,19 @@ from typing import Any
 import structlog
 
 from controlplane.history import metrics as history_metrics
-from controlplane.history.log import Limits, Log
+from controlplane.history.log import Log
 from controlplane.history.redis_options import RedisOptions
 from controlplane.history.versions import Snapshot
 from controlplane.rollout import metrics
-from controlplane.rollout.configmaps import ConfigMaps
 from controlplane.rollout.holdback import Holdback
 from controlplane.rollout.keeper import Keeper
 from controlplane.rollout.losses import PluginLoss
-from controlplane.rollout.options import RolloutOptions
 from controlplane.rollout.overlay import as_judged, overlaid
 from controlplane.rollout.preview import preview
 from controlplane.rollout.record import FORMAT, Pin, Record
 from controlplane.rollout.recorder import Recorder
 from controlplane.rollout.stages import Stages, retire
-from controlplane.runtime.plane import Plane
+from controlplane.runtime.role import Role
 from controlplane.runtime.tasks import essential
 
 log = structlog.get_logger()
@@ -31,30 +29,30 @@ log = structlog.get_logger()
 class Revisions:
     def __init__(
         self,
-        plane: Plane,
-        maps: ConfigMaps,
-        options: RolloutOptions,
-        limits: Limits,
+        holdback: Holdback,
+        keeper: Keeper,
+        stages: Stages,
+        history: Log,
+        role: Role,
         redis: RedisOptions | None = None,
     ) -> None:
-        self.options = options
-        self.history = Log(limits)
-        self.holdback = Holdback(plane, bool(options.steps))
-        self.keeper = Keeper(plane, self.holdback, self.history, maps)
-        self.recorder = Recorder(plane, self.holdback, self.history)
-        self.stages = Stages(plane, self.holdback, self.keeper, options)
-        self._plane = plane
+        self.options = options = stages.options
+        self.history = history
+        self.holdback = holdback
+        self.keeper = keeper
+        self.recorder = Recorder(holdback, history, role)
+        self.stages = stages
         self._parts: dict[str, Callable[[], Coroutine[Any, Any, object]]] = {
             "pin": self.keeper.run,
             "history": self.recorder.run,
-            "rollout": self.stages.run if options.steps else lambda: retire(plane, self.keeper),
+            "rollout": self.stages.run if options.steps else lambda: retire(role, self.keeper),
         }
         self._redis_notices: Callable[[], list[str]] = list
         if redis:
             from controlplane.history.mirror import Mirror  # Its client is slow to import.
 
-            mirror = Mirror(self.history, redis, plane.may_write)
-            self.holdback.on_leadership.append(mirror.wake)
+            mirror = Mirror(self.history, redis, role.may_write)
+            role.on_change.append(mirror.wake)
             self._parts["redis"], self._redis_notices = mirror.run, mirror.notices
         self._export()
 
@@ -78,14 +76,14 @@ class Revisions:
         return self.holdback.snapshots.get(id) or self.history.find(id)
 
     async def plugin_losses(self, target: Snapshot) -> list[PluginLoss]:
-        served = self._plane.selection.serving.objects
+        served = self.holdback.serving.objects
         if not any(key.kind in ("KongPlugin", "KongClusterPlugin") for key in served):
             return []
-        newest, cluster = self._plane.builder, self.cluster.copy()
+        newest, cluster = self.holdback.newest, self.cluster.copy()
         today = {key: as_judged(newest, key, target, cluster) for key in newest.objects}
         keys = list(today | target.objects)
         return (
-            await preview(self._plane, keys, lambda key: overlaid(key, today.get(key), target, cluster))
+            await preview(self.holdback, keys, lambda key: overlaid(key, today.get(key), target, cluster))
         ).losses
 
     async def pin(self, target: Snapshot, caller: str) -> None:

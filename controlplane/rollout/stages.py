@@ -21,10 +21,11 @@ from controlplane.rollout.keeper import Keeper, NotStored
 from controlplane.rollout.losses import PluginLoss, find_losses
 from controlplane.rollout.options import Query, RolloutOptions
 from controlplane.rollout.overlay import Overlay
-from controlplane.rollout.prometheus import NoAnswer, breach
+from controlplane.rollout.prometheus import NoAnswer
 from controlplane.rollout.record import FORMAT, NOTHING, Record, Rollout, Undone
 from controlplane.runtime.builder import Builder
-from controlplane.runtime.plane import Plane
+from controlplane.runtime.role import Role
+from controlplane.runtime.roster import Roster
 from controlplane.runtime.tasks import exhaust
 
 log = structlog.get_logger()
@@ -36,6 +37,9 @@ RETRY_AFTER = 2.0
 MAX_UNDONE_OBJECTS = 2000
 _OUT_OF_REACH = (State.UNREACHABLE, State.INCOMPATIBLE)
 _UNUSABLE = (*_OUT_OF_REACH, State.JOINING)
+
+# Says how the query is out of its bounds for these pods, if it is. Raises `NoAnswer`.
+Ask = Callable[[Query, Collection[str]], Awaitable[str | None]]
 
 
 @dataclass
@@ -55,22 +59,25 @@ class _Trial:
 class Stages:
     def __init__(
         self,
-        plane: Plane,
         holdback: Holdback,
         keeper: Keeper,
+        fleets: Roster,
+        role: Role,
         options: RolloutOptions,
+        ask: Ask,
     ) -> None:
         self.progress = ""  # What the step waits for.
         self.obstacle = ""
-        self._plane, self._holdback, self._keeper, self._options = plane, holdback, keeper, options
-        self._ask: Callable[[Query, Collection[str]], Awaitable[str | None]] = breach
+        self.options = options
+        self._holdback, self._keeper, self._fleets, self._role = holdback, keeper, fleets, role
+        self._ask = ask
         self._trial: _Trial | None = None
-        plane.on_member.append(lambda member, present: self._observe(member) if present else None)
+        fleets.on_member.append(lambda member, present: self._observe(member) if present else None)
 
     async def run(self) -> NoReturn:
         while True:
             await asyncio.sleep(TICK)
-            if not self._plane.may_write():
+            if not self._role.may_write():
                 self._trial, self.progress, self.obstacle = None, "", ""
                 continue
             try:
@@ -125,9 +132,7 @@ class Stages:
         trial = self._trial
         fleets = self._affected(base, candidate)
         ids = set(rollout.proxies)
-        chosen = [
-            each for fleet in self._plane.fleet_names() for each in self._present(fleet) if each.id in ids
-        ]
+        chosen = [each for fleet in self._fleets.fleets for each in self._present(fleet) if each.id in ids]
         for member in chosen:
             self._observe(member)
         if trial.failure:
@@ -146,22 +151,22 @@ class Stages:
         elif not chosen:
             # It has just begun, or all its proxies have left.
             await self._widen(record, rollout, max(rollout.step, 1), fleets, chosen)
-            if self._keeper.stored == record and now - trial.began > self._options.timeout:
+            if self._keeper.stored == record and now - trial.began > self.options.timeout:
                 await self._undo(record, trial, "no proxy could be reached to try it on")
         elif await self._passes(trial, chosen, now):
-            for step in range(rollout.step + 1, len(self._options.steps) + 1):
+            for step in range(rollout.step + 1, len(self.options.steps) + 1):
                 if await self._widen(record, rollout, step, fleets, chosen):
                     return
             await self._complete(record, rollout)
 
     async def _unguarded(self, trial: _Trial, base: Overlay, candidate: Overlay) -> set[PluginLoss]:
         """A candidate that leaves undone changes out is a mix that no one wrote, and may lack a guard."""
-        lacking = await _losses(self._plane.builder, candidate.builder)
+        lacking = await _losses(self._holdback.newest, candidate.builder)
         of_changed_routes = {each for each in lacking if each.route in trial.changes}
         return of_changed_routes or lacking & await _losses(base.builder, candidate.builder)
 
     async def _passes(self, trial: _Trial, chosen: list[Member], now: float) -> bool:
-        options = self._options
+        options = self.options
         if behind := [each for each in chosen if each.id not in trial.holders]:
             self.progress = f"waiting for {behind[0].name} to hold it"
             if now - trial.began > options.timeout:
@@ -220,10 +225,10 @@ class Stages:
             trial.holders.add(member.id)
 
     def _present(self, fleet: str) -> list[Member]:
-        return sorted((each for each in self._plane.members(fleet) if not each.terminating), key=_order)
+        return sorted((each for each in self._fleets.members(fleet) if not each.terminating), key=_order)
 
     def _has_ready_proxy(self, fleet: str) -> bool:
-        return any(each.ready and not each.terminating for each in self._plane.members(fleet))
+        return any(each.ready and not each.terminating for each in self._fleets.members(fleet))
 
     def _affected(self, base: Overlay, candidate: Overlay) -> list[list[Member]]:
         """The proxies of each fleet whose config the rollout changes."""
@@ -241,9 +246,9 @@ class Stages:
         self, record: Record, rollout: Rollout, step: int, fleets: list[list[Member]], chosen: list[Member]
     ) -> bool:
         """Go to the step, unless it would add no proxy."""
-        step, ids = min(step, len(self._options.steps)), {each.id for each in chosen}
+        step, ids = min(step, len(self.options.steps)), {each.id for each in chosen}
         for members in fleets:
-            quota = self._options.steps[step - 1].of(len(members)) - sum(each.id in ids for each in members)
+            quota = self.options.steps[step - 1].of(len(members)) - sum(each.id in ids for each in members)
             usable = [each for each in members if each.id not in ids and each.state not in _UNUSABLE]
             if any(each.ready for each in members):
                 # One that is unready for a cause of its own would fail every rollout.
@@ -278,11 +283,11 @@ class Stages:
         await self._keeper.commit(record, record.model_copy(update=changes), snapshot)
 
 
-async def retire(plane: Plane, keeper: Keeper) -> NoReturn:
+async def retire(role: Role, keeper: Keeper) -> NoReturn:
     """With rollouts turned off, forget the last good revision, lest it return when they are turned on."""
     while True:
         await asyncio.sleep(RETRY_AFTER)
-        if plane.may_write() and (record := keeper.stored).base and not record.pin:
+        if role.may_write() and (record := keeper.stored).base and not record.pin:
             try:
                 await keeper.commit(record, NOTHING)
             except NotStored as error:

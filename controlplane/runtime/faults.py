@@ -28,9 +28,9 @@ log = structlog.get_logger()
 class Faults:
     def __init__(self, is_leader: Callable[[], bool] = lambda: True) -> None:
         self.on_record: list[Callable[[], None]] = []  # The record may have changed.
-        self.serves_earlier_versions: Callable[[], bool] = lambda: False
+        self.on_news: list[Callable[[], None]] = []  # A build is due.
         self._is_leader = is_leader
-        self._builders: list[tuple[Builder, Callable[[], None]]] = []
+        self._builders: list[Builder] = []
         self._labels: dict[Dialect, str] = {}
         self._accepted: Record = {}
         self._refused: Record = {}
@@ -38,12 +38,12 @@ class Faults:
         self._broken: dict[Key, dict[str, Outcome]] = {}  # By dialect, where it is broken.
         self._tracer = Tracer()
 
-    def attach(self, builder: Builder, rebuild: Callable[[], None]) -> None:
+    def attach(self, builder: Builder) -> None:
         """Each builder's views get the facts. The first builder is the one with the newest objects."""
-        self._builders.append((builder, rebuild))
+        self._builders.append(builder)
 
     def detach(self, builder: Builder) -> None:
-        self._builders = [each for each in self._builders if each[0] is not builder]
+        self._builders.remove(builder)
 
     def prime(self, view: View) -> None:
         label = self._label(view.dialect)
@@ -61,7 +61,7 @@ class Faults:
             return
         self._tracer.accepted(track, member.held)
         label = self._label(track.dialect)
-        newest = self._builders[0][0]
+        newest = self._builders[0]
         is_newest = newest.tracks.get((track.fleet, track.dialect)) is track
         for outcome in track.prove(member.held):
             slot = Slot(label, LastAccepted, outcome.resource.key)
@@ -80,34 +80,32 @@ class Faults:
 
     async def rejected(self, member: Member, config: Config, client: object, error: Exception) -> None:
         await self._tracer.trace(member, config, cast(ProxyClient, client), error)
-        for _, rebuild in self._builders:
-            rebuild()
+        self._ask_for_a_build()
 
-    def review(self, changed: Iterable[Key]) -> None:
+    def review(self, changed: Iterable[Key], serves_earlier_versions: bool = False) -> None:
         """To be called right after each build, with the objects whose outcomes it changed."""
-        newest = self._builders[0][0]
+        newest = self._builders[0]
         was_broken = bool(self._broken)
         for key in changed:
             outcomes = newest.outcomes(key).items()
             self._broken[key] = {self._label(dialect): each for dialect, each in outcomes if each.faults}
             if not self._broken[key]:
                 del self._broken[key]
-        for builder, _ in self._builders:
+        for builder in self._builders:
             for track, verdict in self._tracer.verdicts(builder):
                 self._apply(self._label(track.dialect), verdict)
         if was_broken or self._broken or self._refused or self._adopted:
-            self._prune()
+            if not serves_earlier_versions:
+                self._prune()
             self._announce()
 
     def labels(self) -> frozenset[str]:
         """Of the dialects in use."""
-        return frozenset(
-            self._label(each) for builder, _ in self._builders[:1] for each in builder.translators
-        )
+        return frozenset(self._label(each) for builder in self._builders[:1] for each in builder.translators)
 
     def record(self) -> Record:
         """A dialect that no proxy speaks just now keeps its part, for when they return."""
-        builder, in_use = self._builders[0][0], self.labels()
+        builder, in_use = self._builders[0], self.labels()
         record = dict(self._refused)
         for key, outcomes in self._broken.items():
             for label, outcome in outcomes.items():
@@ -126,7 +124,7 @@ class Faults:
     def adopt(self, record: Record) -> None:
         """Take in the stored record. A leader that is under way hears only its own echo there."""
         before, self._adopted = self._adopted, record
-        if self._is_leader() and self._builders[0][0].complete:
+        if self._is_leader() and self._builders[0].complete:
             return
         for slot, fact in record.items():
             if before.get(slot) != fact:
@@ -154,9 +152,9 @@ class Faults:
 
     def _prune(self) -> None:
         """Forget the refusals that no object has among its problems any more."""
-        builder, in_use = self._builders[0][0], self.labels()
+        builder, in_use = self._builders[0], self.labels()
         views = [translator.view for translator in builder.translators.values()]
-        unsettled = self.serves_earlier_versions() or any(view.stale or view.awaited for view in views)
+        unsettled = any(view.stale or view.awaited for view in views)
         if unsettled or not self._refused or not builder.complete:
             return
         current = {
@@ -178,6 +176,10 @@ class Faults:
             elif isinstance(fact, Rejection) and (slot.dialect, fact.cause, fact.version) not in current:
                 self._set(slot, None)
 
+    def _ask_for_a_build(self) -> None:
+        for notify in self.on_news:
+            notify()
+
     def _announce(self) -> None:
         for notify in self.on_record:
             notify()
@@ -197,9 +199,9 @@ class Faults:
             known[slot] = fact
         if slot in self._adopted:
             self._announce()
-        for builder, rebuild in self._builders:
+        for builder in self._builders:
             for dialect, translator in builder.translators.items():
                 if self._label(dialect) == slot.dialect:
                     translator.view.set_fact(cast(Any, slot.type), slot.key, fact)
                     if translator.view.stale:
-                        rebuild()
+                        self._ask_for_a_build()

@@ -9,8 +9,10 @@ import math
 import platform
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NoReturn
+
+from controlplane.runtime.track import Track
 
 M_MMAP_THRESHOLD = -3  # From glibc's malloc.h.
 TLS_RECORD_SIZE = 16 * 1024
@@ -23,6 +25,19 @@ THAW_GROWTH, THAW_RETIRED_BYTES, THAW_EVERY = 1.25, 2**20, 24 * 3600.0
 # Lets proxies move off a retired config first.
 THAW_AFTER = 60.0
 REST_IN_THAW_TIMES = 100
+
+
+class RetiredConfigs:
+    """Adds up the configs of the tracks that have been dropped, whose objects only a thaw can free."""
+
+    def __init__(self, in_use: Callable[[], Iterable[Track]]) -> None:
+        self.bytes = 0
+        self._in_use = in_use
+        self._tracks: set[Track] = set()
+
+    def count(self) -> None:
+        before, self._tracks = self._tracks, set(self._in_use())
+        self.bytes += sum(len(each.config.body) for each in before - self._tracks if each.config)
 
 
 def size_buffers() -> None:

@@ -1,11 +1,11 @@
 """The fleets that exist: starts and stops each, and hands it its EndpointSlices."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NoReturn
 
 from controlplane.fleet.fleet import Fleet
-from controlplane.fleet.member import State
+from controlplane.fleet.member import Director, Member, State
 from controlplane.kube.store import Store
 from controlplane.model.dialect import ASSUMED, Dialect
 from controlplane.model.fleets import FleetSpec
@@ -15,17 +15,20 @@ from controlplane.runtime.tasks import essential
 
 
 class Roster:
-    def __init__(self, store: Store, open_fleet: Callable[[FleetSpec], Fleet], on_change: Callable[[], None]):
+    def __init__(self, store: Store, open_fleet: Callable[[FleetSpec, Director], Fleet]) -> None:
         self.fleets: dict[str, Fleet] = {}
         self.specs: dict[str, FleetSpec] = {}
+        # What to translate for: what a fleet's proxies speak, else what they last spoke, else an assumption.
+        self.dialects: dict[str, set[Dialect]] = {}
+        self.on_member: list[Callable[[Member, bool], None]] = []  # With whether it is still a member.
+        self.on_fleets: list[Callable[[], None]] = []
+        self.on_dialects: list[Callable[[], None]] = []
         self._store = store
         self._open_fleet = open_fleet
-        self._on_change = on_change
         self._wanted: dict[str, FleetSpec] = {}
         self._tasks: dict[str, asyncio.Task[NoReturn]] = {}
         self._slices: dict[Key, dict[Key, EndpointSlice]] = {}  # By Service, for those of the fleets.
         self._changed_services: set[Key] = set()
-        self._dialects: dict[str, set[Dialect]] = {}
         self._wake = asyncio.Event()
         store.on_object.append(self._file_slice)
 
@@ -35,34 +38,56 @@ class Roster:
             self._wanted = wanted
             self._wake.set()
 
-    def dialects(self, name: str) -> set[Dialect]:
-        """What to translate for: what its proxies speak, else what they last spoke, else an assumption."""
-        members = self.fleets[name].members.values()
-        # By identity first: this runs for each change of any member, and hashing a dialect is slow.
-        if spoken := set({id(each.dialect): each.dialect for each in members if each.dialect}.values()):
-            self._dialects[name] = spoken
-        elif name not in self._dialects and not any(each.state is State.JOINING for each in members):
-            self._dialects[name] = {ASSUMED[self.specs[name].proxy]}
-        return self._dialects.get(name, set())
+    def members(self, name: str) -> Collection[Member]:
+        fleet = self.fleets.get(name)
+        return fleet.members.values() if fleet else ()
 
-    async def run(self) -> NoReturn:
+    def wake(self) -> None:
+        """What some proxy should hold, or who may push, has changed."""
+        for fleet in self.fleets.values():
+            fleet.wake()
+
+    def announce(self, member: Member) -> None:
+        """It has joined, left or changed."""
+        fleet = self.fleets.get(member.fleet)
+        for notify in self.on_member:
+            notify(member, fleet is not None and fleet.members.get(member.id) is member)
+        self._wake.set()
+
+    async def run(self, director: Director) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 await self._wake.wait()
                 self._wake.clear()
                 if self.specs != self._wanted:
-                    self._replace_fleets(tasks)
+                    self._replace_fleets(tasks, director)
                 for name, spec in self.specs.items():
                     if self._changed_services & {spec.admin_service, spec.publish_service}:
                         self._hand_slices(name)
                 self._changed_services.clear()
+                self._follow_dialects()
         raise AssertionError("a task group never swallows the end of an endless loop")
 
-    def _replace_fleets(self, tasks: asyncio.TaskGroup) -> None:
+    def _follow_dialects(self) -> None:
+        before, self.dialects = self.dialects, {name: self._dialects_of(name) for name in self.fleets}
+        if self.dialects != before:
+            for notify in self.on_dialects:
+                notify()
+
+    def _dialects_of(self, name: str) -> set[Dialect]:
+        members = self.members(name)
+        # By identity first: this runs for each change of any member, and hashing a dialect is slow.
+        spoken = set({id(each.dialect): each.dialect for each in members if each.dialect}.values())
+        if known := spoken or self.dialects.get(name):
+            return known
+        is_joining = any(each.state is State.JOINING for each in members)
+        return set() if is_joining else {ASSUMED[self.specs[name].proxy]}
+
+    def _replace_fleets(self, tasks: asyncio.TaskGroup, director: Director) -> None:
         for name in [name for name, spec in self.specs.items() if self._wanted.get(name) != spec]:
             self._tasks.pop(name).cancel()
             del self.fleets[name], self.specs[name]
-            self._dialects.pop(name, None)
+            self.dialects.pop(name, None)
         services = [
             each for spec in self._wanted.values() for each in (spec.admin_service, spec.publish_service)
         ]
@@ -71,12 +96,13 @@ class Roster:
             self._file_slice(key)
         for name in sorted(self._wanted.keys() - self.specs.keys()):
             self.specs[name] = self._wanted[name]
-            self.fleets[name] = self._open_fleet(self._wanted[name])
+            self.fleets[name] = self._open_fleet(self._wanted[name], director)
             self._hand_slices(name)
             self._tasks[name] = tasks.create_task(
                 essential(f"fleet {name}", self.fleets[name].run()), name=name
             )
-        self._on_change()
+        for notify in self.on_fleets:
+            notify()
 
     def _hand_slices(self, name: str) -> None:
         spec = self.specs[name]

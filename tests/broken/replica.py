@@ -19,7 +19,7 @@ class Replica:
     def __init__(self, dialect=ASSUMED["kong"], leads=True):
         self.faults = Faults(lambda: leads)
         self.builder = Builder(Options(), self.faults.prime)
-        self.faults.attach(self.builder, lambda: None)
+        self.faults.attach(self.builder)
         self.member = Member(DEFAULT_FLEET, "id", "proxy", "192.0.2.1", dialect=dialect)
         self.apply(m.ingress_class(), *m.backend("web", "192.0.2.10"), ingress("good"))
 

@@ -2,8 +2,10 @@
 
 import asyncio
 
+from controlplane.kube.barrier import Barrier
 from controlplane.kube.client import ApiError, KubeOptions, connect
-from controlplane.kube.store import Store
+from controlplane.kube.pacing import RateLimiter
+from controlplane.kube.state_document import ConfigMapDocument
 from controlplane.resources.base import Key
 from controlplane.runtime.broken import metrics
 from controlplane.runtime.broken.configmap import DATA_KEY, BrokenObjectsMap
@@ -20,12 +22,13 @@ def is_unsaved():
 
 async def keep(api, namespace):
     """Run until the first build is no longer held back."""
-    store, faults = Store(), Faults()
-    faults.attach(Builder(Options(), faults.prime), lambda: None)
-    kept = BrokenObjectsMap(api, Key("ConfigMap", namespace, "record"), store, faults, lambda: True)
-    assert store.gaps
+    barrier, faults = Barrier(), Faults()
+    faults.attach(Builder(Options(), faults.prime))
+    document = ConfigMapDocument(api, Key("ConfigMap", namespace, "record"), DATA_KEY)
+    kept = BrokenObjectsMap(document, RateLimiter(100, 100), barrier, faults, lambda: True)
+    assert barrier.obstacles
     task = asyncio.create_task(kept.run())
-    await eventually(lambda: not store.gaps)
+    await eventually(lambda: not barrier.obstacles)
     return task
 
 

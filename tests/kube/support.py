@@ -107,7 +107,8 @@ async def standing(kube, kubeconfig=None, **options):
     options = {"lease_duration": 600, "renew_deadline": 300, "retry_period": 0.2} | options
     async with connect(KubeOptions(str(kubeconfig or kube.cluster.controller_kubeconfig))) as api:
         candidate = Candidate()
-        candidate.elector = Elector(api, ElectionOptions(LEASE, kube.namespace, **options), candidate.record)
+        candidate.elector = Elector(api, ElectionOptions(LEASE, kube.namespace, **options))
+        candidate.elector.on_change.append(candidate.record)
         async with running(candidate.elector.run()) as candidate.task:
             yield candidate
 

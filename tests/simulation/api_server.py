@@ -18,6 +18,7 @@ class ApiServer:
         self.objects = {}
         self.watchers = []
         self.status_writes = 0
+        self.events = []
         self._versions = itertools.count(1)
 
     def apply(self, manifest):
@@ -55,6 +56,8 @@ class ApiServer:
 class Connection:
     """One replica's client and watches. `inspect` sees each status when sent, `landed` when stored."""
 
+    unwatched_kinds = frozenset()
+
     def __init__(self, server, store, random, inspect, landed):
         self.limiter = RateLimiter(100, 300)
         self._server, self._store, self._random = server, store, random
@@ -70,7 +73,14 @@ class Connection:
     def api_version(self, kind):
         return BY_NAME[kind].api_version
 
+    def want(self, keys):
+        """A Secret's content arrives only when a test applies it."""
+
     async def request(self, method, path, *, body):
+        if path.endswith("/events"):
+            await self._lag()
+            self._server.events.append(body)
+            return body
         key = Key(*path.split("/")[:3])
         self._inspect(key, body)
         await self._lag()

@@ -2,11 +2,12 @@
 
 import asyncio
 import hashlib
+import json
 import re
 from urllib.parse import urlsplit
 
 from dataplane_client.client import BeaconAddress, Identity
-from dataplane_client.errors import ProxyUnreachable
+from dataplane_client.errors import ProxyIncompatible, ProxyUnreachable
 
 TIMEOUT, PUSH_TIMEOUT = 2.0, 5.0
 MARKER = re.compile(rb"marker-\w+-\w+")
@@ -48,7 +49,7 @@ class Proxy:
 
     def drift(self):
         self.disturb()
-        self.loaded = self.serving = b"someone else's config"
+        self.loaded = self.serving = b'{"routes":[{"id":"1","name":"by-hand","paths":["/"]}]}'
 
     def disturb(self):
         self.taken_away |= dict.fromkeys(markers_in(self.serving), asyncio.get_running_loop().time())
@@ -105,6 +106,17 @@ class Client:
             return digest.encode() in proxy.serving
 
         return await self._call(ask)
+
+    async def get(self, path):
+        section, _, name = urlsplit(path).path.strip("/").partition("/")
+
+        async def read(proxy):
+            entities = json.loads(proxy.loaded or b"{}").get(section, [])
+            if name and not (entities := [each for each in entities if each.get("name") == name]):
+                raise ProxyIncompatible("not found")
+            return entities[0] if name else {"data": entities}
+
+        return await self._call(read)
 
     async def push(self, body):
         self._network.on_push(self._address, body)

@@ -1,14 +1,10 @@
-"""The real plane, fleet and status writer, on the simulated API server and network."""
+"""A replica as production assembles it, on the simulated API server and network."""
 
 import asyncio
 
-from controlplane.fleet.fleet import Fleet, FleetOptions, PushSlots
+from controlplane.cli.assembly import Ports, assemble
 from controlplane.kube.store import Store
-from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.resources.base import Key
-from controlplane.runtime.plane import Plane, PlaneOptions
-from controlplane.status.writer import Writer
-from controlplane.translate.options import Options
 from tests.simulation.api_server import Connection
 
 NAMESPACE = "sim"
@@ -16,39 +12,59 @@ ADMIN = Key("Service", NAMESPACE, "admin")
 PUBLISH = Key("Service", NAMESPACE, "proxy")
 
 
-class Replica:
-    def __init__(self, server, network, checks, random):
+class Election:
+    """Won and lost on the test's word."""
+
+    obstacle = ""
+
+    def __init__(self):
         self.leads = False
-        self.store = Store()
+        self.on_change = []
+
+    def is_leader(self):
+        return self.leads
+
+    def decide(self, leads):
+        self.leads = leads
+        for notify in self.on_change:
+            notify()
+
+    async def run(self):
+        await asyncio.Future()
+
+
+class Replica:
+    def __init__(self, world):
+        self.store, self.election = Store(), Election()
         api = Connection(
-            server,
+            world.server,
             self.store,
-            random,
-            lambda key, body: checks.sending(key, body, self._members()),
-            checks.landed,
+            world.random,
+            lambda key, body: world.checks.sending(key, body, self._members()),
+            world.checks.landed,
         )
-        slots = PushSlots(2)
-        self.plane = Plane(
-            self.store,
-            PlaneOptions(Options(FleetSpec(DEFAULT_FLEET, "kong", ADMIN, PUBLISH))),
-            open_fleet=lambda spec, director: Fleet(spec, FleetOptions(), director, network, slots, random),
-            want_content=lambda keys: None,
-            is_leader=lambda: self.leads,
-        )
-        writer = Writer(
-            api,
+        ports = Ports(
             api,
             self.store,
-            self.plane.board,
-            may_write=self.plane.may_write,
-            is_translated=self.plane.is_translated,
+            api,
+            self.election,
+            world.network,
+            world.rejection_record,
+            world.release_state,
+            world.copies,
+            lambda query, pods: world.ask(query, pods),
+            world.random,
         )
-        self.plane.on_recheck.append(writer.check_everything)
-        self.tasks = [asyncio.create_task(part.run()) for part in (api, self.plane, writer)]
+        self.engine, tasks = assemble(world.settings, ports)
+        self.revisions = self.engine.revisions
+        self.tasks = [asyncio.create_task(task()) for task in tasks.values()]
+
+    @property
+    def leads(self):
+        return self.election.leads
 
     def lead(self, leads):
-        self.leads = leads
-        self.plane.leadership_changed()
+        self.election.decide(leads)
 
     async def stop(self):
         """Raises what any part died of."""

@@ -54,8 +54,13 @@ def having(world, text):
     return [each for each in world.listed if text in each.serving]
 
 
+class Shut:
+    def allows(self, member, config):
+        return False
+
+
 def is_served(world):
-    return world.leader.plane.board.standing(SHOP).served
+    return world.leader.engine.status.standing(SHOP).served
 
 
 def publish(world, unready=()):
@@ -81,7 +86,7 @@ def test_an_edit_that_waits_for_a_secret_is_held_back_like_any_other(options, lo
         await asyncio.sleep(1)
         world.server.apply(shop(annotations={"konghq.com/plugins": "keyed"}))
         await asyncio.sleep(5)
-        assert world.leader.plane.builder.awaited
+        assert world.leader.engine.builder.awaited
         assert [each.serving for each in world.listed] == before
 
     tell(logs)
@@ -166,14 +171,14 @@ def test_a_route_that_was_held_back_in_part_is_not_served_before_the_push(option
         await world.until_programmed("shop", "RollingOut" if options.steps else "Pinned")
 
         # Stretches the moment between the end of the hold and the first push.
-        world.leader.plane.may_replace = lambda member, hash: False
+        world.leader.engine.director.gates.append(Shut())
         await world.resume()
-        await world.until(lambda: not world.leader.plane.held_back(SHOP), "the end of the hold")
+        await world.until(lambda: not world.leader.engine.selector.held_back(SHOP), "the end of the hold")
         await asyncio.sleep(5)
         assert len(having(world, text)) < 4
         assert not is_served(world) and world.condition("shop")["reason"] == "Pending"
 
-        world.leader.plane.may_replace = lambda member, hash: True
+        world.leader.engine.director.gates.pop()
         await world.until_programmed("shop")
         assert len(having(world, text)) == 4 and is_served(world)
 
@@ -185,7 +190,7 @@ async def test_a_route_that_nothing_held_back_stays_served_until_the_push(world)
     await hold(world)
     world.route("blog", "a")
     await world.until_programmed("blog", "Pinned")
-    world.leader.plane.may_replace = lambda member, hash: False
+    world.leader.engine.director.gates.append(Shut())
     await world.resume()
     await asyncio.sleep(5)
     assert not world.serving("marker-blog-a") and is_served(world)
@@ -235,12 +240,12 @@ def test_a_rollback_to_before_the_plugin_of_a_broken_edit_leaves_the_route_as_it
         world.server.apply(broken_shop())
         await asyncio.sleep(10)
         assert revisions.served_id == revisions.cluster.id != good.id
-        assert not world.leader.plane.held_back(SHOP)
+        assert not world.leader.engine.selector.held_back(SHOP)
         await revisions.pin(good, "ann")
         await asyncio.sleep(5)
         await world.resume()
         await asyncio.sleep(10)
-        assert not world.leader.plane.held_back(SHOP)
+        assert not world.leader.engine.selector.held_back(SHOP)
         assert not pushed and [each.serving for each in world.listed] == before
 
     tell(logs)
@@ -275,10 +280,10 @@ async def test_a_route_keeps_its_plugin_while_the_change_that_replaces_it_is_und
 
     world.server.apply(shop("b", annotations=AUTH))
     await world.until_programmed("shop")
-    world.leader.revisions.stages._ask = errors
+    world.ask = errors
     world.server.apply(m.service("web", namespace=NAMESPACE, annotations=AUTH))
-    await world.until(lambda: world.maps.record.undone, "the undoing")
-    world.leader.revisions.stages._ask = world._ask
+    await world.until(lambda: world.release_state.record.undone, "the undoing")
+    world.ask = world._ask
 
     pushed = []
     world.network.on_push = lambda address, body: pushed.append(body)
@@ -305,7 +310,7 @@ def test_a_rotated_secret_goes_out_at_once_and_no_revision_holds_it(options, log
         assert len(having(world, b"hush-22")) == 4 and not having(world, b"hush-1")
 
         history = world.leader.revisions.history
-        snapshots = [record.unpack(packed, id) for id, packed in world.maps.packed.items()]
+        snapshots = [record.unpack(packed, id) for id, packed in world.copies.packed.items()]
         snapshots += map(history.at, range(len(history.entries)))
         stored = b"".join(version.text for each in snapshots for version in each.objects.values())
         assert b"secretKeyRef" in stored and b"hush" not in stored

@@ -40,7 +40,7 @@ def test_proxies_get_only_what_the_record_gives_them_and_status_stays_true(optio
 
 
 def test_a_planted_bug_is_caught(monkeypatch):
-    monkeypatch.setattr(Holdback, "builder_for", lambda self, member: self.newest)
+    monkeypatch.setattr(Holdback, "_builder_for", lambda self, member: self.newest)
 
     def violation(seed):
         world = HeldBackWorld(seed, STAGED)
@@ -85,12 +85,12 @@ async def test_harm_stops_at_one_proxy_through_a_restart_and_holds_up_no_other_c
 
     world.route("blog", "a")
     await world.until_programmed("blog")
-    assert not world.serving(HARM) and len(world.maps.record.undone) == 1
+    assert not world.serving(HARM) and len(world.release_state.record.undone) == 1
     assert world.condition("harm")["reason"] == "RolloutUndone"
 
     world.route("harm", "mended")
     await world.until_programmed("harm")
-    assert not world.maps.record.undone
+    assert not world.release_state.record.undone
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("hang", "became unreachable"), ("restart", "restarted")])
@@ -125,18 +125,18 @@ async def test_a_change_too_large_to_list_is_held_back_as_a_whole(world):
     with mock.patch.object(stages, "MAX_UNDONE_OBJECTS", 0):
         await world.do_harm()
         await world.until_programmed("harm", "RolloutUndone")
-        writes = len(world.maps.texts)
+        writes = len(world.release_state.texts)
         await asyncio.sleep(30)
-    assert len(world.maps.texts) == writes and not world.serving(HARM)
+    assert len(world.release_state.texts) == writes and not world.serving(HARM)
 
 
 @story(STAGED)
 async def test_a_broken_edit_keeps_its_last_version_and_starts_no_rollout(world):
-    writes = len(world.maps.texts)
+    writes = len(world.release_state.texts)
     world.server.apply(m.httproute("shop", rules=BROKEN_RULES, namespace=NAMESPACE))
     await world.until_programmed("shop", "TranslationError")
     await asyncio.sleep(10)
-    assert len(world.serving("marker-shop-a")) == 4 and len(world.maps.texts) == writes
+    assert len(world.serving("marker-shop-a")) == 4 and len(world.release_state.texts) == writes
 
 
 @story(STAGED)
@@ -144,10 +144,10 @@ async def test_no_step_passes_without_an_answer_and_resume_tries_again(world):
     async def silent(query, pods):
         raise NoAnswer("the query has no data")
 
-    world.leader.revisions.stages._ask = silent
+    world.ask = silent
     world.route("shop", "b")
     assert "no data" in await world.until_programmed("shop", "RolloutUndone")
-    world.leader.revisions.stages._ask = world._ask
+    world.ask = world._ask
     await world.resume()
     await world.until_programmed("shop")
 
@@ -162,7 +162,7 @@ async def test_a_leader_that_cannot_read_the_pin_leaves_configured_proxies_alone
     assert "ann rolled back" in await world.until_programmed("shop", "Pinned")
     await world.until(lambda: len(world.serving("marker-shop-a")) == 4, "the pin")
 
-    world.maps.packed.clear()
+    world.copies.packed.clear()
     world.network.on_push = lambda address, body: None
     await world.restart_replicas()
     await world.join()
@@ -187,7 +187,7 @@ async def test_a_rollback_leaves_nothing_behind_and_does_not_move_the_last_accep
     await asyncio.sleep(5)
     await world.resume()
     await world.until_programmed("shop")
-    assert world.leader.plane.selection.builders == (world.leader.plane.builder,)
+    assert world.leader.engine.selector.builders == (world.leader.engine.builder,)
 
     world.server.apply(m.httproute("shop", rules=BROKEN_RULES, namespace=NAMESPACE))
     await world.until_programmed("shop", "TranslationError")
@@ -210,4 +210,4 @@ async def test_the_history_has_routing_changes_alone_and_every_replica_gives_the
         await asyncio.sleep(5)
     assert len(history.entries) == before + 2
     assert {each.revisions.history.tip.id for each in world.replicas} == {first}
-    assert len(world.maps.texts) == 1
+    assert len(world.release_state.texts) == 1

@@ -3,11 +3,13 @@
 import asyncio
 from random import Random
 
+from controlplane.cli.settings import Settings
 from controlplane.resources.base import Key
 from tests.sandbox import manifests as m
 from tests.simulation.api_server import ApiServer
 from tests.simulation.checks import ROUTE_KINDS, Checks, NoConvergence
 from tests.simulation.clock import VirtualLoop
+from tests.simulation.documents import Document, ReleaseState, RevisionCopies
 from tests.simulation.proxies import Network, Proxy
 from tests.simulation.replica import ADMIN, NAMESPACE, PUBLISH, Replica
 
@@ -23,8 +25,14 @@ def simulate(seed):
 
 
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, **settings):
         self.random = Random(seed)
+        self.settings = Settings(
+            kong_admin_svc=ADMIN, publish_service=PUBLISH, max_concurrent_pushes=2, **settings
+        )
+        self.rejection_record = Document("broken-objects", self.random)
+        self.release_state = ReleaseState("serving", self.random)
+        self.copies = RevisionCopies(self.random)
         self.server = ApiServer()
         self.network = Network(self.random)
         self.pods = {}  # Every one that there has been.
@@ -54,6 +62,9 @@ class World:
                 await action()
                 await asyncio.sleep(self.random.choice([0, 0.01, 0.1, 0.3, 1.5]))
             await self._calm()
+            await self._converge()
+            # With no edit to come, only a poll can notice this.
+            await self.random.choice([self.restart, self.drift])()
             await self._converge()
         finally:
             for replica in self.replicas:
@@ -178,7 +189,7 @@ class World:
         return self.server.status_writes, [proxy.pushes for proxy in self.listed]
 
     def _start_replica(self):
-        return Replica(self.server, self.network, self.checks, self.random)
+        return Replica(self)
 
     def _any_route(self):
         return self.random.choice([*ROUTE_KINDS, "HTTPRoute"]), self.random.choice("xy")

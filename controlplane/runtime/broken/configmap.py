@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import structlog
 
-from controlplane.kube.client import Api, ApiError, ApiUnreachable
-from controlplane.kube.reflector import ObjectWatch
-from controlplane.kube.store import Store
-from controlplane.resources.base import Key
+from controlplane.kube.barrier import Barrier
+from controlplane.kube.errors import ApiError, ApiUnreachable
+from controlplane.kube.pacing import RateLimiter
+from controlplane.kube.state_document import StateDocument, Stored
 from controlplane.runtime.broken import metrics, record
 from controlplane.runtime.faults import Faults
 
@@ -18,7 +18,7 @@ log = structlog.get_logger()
 DATA_KEY = "broken-objects.json"
 RETRY_AFTER = 2.0
 RETRY_FORBIDDEN_AFTER = 60.0
-_GAP = "broken objects"
+_OBSTACLE = "broken objects"
 _EMPTY, _ = record.encode({})
 
 
@@ -26,12 +26,17 @@ class BrokenObjectsMap:
     """No config is built until it has been read, or found to be forbidden."""
 
     def __init__(
-        self, api: Api, key: Key, store: Store, faults: Faults, may_write: Callable[[], bool]
+        self,
+        document: StateDocument,
+        limiter: RateLimiter,
+        barrier: Barrier,
+        faults: Faults,
+        may_write: Callable[[], bool],
     ) -> None:
-        self._api = api
-        self._key = key
-        self._collection = f"/api/v1/namespaces/{key.namespace}/configmaps"
-        self._store = store
+        self._document = document
+        self._key = document.key
+        self._limiter = limiter
+        self._barrier = barrier
         self._faults = faults
         self._may_write = may_write
         self._text: str | None = None  # None until it is read, and while it is not ours to replace.
@@ -40,23 +45,15 @@ class BrokenObjectsMap:
         self._complaint = ""
         self._wake = asyncio.Event()
         faults.on_record.append(self.wake)
-        store.set_gap(_GAP, f"{key} has not been read yet")
+        barrier.hold(_OBSTACLE, f"{self._key} has not been read yet")
 
     def wake(self) -> None:
         self._wake.set()
 
     async def run(self) -> NoReturn:
         await self._wait_for_access()
-        watch = ObjectWatch(
-            self._api,
-            kind="ConfigMap",
-            collection=self._collection,
-            name=self._key.name,
-            on_object=self._read,
-            on_gap=self._explain,
-        )
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(watch.run(), name="broken objects watch")
+            tasks.create_task(self._document.watch(self._read, self._explain), name="broken objects watch")
             while True:
                 await self._wake.wait()
                 self._wake.clear()
@@ -65,8 +62,7 @@ class BrokenObjectsMap:
     async def _wait_for_access(self) -> None:
         while True:
             try:
-                selector = {"fieldSelector": f"metadata.name={self._key.name}"}
-                await self._api.request("GET", self._collection, params=selector)
+                await self._document.read()
                 return
             except (ApiError, ApiUnreachable) as error:
                 if not _is_forbidden(error):
@@ -79,15 +75,15 @@ class BrokenObjectsMap:
 
     def _explain(self, reason: str | None) -> None:
         if reason and not self._is_read:
-            self._store.set_gap(_GAP, reason)
+            self._barrier.hold(_OBSTACLE, reason)
 
     def _go_ahead(self) -> None:
         self._is_read = True
-        self._store.set_gap(_GAP, None)
+        self._barrier.lift(_OBSTACLE)
 
-    def _read(self, manifest: dict[str, Any] | None) -> None:
-        self._version = manifest["metadata"]["resourceVersion"] if manifest else ""
-        self._text = text = ((manifest or {}).get("data") or {}).get(DATA_KEY, _EMPTY)
+    def _read(self, stored: Stored) -> None:
+        self._version = stored.version
+        self._text = text = _EMPTY if stored.text is None else stored.text
         try:
             self._faults.adopt(record.decode(text))
         except record.NewerFormat as error:
@@ -103,11 +99,11 @@ class BrokenObjectsMap:
             return
         text, left_out = record.encode(self._faults.record(), self._faults.labels())
         if text != self._text:
-            await self._api.limiter.acquire()
+            await self._limiter.acquire()
             if not self._may_write():
                 return
             try:
-                await self._write(text)
+                self._text, self._version = text, await self._document.write(text, self._version)
             except (ApiError, ApiUnreachable) as error:
                 # A conflict only means that the watch has yet to bring the newer version.
                 if not (isinstance(error, ApiError) and error.status == 409):
@@ -116,15 +112,6 @@ class BrokenObjectsMap:
                 self.wake()
                 return
         self._complain(f"{left_out} entries do not fit in {record.MAX_BYTES:,} bytes" if left_out else "")
-
-    async def _write(self, text: str) -> None:
-        metadata = {"name": self._key.name, "labels": {"app.kubernetes.io/managed-by": "fleetgate"}}
-        body = {"metadata": metadata | {"resourceVersion": self._version}, "data": {DATA_KEY: text}}
-        if self._version:
-            written = await self._api.request("PUT", f"{self._collection}/{self._key.name}", body=body)
-        else:
-            written = await self._api.request("POST", self._collection, body=body)
-        self._text, self._version = text, written["metadata"]["resourceVersion"]
 
     def _complain(self, cause: str) -> None:
         metrics.UNSAVED.set(bool(cause))

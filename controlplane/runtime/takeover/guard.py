@@ -5,13 +5,16 @@ It needs no memory of an earlier takeover: a config with KIC's tags and without 
 
 import asyncio
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple, NoReturn, cast
 
 import structlog
 
 from controlplane.fleet.connector import Connector
-from controlplane.fleet.member import Member
-from controlplane.runtime.plane import Plane
+from controlplane.fleet.member import Config, Member
+from controlplane.kube.scope import WatchScope
+from controlplane.runtime.builder import Builder
+from controlplane.runtime.roster import Roster
 from controlplane.runtime.takeover import inventory, metrics
 from controlplane.runtime.takeover.comparison import Difference, Loss, differences, losses
 from controlplane.runtime.takeover.inventory import Inventory
@@ -33,12 +36,23 @@ class _Held(NamedTuple):
 
 
 class Takeover:
-    def __init__(self, plane: Plane, connector: Connector) -> None:
+    def __init__(
+        self,
+        fleets: Roster,
+        newest: Builder,
+        track_of: Callable[[Member], Track | None],
+        scope: WatchScope,
+        connector: Connector,
+        is_shadow: bool,
+    ) -> None:
         self.losses: list[Loss] = []
         self.differences: list[Difference] = []  # Found by a shadow only.
-        self._plane = plane
+        self._fleets = fleets
+        self._newest = newest
+        self._track_of = track_of
+        self._scope = scope
         self._connector = connector
-        self._shadow = plane.options.shadow
+        self._shadow = is_shadow
         self._undecided: set[Member] = set()
         self._ours: set[Member] = set()
         self._held: dict[Member, _Held] = {}
@@ -48,11 +62,10 @@ class Takeover:
         self._compared: object = None
         self._reads = asyncio.Semaphore(MAX_READS_AT_ONCE)
         self._wake = asyncio.Event()
-        plane.on_member.append(self._member_changed)
-        plane.may_replace = self.allows
+        fleets.on_member.append(self._member_changed)
 
-    def allows(self, member: Member, hash: str) -> bool:
-        """Whether the proxy may be given the config that has this hash."""
+    def allows(self, member: Member, config: Config) -> bool:
+        hash = config.revision.hash
         if member.reported_hash in (None, hash) or member in self._ours or not _is_kong(member):
             return True
         if self._harmless.get(member) == (member.reported_hash, hash):
@@ -127,7 +140,7 @@ class Takeover:
         self._wake.set()
 
     async def _ask(self, member: Member) -> Inventory:
-        if not (spec := self._plane.roster.specs.get(member.fleet)) or not member.url:
+        if not (spec := self._fleets.specs.get(member.fleet)) or not member.url:
             return _NOTHING
         client = cast(KongClient, self._connector.client(spec, member.url))
         try:
@@ -144,7 +157,7 @@ class Takeover:
     def _compare(self) -> None:
         cases: dict[tuple[Track, int], tuple[Inventory, list[Member]]] = {}
         for member in list(self._undecided):
-            held, track = self._inventory_of(member), self._plane.track_of(member)
+            held, track = self._inventory_of(member), self._track_of(member)
             if member.reported_hash is None:
                 self._drop(member)
             elif held and held.is_empty and not self._shadow:
@@ -166,8 +179,8 @@ class Takeover:
         for (track, _), (held, members) in cases.items():
             assert track.config
             ours = inventory.of_config(track.config.body)
-            outcomes = self._plane.builder.translators[track.dialect].outcomes
-            found = set(losses(held, ours, outcomes.get, self._plane.is_known_absent))
+            outcomes = self._newest.translators[track.dialect].outcomes
+            found = set(losses(held, ours, outcomes.get, self._scope.is_known_absent))
             lost |= found
             held_back += len(members) * bool(found)
             changes.update(differences(held, ours) if self._shadow else ())
@@ -198,7 +211,7 @@ class Takeover:
             metrics.DIFFERENCES.labels(change).set(counts[change])
 
     def _wake_fleet(self, member: Member) -> None:
-        if fleet := self._plane.roster.fleets.get(member.fleet):
+        if fleet := self._fleets.fleets.get(member.fleet):
             fleet.wake()
 
 

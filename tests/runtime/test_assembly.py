@@ -1,21 +1,24 @@
-"""The real plane and fleets, on the simulation's virtual clock and proxies."""
+"""The real assembly, on the simulation's virtual clock and proxies."""
 
 import asyncio
 import contextlib
 from asyncio import sleep
 from random import Random
 
-from controlplane.fleet.fleet import Fleet, FleetOptions, PushSlots
+from controlplane.cli.assembly import Ports, assemble
+from controlplane.cli.settings import Settings
 from controlplane.fleet.member import State
 from controlplane.kube.store import Store
-from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
+from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.resources.base import Key
-from controlplane.runtime.plane import Plane, PlaneOptions
-from controlplane.translate.options import Options
+from controlplane.runtime.heap import RetiredConfigs
 from tests.fleet.in_memory import on_virtual_clock
 from tests.gateway.support import fleet_label, own_fleet_class, resources, route, to
 from tests.sandbox import manifests as m
+from tests.simulation.api_server import ApiServer, Connection
+from tests.simulation.documents import Document, RevisionCopies
 from tests.simulation.proxies import Network, Proxy
+from tests.simulation.replica import Election
 
 SIDECAR, OWN = "127.0.0.1", "10.0.0.1"
 ADMIN_PORTS = [{"name": "admin-tls", "port": 8444}]
@@ -32,38 +35,36 @@ class Sidecar:
     """A replica beside its own Kong, which also sees a Gateway that has a fleet."""
 
     def __init__(self, *manifests, leads=True):
-        self.leads = leads
         self.network = Network(Random(0))
         self.network.at = {address: Proxy(address, address, Random(0)) for address in (SIDECAR, OWN)}
         self.proxies = self.network.at
-        store, options = Store(), FleetOptions(static_urls=(f"http://{SIDECAR}:8001",))
+        store, self.election, random = Store(), Election(), Random(0)
+        api = Connection(ApiServer(), Store(), random, None, None)
         for resource in resources(GATEWAY_WITH_A_FLEET, *manifests):
             store.put(resource)
-        translation = Options(FleetSpec(DEFAULT_FLEET, "kong"), gateway_fleet_namespaces=frozenset(["app"]))
-        self.plane = Plane(
-            store,
-            PlaneOptions(translation),
-            open_fleet=lambda spec, director: Fleet(spec, options, director, self.network, PushSlots()),
-            want_content=lambda keys: None,
-            is_leader=lambda: self.leads,
+        documents = Document("broken", random), Document("serving", random), RevisionCopies(random)
+        settings = Settings(kong_admin_url=(f"http://{SIDECAR}:8001",), gateway_fleet_namespaces=("app",))
+        self.engine, self._tasks = assemble(
+            settings, Ports(api, store, api, self.election, self.network, *documents)
         )
+        self.election.decide(leads)
 
     @contextlib.asynccontextmanager
     async def running(self):
-        async with asyncio.TaskGroup() as tasks:
-            task = tasks.create_task(self.plane.run())
-            yield self.plane
-            task.cancel()
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(task()) for task in self._tasks.values()]
+            yield self.engine
+            for task in tasks:
+                task.cancel()
 
 
 @on_virtual_clock
 async def test_a_sidecar_that_stands_by_pushes_to_its_own_proxy_and_to_no_gateways_fleet():
     replica = Sidecar(m.httproute("r", "web"), leads=False)
-    async with replica.running() as plane:
+    async with replica.running():
         await sleep(10)
         assert (replica.proxies[SIDECAR].pushes, replica.proxies[OWN].pushes) == (1, 0)
-        replica.leads = True
-        plane.leadership_changed()
+        replica.election.decide(True)
         await sleep(10)
         assert (replica.proxies[SIDECAR].pushes, replica.proxies[OWN].pushes) == (1, 1)
 
@@ -74,22 +75,22 @@ async def test_no_status_is_written_on_the_verdict_of_another_fleets_dialect():
     replica = Sidecar(route("HTTPRoute", "r", by_query))
     replica.proxies[SIDECAR].router, replica.proxies[OWN].router = "traditional", "expressions"
     replica.proxies[OWN].awake.clear()
-    async with replica.running() as plane:
+    async with replica.running() as engine:
         await sleep(1)
-        assert not plane.may_write()
-        assert plane.unready() == ["no proxy of the fleet app/gw has answered or failed yet"]
+        assert not engine.role.may_write()
+        assert engine.reconciler.unready() == ["no proxy of the fleet app/gw has answered or failed yet"]
         replica.proxies[OWN].awake.set()
-        await plane.whole.wait()
-        assert not plane.board.standing(Key("HTTPRoute", "app", "r")).outcome.faults
+        await engine.role.synced.wait()
+        assert not engine.status.standing(Key("HTTPRoute", "app", "r")).outcome.faults
 
 
 @on_virtual_clock
 async def test_a_fleet_that_never_answers_holds_up_the_start_for_one_timeout():
     replica = Sidecar()
     replica.proxies[OWN].awake.clear()
-    async with replica.running() as plane:
+    async with replica.running() as engine:
         await sleep(3)
-        assert plane.may_write()
+        assert engine.role.may_write()
 
 
 @on_virtual_clock
@@ -101,9 +102,9 @@ async def test_a_bug_that_one_proxy_brings_on_is_that_proxys_alone():
         raise KeyError("hunter2")
 
     replica.proxies[OWN].load = load
-    async with replica.running() as plane:
+    async with replica.running() as engine:
         await sleep(58)
-        (own,), (other,) = plane.members(DEFAULT_FLEET), plane.members("app/gw")
+        (own,), (other,) = engine.fleets.members(DEFAULT_FLEET), engine.fleets.members("app/gw")
         assert own.state is State.SYNCED
         assert other.held is None
         assert len(attempts) <= 13
@@ -117,11 +118,13 @@ async def test_a_bug_that_one_proxy_brings_on_is_that_proxys_alone():
 @on_virtual_clock
 async def test_the_members_of_a_fleet_that_goes_are_announced_as_gone():
     replica, present = Sidecar(), {}
-    replica.plane.on_member.append(lambda member, is_present: present.update({member.fleet: is_present}))
-    async with replica.running() as plane:
+    replica.engine.fleets.on_member.append(
+        lambda member, is_present: present.update({member.fleet: is_present})
+    )
+    async with replica.running() as engine:
         await sleep(10)
         assert present == {DEFAULT_FLEET: True, "app/gw": True}
-        plane.store.remove(Key("Gateway", "app", "gw"))
+        engine.store.remove(Key("Gateway", "app", "gw"))
         await sleep(10)
         assert present == {DEFAULT_FLEET: True, "app/gw": False}
 
@@ -129,13 +132,15 @@ async def test_the_members_of_a_fleet_that_goes_are_announced_as_gone():
 @on_virtual_clock
 async def test_a_track_counts_as_retired_once_its_fleet_is_gone():
     replica = Sidecar(m.httproute("r", "web"))
-    async with replica.running() as plane:
+    retired = RetiredConfigs(replica.engine.selector.tracks)
+    replica.engine.reconciler.on_build.append(retired.count)
+    async with replica.running() as engine:
         await sleep(10)
-        assert plane.retired_bytes == 0
-        (track,) = plane.builder.tracks_of("app/gw")
-        plane.store.remove(Key("Gateway", "app", "gw"))
+        assert retired.bytes == 0
+        (track,) = engine.builder.tracks_of("app/gw")
+        engine.store.remove(Key("Gateway", "app", "gw"))
         await sleep(10)
-        assert plane.retired_bytes == len(track.config.body) > 0
+        assert retired.bytes == len(track.config.body) > 0
 
 
 @on_virtual_clock
@@ -144,18 +149,18 @@ async def test_routes_that_are_translated_while_their_list_arrives_go_out_only_a
         m.httproute(name, "web", path=f"/{name}") for name in ("early", "deleted", "late")
     )
     replica, at_once = Sidecar(early, deleted), Sidecar(early, late)
-    store = replica.plane.store
+    store = replica.engine.store
     store.set_gap("HTTPRoute", "not listed yet")
-    async with replica.running() as plane, at_once.running():
+    async with replica.running() as engine, at_once.running():
         await sleep(10)
-        (translator,) = plane.builder.translators.values()
+        (translator,) = engine.builder.translators.values()
         assert Key("HTTPRoute", "app", "early") in translator.unpublished.outcomes
-        assert not (plane.builder.tracks or plane.may_write() or replica.proxies[SIDECAR].pushes)
+        assert not (engine.builder.tracks or engine.role.may_write() or replica.proxies[SIDECAR].pushes)
         store.remove(Key("HTTPRoute", "app", "deleted"))
         await sleep(1)
         store.put(*resources(late))
         store.set_gap("HTTPRoute", None)
         await sleep(10)
-        assert plane.may_write() and replica.proxies[OWN].pushes == 1
+        assert engine.role.may_write() and replica.proxies[OWN].pushes == 1
         assert replica.proxies[OWN].serving == at_once.proxies[OWN].serving
         assert b"/late" in replica.proxies[OWN].serving
