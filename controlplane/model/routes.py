@@ -1,6 +1,6 @@
 """Routes: which requests, and what happens to them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from controlplane.model.origin import Origin
@@ -102,6 +102,21 @@ class Handling:
     path_handling: str | None = None
 
 
+class KongPath(NamedTuple):
+    """In the operators of Kong's expressions. A regex is anchored at the start only."""
+
+    operator: Literal["==", "^=", "=^", "~"]
+    value: str
+
+
+class KicForm(NamedTuple):
+    """How KIC writes a route for Kong. Its `match.path` is then only the nearest that the model can say."""
+
+    paths: tuple[KongPath, ...]  # Any of them. With none, any path.
+    priority: int  # On the traditional routers, `regex_priority`.
+    guarded: bool
+
+
 Precedence = tuple[int | str, ...]
 
 
@@ -122,6 +137,8 @@ class Route:
     regex_priority: int = 0
     # Each request draws one number from 0 to 1, and goes on to the next route unless it is below this.
     share: float = 1.0
+    # With `--matching=kic`. It is left out of how a route prints, since stored marks are digests of that.
+    kic: KicForm | None = field(default=None, repr=False)
 
     def closed(self) -> "Route":
         """The same requests, answered with 500, so that they cannot fall through to a broader route."""
@@ -130,6 +147,9 @@ class Route:
 
     def with_path(self, path: Path) -> "Route":
         """Ranked as if it had been written with that path."""
+        if self.kic:
+            form = self.kic._replace(paths=(KongPath("^=", path.value),))
+            return replace(self, match=replace(self.match, path=path), kic=form)
         rank = (*self.precedence[:3], _PATH_RANK[path.type], 0, -len(path.value), *self.precedence[6:])
         return replace(self, match=replace(self.match, path=path), precedence=rank)
 

@@ -12,7 +12,7 @@ from controlplane.translate.view import View
 DEFAULT_REGEX_PREFIX = "/~"
 ROOT = Path("prefix", "/")
 
-_PLAIN_BEFORE_KONG_3 = re.compile(r"[a-zA-Z0-9._~/%-]*")
+PLAIN_BEFORE_KONG_3 = re.compile(r"[a-zA-Z0-9._~/%-]*")
 _REWRITE_PART = re.compile(r"\$(?P<group>[0-9]{1,4})|\\(?P<dollar>\$)|(?P<text>[^$\\]+)|.")
 
 
@@ -23,7 +23,7 @@ def path_of(view: View, given: IngressPath, regex_prefix: str) -> Path:
         if text.startswith(regex_prefix):
             return Path("regex", text.removeprefix(regex_prefix).removeprefix("^") or "/")
         if (
-            not _PLAIN_BEFORE_KONG_3.fullmatch(text)
+            not PLAIN_BEFORE_KONG_3.fullmatch(text)
             and view.derive(class_parameters).enable_legacy_regex_detection
         ):
             return Path("regex", text)

@@ -17,15 +17,15 @@ def can_negate(dialect: Dialect) -> bool:
 def http_expression(dialect: Dialect, routes: Sequence[Route], schemes: frozenset[str]) -> str:
     """`schemes` are those of the Kong route, which has the requests of all of `routes`."""
     terms = list(dict.fromkeys(" && ".join(_conditions(dialect, route, schemes)) for route in routes))
-    return terms[0] if len(terms) == 1 else _any(f"({term})" for term in terms)
+    return terms[0] if len(terms) == 1 else any_of(f"({term})" for term in terms)
 
 
 def stream_expression(route: StreamRoute) -> str:
     conditions = []
     if route.ports:
-        conditions.append(_any(f"net.dst.port == {port}" for port in route.ports))
+        conditions.append(any_of(f"net.dst.port == {port}" for port in route.ports))
     if route.snis:
-        conditions.append(_any(_name("tls.sni", Host(sni)) for sni in route.snis))
+        conditions.append(any_of(_name("tls.sni", Host(sni)) for sni in route.snis))
     if route.protocol == "udp":
         # Kong caches matches by the fields in use, less the protocol. This keeps TCP's and UDP's apart.
         conditions.append("net.src.port >= 0")
@@ -45,11 +45,11 @@ def _conditions(dialect: Dialect, route: Route, schemes: frozenset[str]) -> Iter
             yield f'net.protocol == "{scheme}"'
     if match.ports and not dialect.is_before(3, 6):
         # This is the Host header's port, if it has one, else the listening port after `port_maps`.
-        yield _any(f"net.dst.port == {port}" for port in sorted({p for pair in match.ports for p in pair}))
+        yield any_of(f"net.dst.port == {port}" for port in sorted({p for pair in match.ports for p in pair}))
     if match.snis:
-        yield _any(['net.protocol != "https"', *(_name("tls.sni", Host(sni)) for sni in match.snis)])
+        yield any_of(['net.protocol != "https"', *(_name("tls.sni", Host(sni)) for sni in match.snis)])
     if match.methods:
-        yield _any(_text("http.method", "==", method) for method in match.methods)
+        yield any_of(compared("http.method", "==", method) for method in match.methods)
     for header in match.headers:
         yield _field(f"any(http.headers.{header.name.replace('-', '_')})", header)
     for parameter in match.query:
@@ -64,15 +64,15 @@ def _path(route: Route) -> str:
         return f"http.path ~ {expression_string('^' + path_regex(route))}"
     value = normal_path(value)
     if kind == "exact":
-        return _text("http.path", "==", value)
+        return compared("http.path", "==", value)
     if kind == "starts_with" or value == "/":
-        return _text("http.path", "^=", value)
-    return _any([_text("http.path", "==", value), _text("http.path", "^=", value + "/")])
+        return compared("http.path", "^=", value)
+    return any_of([compared("http.path", "==", value), compared("http.path", "^=", value + "/")])
 
 
 def _name(field: str, host: Host) -> str:
     if not host.is_wildcard:
-        return _text(field, "==", host.name)
+        return compared(field, "==", host.name)
     if host.one_label:
         return f"{field} ~ {expression_string('^[^.]+' + regex_literal(host.name[1:]) + '$')}"
     return f"{field} =^ {expression_string(host.name[1:])}"
@@ -80,16 +80,17 @@ def _name(field: str, host: Host) -> str:
 
 def _field(field: str, match: FieldMatch) -> str:
     if match.regex:
-        return _any(f"{field} ~ {expression_string(value)}" for value in match.values)
-    return _any(_text(field, "==", value) for value in match.values)
+        return any_of(f"{field} ~ {expression_string(value)}" for value in match.values)
+    return any_of(compared(field, "==", value) for value in match.values)
 
 
-def _text(field: str, operator: str, text: str) -> str:
+def compared(field: str, operator: str, text: str) -> str:
     if OLD_PORT_FIELD.search(text):
-        return f"{field} ~ {expression_string('^' + regex_literal(text) + ('$' if operator == '==' else ''))}"
+        pattern = "^" * (operator != "=^") + regex_literal(text) + "$" * (operator != "^=")
+        return f"{field} ~ {expression_string(pattern)}"
     return f"{field} {operator} {expression_string(text)}"
 
 
-def _any(conditions: Iterable[str]) -> str:
+def any_of(conditions: Iterable[str]) -> str:
     listed = list(conditions)
     return listed[0] if len(listed) == 1 else f"({' || '.join(listed)})"

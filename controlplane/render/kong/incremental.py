@@ -19,6 +19,8 @@ from controlplane.render.base import Rendered
 from controlplane.render.kong.context import Context, Item
 from controlplane.render.kong.document import Document
 from controlplane.render.kong.entities import entity_items
+from controlplane.render.kong.kic import routes as kic
+from controlplane.render.kong.kic.order import KicEntry
 from controlplane.render.kong.order import Entry, Group
 from controlplane.render.kong.routes import route_items, unmatched_grpc_items
 
@@ -88,7 +90,10 @@ class KongRenderer:
             self._changed.add(Plugin)
 
     def _add_route(self, route: Route | StreamRoute) -> None:
-        entry = Entry(self._dialect, route)
+        if isinstance(route, Route) and route.kic:
+            entry: Entry = KicEntry(self._dialect, route, route.kic)
+        else:
+            entry = Entry(self._dialect, route)
         if self._namesakes.setdefault(route.name, {}).setdefault(route, entry) is not entry:
             self._repeats[route] = self._repeats.get(route, 0) + 1
             return
@@ -114,7 +119,7 @@ class KongRenderer:
         self._regroup(entry, position, -1)
 
     def _regroup(self, entry: Entry, position: int, step: int) -> None:
-        if isinstance(entry.route, Route) and entry.route.grpc:
+        if isinstance(entry.route, Route) and entry.route.grpc and not entry.route.kic:
             self._grpc_routes += step
             self._stale.add(_UNMATCHED_GRPC)
         self._stale.add((Route, entry.route.name))
@@ -143,7 +148,7 @@ class KongRenderer:
         if unit == _UNMATCHED_GRPC and self._grpc_routes:
             items = unmatched_grpc_items(self._dialect)
         elif type_ is Route and name in self._namesakes:
-            items = route_items(context, list(self._namesakes[name].values()))
+            items = _route_items(context, list(self._namesakes[name].values()))
         elif type_ is not Route and name in self._entities[type_]:
             items = entity_items(context, self._entities[type_][name])
         else:
@@ -156,3 +161,12 @@ class KongRenderer:
         self._outputs[unit] = _Output(tuple(written), tuple(context.reads))
         for token in context.reads:
             self._readers.setdefault(token, set()).add(unit)
+
+
+def _route_items(context: Context, entries: list[Entry]) -> Iterator[Item]:
+    """A stream route has no form of KIC's, and its name could be that of a route which has."""
+    formed = [entry for entry in entries if isinstance(entry, KicEntry)]
+    others = [entry for entry in entries if not isinstance(entry, KicEntry)]
+    taken: set[str] = set()
+    yield from kic.route_items(context, formed, taken) if formed else ()
+    yield from route_items(context, others, taken) if others else ()

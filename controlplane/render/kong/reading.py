@@ -28,6 +28,8 @@ def model_name(route_name: str) -> str:
 
 def includes(dialect: Dialect, fields: dict[str, Any], route: Route) -> bool:
     """Whether the Kong route has the requests of `route`, one of those that have its name."""
+    if route.kic:  # Those of one name are one Kong route, but for any that are closed.
+        return ("service" in fields) == (route.service is not None)
     if "expression" in fields:
         schemes = frozenset(
             each.replace("grpc", "http") for each in fields.get("protocols", ("http", "https"))

@@ -17,14 +17,13 @@ from controlplane.render.kong.plugins import generated_item, plugin_items, route
 _BOTH = frozenset({"http", "https"})
 
 
-def route_items(context: Context, entries: Sequence[Entry]) -> Iterator[Item]:
+def route_items(context: Context, entries: Sequence[Entry], taken: set[str]) -> Iterator[Item]:
     """Render the routes of one name. A route's last field is its priority, so it can be renumbered."""
     for entry in entries:
         entry.kong_id = ""
-    taken: set[str] = set()
     for members in merge(context, entries):
         floor = members[-1]
-        name = _free_name(floor.route, taken)
+        name = free_name(floor.route, taken)
         taken.add(name)
         floor.kong_id = entity_id("routes", name)
         if isinstance(floor.route, StreamRoute):
@@ -33,7 +32,7 @@ def route_items(context: Context, entries: Sequence[Entry]) -> Iterator[Item]:
             yield from _http_items(context, name, members)
 
 
-def _free_name(route: Route | StreamRoute, taken: set[str]) -> str:
+def free_name(route: Route | StreamRoute, taken: set[str]) -> str:
     """A suffix follows a tilde, which no Kubernetes name has, and depends on the route alone."""
     name = route.name
     what = route.match if isinstance(route, Route) else (route.protocol, route.ports, route.snis)
@@ -56,12 +55,27 @@ def _plain(what: object) -> object:
 def _http_items(context: Context, name: str, members: list[Entry]) -> Iterator[Item]:
     dialect, floor = context.dialect, members[-1]
     routes = [cast(Route, member.route) for member in members]
-    route = routes[-1]
+    fields = common_fields(context, name, routes)
+    if dialect.router == "expressions":
+        fields["expression"] = expressions.http_expression(dialect, routes, _schemes(routes))
+        fields["priority"] = floor.priority(dialect)
+    else:
+        fields |= traditional.http_fields(dialect, routes)
+        fields["regex_priority"] = floor.priority(dialect)
+    yield Item("routes", fields)
+    yield from plugins_of(context, name, routes[-1], filters_of(dialect, routes[-1]))
+
+
+def _schemes(routes: Sequence[Route]) -> frozenset[str]:
+    return frozenset(scheme for each in routes for scheme in each.match.schemes or _BOTH)
+
+
+def common_fields(context: Context, name: str, routes: Sequence[Route]) -> dict[str, Any]:
+    """All of a Kong route but its match and its priority."""
+    dialect, route, schemes = context.dialect, routes[-1], _schemes(routes)
     handling = route.handling
     service = context.find(Service, route.service) if route.service else None
-    schemes = frozenset(scheme for each in routes for scheme in each.match.schemes or _BOTH)
-
-    fields: dict[str, Any] = {"id": floor.kong_id, "name": name}
+    fields: dict[str, Any] = {"id": entity_id("routes", name), "name": name}
     if service:
         fields["service"] = entity_id("services", service.name)
     # Always written, as Kong's default has changed between releases.
@@ -80,16 +94,13 @@ def _http_items(context: Context, name: str, members: list[Entry]) -> Iterator[I
         fields["path_handling"] = "v1"
     # Members come from one object, and their tags differ only in naming their rules.
     fields["tags"] = list(dict.fromkeys(tag for each in routes for tag in tags_of(each.origin)))
-    if dialect.router == "expressions":
-        fields["expression"] = expressions.http_expression(dialect, routes, schemes)
-        fields["priority"] = floor.priority(dialect)
-    else:
-        fields |= traditional.http_fields(dialect, routes)
-        fields["regex_priority"] = floor.priority(dialect)
-    yield Item("routes", fields)
+    return fields
 
-    generated = filters_of(dialect, route)
-    if service is None and handling.redirect is None:
+
+def plugins_of(context: Context, name: str, route: Route, generated: dict[str, Config]) -> Iterator[Item]:
+    """Those of the Kong route of that name: its owner's, and the ones `generated` for its filters."""
+    service = context.find(Service, route.service) if route.service else None
+    if service is None and route.handling.redirect is None:
         refusal = _refusal(context, route)
         yield from (generated_item(each, {"route": name}, route.origin, refusal[each]) for each in refusal)
         generated = {each: config for each, config in generated.items() if each not in refusal}

@@ -16,6 +16,7 @@ from controlplane.model.routes import FieldMatch, Handling, HeaderChanges, Route
 from controlplane.model.tls import Listener, Sni
 from controlplane.render.kong.entities import CREDENTIAL_SECTIONS, MAX_TIMEOUT_MS
 from controlplane.render.kong.filters import CORS_METHODS, filters_of
+from controlplane.render.kong.kic import matches as kic
 from controlplane.render.kong.order import MAX_PATH_LENGTH, MAX_WILDCARD_LABELS
 from controlplane.render.kong.paths import any_regex, path_regex
 from controlplane.render.kong.plugins import COMBINABLE
@@ -119,7 +120,11 @@ def _match(dialect: Dialect, route: Route) -> Faults:
 
 def _path(dialect: Dialect, route: Route) -> Faults:
     kind, value = route.match.path
+    for pattern, cause in kic.regex_faults(dialect, route) if route.kic else ():
+        yield f"The path {_shown(pattern)} {_BAD_REGEX}: {cause}."
     if kind == "regex":
+        if route.kic:
+            return
         if fault := path_regex_fault(dialect.router, value, path_regex(route)):
             yield f"The path {_shown(value)} {_BAD_REGEX}: {fault}."
     elif len(value) > MAX_PATH_LENGTH:
