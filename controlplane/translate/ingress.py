@@ -1,5 +1,6 @@
 """Ingress."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 from controlplane.model.backends import Service
@@ -13,6 +14,8 @@ from controlplane.translate.annotations import route_annotations
 from controlplane.translate.backends import resolve_backend
 from controlplane.translate.classes import has_our_class
 from controlplane.translate.ingress_tls import add_tls
+from controlplane.translate.kic.forms import are_guards, follows_kic
+from controlplane.translate.kic.ingress import KicIngress
 from controlplane.translate.needs import Needs
 from controlplane.translate.origins import origin_of
 from controlplane.translate.outcome import Backend, Invalid, Outcome
@@ -57,7 +60,7 @@ def _oldest_default(view: View) -> tuple[tuple[str, str, str], Key] | None:
 
 class _Routes:
     def __init__(self, view: View, needs: Needs, ingress: Ingress) -> None:
-        self.by_match: dict[tuple[Match, bool], Route] = {}
+        self.by_match: dict[Hashable, Route] = {}
         self._view, self._needs, self._ingress = view, needs, ingress
         self._name = f"{ingress.metadata.namespace}.{ingress.metadata.name}"
         self._origin = origin_of(ingress)
@@ -67,11 +70,14 @@ class _Routes:
         self._closed = self._annotations.closed or self._plugins is None
         self._services: dict[str, Service | None] = {}
         self._rewrite = self._read_rewrite()
+        self._kic = KicIngress(view, ingress, self._annotations) if follows_kic(view) else None
 
     def add_path(self, host: str, given: IngressPath, position: tuple[int, int]) -> None:
         hosts = self._hosts(host)
         regex_prefix = self._given.text("regex-prefix") or ingress_paths.DEFAULT_REGEX_PREFIX
-        path = ingress_paths.path_of(self._view, given, regex_prefix)
+        path = (
+            self._kic.path_of(given) if self._kic else ingress_paths.path_of(self._view, given, regex_prefix)
+        )
         target = given.backend.service
         backend_name, port = (target.name, _port(target)) if target else ("resource", "undefined")
         name = f"{self._name}.{backend_name}.{host.replace('*', '_')}.{port}"
@@ -84,6 +90,9 @@ class _Routes:
             if guarded and (start := literal_start(path.value)):
                 self._add(name, hosts, start, None, position)
             raise
+        if self._kic:
+            self._add(name, hosts, path, service, position)
+            return
         if pattern := ingress_paths.apparent_regex(given, regex_prefix):
             advice = "a regular expression needs ImplementationSpecific"
             self._needs.warn(f"path {quoted(path.value)} is literal text: {advice}")
@@ -142,7 +151,12 @@ class _Routes:
                 regex_priority=annotations.regex_priority,
             )
             closed = self._closed or service is None
-            self.by_match.setdefault((match, is_default), route.closed() if closed else route)
+            claim: Hashable = (match, is_default)
+            if self._kic:
+                guarded = closed or are_guards(route.plugins, service.plugins if service else ())
+                route = self._kic.in_form(route, position, guarded=guarded)
+                claim = (route.match, route.kic, name)
+            self.by_match.setdefault(claim, route.closed() if closed else route)
 
     def _hosts(self, host: str) -> tuple[Host | None, ...]:
         aliases = self._annotations.host_aliases

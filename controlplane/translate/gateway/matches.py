@@ -18,7 +18,6 @@ _ROOT = Path("prefix", "/")
 class RuleMatch(NamedTuple):
     match: Match
     ranks_as: Path  # The path that decides its precedence.
-    number: int = 0  # Among the rule's matches as they are written.
 
 
 def matches_of(
@@ -26,15 +25,14 @@ def matches_of(
 ) -> tuple[list[RuleMatch], Invalid | None]:
     """Those that can be read, so that a broken rule still refuses their requests, and the first fault."""
     matches, fault = [], None
-    for index, each in enumerate(rule.matches or (HTTPMatch(),)):
+    for each in rule.matches or (HTTPMatch(),):
         try:
-            read = _http(dialect, each) if isinstance(each, HTTPMatch) else _grpc(dialect, each)
-            matches.append(read._replace(number=index) if index else read)
+            matches.append(_http(dialect, each) if isinstance(each, HTTPMatch) else _grpc(dialect, each))
         except Invalid as error:
             fault = fault or error
             # What it should match is unknown. Where it has guards, keep the likely requests off open routes.
             if guarded and isinstance(each, HTTPMatch) and (start := literal_start(each.path.value)):
-                matches.append(RuleMatch(Match(path=start), start, index))
+                matches.append(RuleMatch(Match(path=start), start))
     return matches, fault
 
 

@@ -14,7 +14,7 @@ from controlplane.translate.annotations import RouteAnnotations
 from controlplane.translate.gateway.destinations import Destination
 from controlplane.translate.gateway.http_rules import ReadRule
 from controlplane.translate.gateway.http_services import Services
-from controlplane.translate.gateway.matches import RuleMatch
+from controlplane.translate.gateway.matches import RuleMatch, matches_of
 from controlplane.translate.gateway.names import host_part, stem
 from controlplane.translate.gateway.scopes import Scheme, Scope
 from controlplane.translate.kic import forms, gateway_forms
@@ -64,9 +64,8 @@ class KicRoutes:
         service = self._service(rule, host)
         is_closed = rule.plugins is None or bool(rule.backends.valid and not service)
         guarded = is_closed or forms.are_guards(rule.plugins or (), service.plugins if service else ())
-        for own in rule.matches:
-            written = (rule.spec.matches or (GRPCMatch() if self._is_grpc else HTTPMatch(),))[own.number]
-            name = self._name(rule, own, host)
+        for index, written, own in self._matches(rule):
+            name = self._name(rule, index, own, host)
             captures_rest = bool(handling.rewrite_path and handling.rewrite_path.type == "prefix")
             if captures_rest and not self._keeps_path(name, rule, own):
                 continue
@@ -90,8 +89,21 @@ class KicRoutes:
                 regex_priority=self._annotations.regex_priority,
             )
             form = KicForm(paths, priority, guarded)
-            route = forms.in_form(self._view, route, form, self._route, (rule.index, own.number))
+            route = forms.in_form(self._view, route, form, self._route, (rule.index, index))
             yield route.closed() if is_closed else route
+
+    def _matches(self, rule: ReadRule) -> Iterator[tuple[int, HTTPMatch | GRPCMatch, RuleMatch]]:
+        """Each as it is written and as it was read. A broken rule may lack some of the latter."""
+        written: Sequence[HTTPMatch | GRPCMatch] = rule.spec.matches or (
+            GRPCMatch() if self._is_grpc else HTTPMatch(),
+        )
+        for index, each in enumerate(written):
+            if len(written) == len(rule.matches):
+                yield index, each, rule.matches[index]
+            else:
+                alone = rule.spec.model_copy(update={"matches": (each,)})
+                read, _ = matches_of(self._view.dialect, alone, guarded=True)
+                yield from ((index, each, own) for own in read if own in rule.matches)
 
     def _schemes_on(self, reach: Reach) -> tuple[Scheme, ...]:
         given = Annotations(self._route)
@@ -123,9 +135,11 @@ class KicRoutes:
             redirect = redirect._replace(scheme=redirect.scheme or "http", port=written.port, path=path)
         return replace(handling, redirect=redirect)
 
-    def _name(self, rule: ReadRule, own: RuleMatch, host: Host | None) -> str:
-        name = f"{stem(self._route.key)}.{f'{host_part(host)}.' if self._by_host else ''}{rule.index}.{own.number}"
-        if self._by_host or self._is_grpc:
+    def _name(self, rule: ReadRule, index: int, own: RuleMatch, host: Host | None) -> str:
+        if self._by_host:
+            return f"{stem(self._route.key)}.{host_part(host)}.{rule.index}.{index}"
+        name = f"{stem(self._route.key)}.{rule.index}.{index}"
+        if self._is_grpc:
             return name
         filters = frozenset(rule.spec.filters)
         alike = (_backends(rule), filters, own.match.methods, frozenset(own.match.headers))
@@ -136,8 +150,8 @@ class KicRoutes:
         path = own.match.path.value
         if (first := self._rewritten.setdefault(name, path)) != path:
             self._needs.warn(
-                f"rules[{rule.index}] is left out, as KIC leaves it out: it has the backends and the rewrite of "
-                f"the rule for {quoted(first)}. Move it to an HTTPRoute of its own"
+                f"rules[{rule.index}] is left out, as KIC leaves it out: it has the backends and the "
+                f"rewrite of the rule for {quoted(first)}. Move it to an HTTPRoute of its own"
             )
         return first == path
 
