@@ -38,6 +38,8 @@ rbac:
   # KongClusterPlugin or KongVault.
   clusterRole: true
 
+# spec, or kic to make the Kong routes that Kong Ingress Controller would make.
+matching: spec
 ingressClass:
   name: kong
   create: true

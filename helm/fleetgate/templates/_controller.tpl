@@ -4,6 +4,9 @@
 - --election-id={{ $name }}
 - --ingress-class={{ .Values.ingressClass.name }}
 - --gateway-api-controller-name={{ .Values.gatewayClass.controllerName }}
+{{- with .Values.matching }}
+- --matching={{ . }}
+{{- end }}
 - --log-level={{ .Values.logLevel }}
 - --log-format={{ .Values.logFormat }}
 - --metrics-access-filter={{ .Values.metrics.accessFilter }}
