@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import sys
 
 import aiohttp
 import httpx
@@ -57,7 +58,8 @@ class Bench(Running):
 
     async def start(self):
         await self._open.enter_async_context(self.kong)
-        self.admin = await self._open.enter_async_context(aiohttp.ClientSession(self.kong.admin_url))
+        admin = aiohttp.ClientSession(self.kong.admin_url, connector=aiohttp.TCPConnector(force_close=True))
+        self.admin = await self._open.enter_async_context(admin)
         root = await self._get("/")
         self.dialect = Dialect(
             "kong",
@@ -69,6 +71,7 @@ class Bench(Running):
         return self
 
     async def stop(self):
+        await self._close_clients()
         await self._open.aclose()
 
     async def load(self, config):
@@ -86,13 +89,18 @@ class Bench(Running):
         url = f"http://{self.kong.address}:{self.kong.http_port}/{MARKER}"
 
         async def is_served():
-            async with client.request("PATCH", url, headers={"Host": MARKER, MARKER: "1", **DEBUG}) as reply:
-                assert reply.headers.get("Kong-Route-Name") == marker["name"], (self.router, reply)
-            return True
+            async with client.request("PATCH", url, headers={"Host": MARKER, **DEBUG}) as reply:
+                return reply.headers.get("Kong-Route-Name") == marker["name"] or self._is_stuck()
 
         # Kong edits its router in place and answers in between, so one answer may come too early.
         for _ in range(3):
             await self.kong.until(is_served)
+        if self._is_stuck():
+            print(f"Kong can no longer rebuild its {self.router} router; restarting it", file=sys.stderr)
+            await self._close_clients()
+            self.kong.log_file.write_text("")
+            await self.kong.restart()
+            await self.load(config)
 
     async def listed(self):
         listings = {kind: (await self._get(f"/{kind}?size=1000"))["data"] or [] for kind in LISTINGS}
@@ -145,8 +153,19 @@ class Bench(Running):
                 )
             else:
                 client = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=self._tls))
-            self._clients[sni, grpc] = await self._open.enter_async_context(client)
+            self._clients[sni, grpc] = client
         return self._clients[sni, grpc]
+
+    async def _close_clients(self):
+        while self._clients:
+            (_, grpc), client = self._clients.popitem()
+            await (client.aclose() if grpc else client.close())
+
+    def _is_stuck(self):
+        """For good, once it has failed to remove a route whose priority overflowed. See `ties`."""
+        with self.kong.log_file.open("rb") as log:
+            log.seek(max(0, self.kong.log_file.stat().st_size - 4096))
+            return b"declarative reconfigure failed" in log.read()
 
     async def _get(self, path):
         async with self.admin.get(path) as reply:
@@ -157,8 +176,7 @@ class Bench(Running):
         route = {"name": name, "protocols": ["https"]}
         if self.router == "expressions":
             return route | {"expression": f'http.host == "{MARKER}"', "priority": 2**46 - 1}
-        conditions = {"hosts": [MARKER], "methods": ["PATCH"], "headers": {MARKER: ["1"]}}
-        return route | conditions | {"paths": [f"~/{MARKER}$"]}
+        return route | {"hosts": [MARKER], "methods": ["PATCH"], "paths": [f"~/{MARKER}$"]}
 
 
 def _owner(route):

@@ -27,7 +27,7 @@ class Recorder(Running):
 
     def __init__(self, kube, benches, flags=furniture.FLAGS):
         self._kube, self._flags = kube, list(flags)
-        by_family = {bench.router == "expressions": bench for bench in benches}
+        by_family = {bench.router == "expressions": bench for bench in reversed(benches)}
         taps = {family: Tap(bench) for family, bench in by_family.items()}
         self._tap_of = {bench: taps[bench.router == "expressions"] for bench in benches}
         self._taps = list(taps.values())
@@ -142,7 +142,7 @@ class Recorder(Running):
 def _sentinels_furniture():
     return [
         m.resource("v1", "Namespace", SENTINEL),
-        m.service("sentinel", namespace=SENTINEL),
+        *m.backend("sentinel", "192.0.2.251", namespace=SENTINEL),
         m.gateway("sentinel", namespace=SENTINEL),
     ]
 

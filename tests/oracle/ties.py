@@ -1,7 +1,8 @@
 """Finds the answers that a config leaves to chance, by having Kong break its ties in other ways.
 
 Between routes of equal priority, `traditional` takes the lower `created_at`, which a push makes equal, and
-the other routers take the higher id, which is a hash.
+the other routers take the higher id, which is a hash. And on `traditional_compatible`, four kinds of match
+overflow a route's priority, which then depends on whether LuaJIT has compiled that code yet.
 """
 
 import copy
@@ -11,6 +12,7 @@ from dataclasses import replace
 
 PIECE = "~"
 MOST_ROUNDS = 6
+KINDS_OF_MATCH = ("hosts", "paths", "methods", "headers", "snis")
 
 
 async def other_answers(bench, config, answers, manifests):
@@ -26,10 +28,22 @@ async def other_answers(bench, config, answers, manifests):
     async def ask(order, probes):
         await bench.load(_ranked(config, order))
         for probe, answer in zip(probes, await bench.ask_all(probes, manifests), strict=True):
-            found[probe].setdefault(answer.route, answer)
+            if answer.route:
+                found[probe].setdefault(answer.route, answer)
 
     await ask(names, list(found))
     await ask(names[::-1], list(found))
+    if bench.router == "traditional_compatible" and (overflowing := _overflowing(config)):
+        rivalled = set()
+        for name in overflowing:
+            await bench.load(_ranked(config, [name]))
+            for probe, answer in zip(found, await bench.ask_all(found, manifests), strict=True):
+                if answer.route:
+                    rivalled.add(probe)
+                    found[probe].setdefault(answer.route, answer)
+        others = [name for name in names if name not in overflowing]
+        await ask(others, list(rivalled))
+        await ask(others[::-1], list(rivalled))
     # A tie may have more members than the first and the last. Those show once the known ones rank lowest.
     tied = [probe for probe in found if len(found[probe]) > 1]
     for _ in range(MOST_ROUNDS):
@@ -82,10 +96,19 @@ def _in_pieces(config, split):
     return config
 
 
+def _overflowing(config):
+    return [each["name"] for each in _routes(config) if sum(bool(each.get(k)) for k in KINDS_OF_MATCH) >= 4]
+
+
 def _ranked(config, order):
-    """Earlier names win ties."""
-    for route in _routes(config):
+    """With only these routes, of which the earlier win ties."""
+
+    def ranked(route):
         rank = order.index(route["name"])
-        route["id"] = f"{0xFFFFFFFF - rank:08x}-0000-4000-8000-000000000000"
-        route["created_at"] = 1_000_000 + rank
-    return config
+        return route | {"id": f"{0xFFFFFFFF - rank:08x}-0000-4000-8000-{'0' * 12}", "created_at": 1000 + rank}
+
+    services = [
+        service | {"routes": [ranked(route) for route in service["routes"] if route["name"] in order]}
+        for service in config.get("services") or ()
+    ]
+    return config | {"services": services}
