@@ -41,8 +41,10 @@ def report_unheeded(view: View, outcome: Outcome) -> Outcome:
             result := _withheld(outcome, placements, meaning, has_regexes)
         ):
             placements, consequence = result
-            message = f"annotation {name} is not honoured, so {consequence}: use {meaning.instead}"
-            problems.append(Problem(Effect.CLOSED, f"{message}, and remove it"))
+            message = (
+                f"annotation {name} is not honoured, so {consequence}: replace it with {meaning.instead}"
+            )
+            problems.append(Problem(Effect.CLOSED, message))
         else:
             problems.append(
                 Problem(Effect.WARNING, f"annotation {name} has no effect: use {meaning.instead}")
@@ -81,9 +83,7 @@ def _withheld(
     # One that Kong's own header annotations narrow takes only the requests that ask for it.
     is_canary = meaning.purpose == "canary" and outcome.resource.key.kind == "Ingress"
     if is_canary and not all(route.match.headers for route in routes):
-        return tuple(
-            Placement(each.fleet) for each in placements
-        ), "it is left out, or it could get every request"
+        return tuple(Placement(each.fleet) for each in placements), "the canary is left out"
     return None
 
 
