@@ -5,19 +5,22 @@ WORKERS ?= $(shell n=$$(nproc); echo $$((n < 7 ? n + 1 : 8)))
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help demo sandbox test conformance bench soak
+.PHONY: help demo sandbox test test-unit conformance bench soak
 
 help:
-	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile | expand -t 20
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 20
 
 demo: $(INSTALLED) ## Watch three real proxies converge, heal and lag
-	@$(BIN)/python -m tests.sandbox.demo $(ARGS)
+	@$(BIN)/python -m tests.support.sandbox.demo $(ARGS)
 
 sandbox: $(INSTALLED) ## Open a shell with a cluster, proxies and Fleetgate running
-	@$(BIN)/python -m tests.sandbox $(ARGS)
+	@$(BIN)/python -m tests.support.sandbox $(ARGS)
 
 test: $(INSTALLED) ## Run the tests
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+
+test-unit: $(INSTALLED) ## Run the unit tests, which start no process
+	FLEETGATE_SANDBOX=off $(BIN)/pytest --numprocesses auto tests/unit $(ARGS)
 
 conformance: $(INSTALLED) ## Run the upstream Gateway API conformance suite
 	$(BIN)/python -m tests.conformance $(ARGS)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.sandbox import namespace, state
+from tests.support.sandbox import namespace, state
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -16,4 +16,4 @@ def pytest_configure(config):
         if capture := config.pluginmanager.getplugin("capturemanager"):
             capture.stop_global_capturing()
         namespace.enter()
-    config.pluginmanager.import_plugin("tests.sandbox.fixtures")
+    config.pluginmanager.import_plugin("tests.support.sandbox.fixtures")

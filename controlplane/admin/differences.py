@@ -8,10 +8,10 @@ import yaml
 
 from controlplane.admin.explain import reference
 from controlplane.admin.v1 import history_pb2 as pb
-from controlplane.history.versions import Change, Version
+from controlplane.history.versions import Change, StoredObject
+from controlplane.release.losses import PluginLoss
 from controlplane.resources.base import Key
-from controlplane.rollout.losses import PluginLoss
-from controlplane.runtime.tasks import exhaust
+from controlplane.util.tasks import exhaust
 
 MAX_DIFFS = 1000
 # Comparing lines is quadratic at worst.
@@ -48,7 +48,7 @@ def _diff(change: Change) -> str:
     return "\n".join(list(difflib.unified_diff(before, after, lineterm=""))[2:])
 
 
-def _lines(version: Version | None, *, with_identity: bool) -> list[str]:
+def _lines(version: StoredObject | None, *, with_identity: bool) -> list[str]:
     if version is None:
         return []
     manifest = orjson.loads(version.text)

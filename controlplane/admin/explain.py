@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 from controlplane.admin.address import Address
 from controlplane.admin.v1 import fleet_pb2 as pb
 from controlplane.admin.wording import actions_of, match_in_words
+from controlplane.building.series import ConfigSeries
 from controlplane.model import matching
 from controlplane.model.backends import Service, Upstream
 from controlplane.model.entity import Entity
 from controlplane.model.plugins import Consumer, Plugin
 from controlplane.model.routes import Route
 from controlplane.resources.base import Key
-from controlplane.runtime.track import Track
-from controlplane.translate.outcome import Outcome
+from controlplane.translate.core.outcome import Outcome
 
 NAMED_RULES = 20
 MAX_REQUEST_CHARACTERS = 65536
@@ -59,18 +59,18 @@ def request_of(asked: pb.ExplainRequest) -> matching.Request:
 
 def explain(
     request: matching.Request,
-    tracks: Sequence[Track],
+    all_series: Sequence[ConfigSeries],
     *,
-    outcome_of: Callable[[Track, Key], Outcome | None],
-    resource_of: Callable[[Track, Key], pb.Resource],
+    outcome_of: Callable[[ConfigSeries, Key], Outcome | None],
+    resource_of: Callable[[ConfigSeries, Key], pb.Resource],
 ) -> pb.ExplainResponse:
     explanations = []
-    for track in tracks:
-        entities = list(track.entities())
-        verdict = matching.explain((it for it in entities if isinstance(it, Route)), track.dialect, request)
+    for series in all_series:
+        entities = list(series.entities())
+        verdict = matching.explain((it for it in entities if isinstance(it, Route)), series.dialect, request)
         explanation = pb.Explanation(
-            fleet=track.fleet,
-            dialect=track.dialect.name,
+            fleet=series.fleet,
+            dialect=series.dialect.name,
             beaten=[_rule(*loser) for loser in verdict.beaten[:NAMED_RULES]],
             beaten_count=len(verdict.beaten),
             missed=[_rule(*loser) for loser in verdict.near_misses[:NAMED_RULES]],
@@ -78,10 +78,10 @@ def explain(
         )
         if route := verdict.winner:
             explanation.winner.CopyFrom(_rule(route))
-            explanation.resource.CopyFrom(resource_of(track, route.origin.key))
-            _follow(explanation, route, verdict, request, entities, outcome_of(track, route.origin.key))
+            explanation.resource.CopyFrom(resource_of(series, route.origin.key))
+            _follow(explanation, route, verdict, request, entities, outcome_of(series, route.origin.key))
         explanations.append(explanation)
-    telling = {it.fleet for it in explanations if it.HasField("winner") or it.missed} or {tracks[0].fleet}
+    telling = {it.fleet for it in explanations if it.HasField("winner") or it.missed} or {all_series[0].fleet}
     return pb.ExplainResponse(explanations=[it for it in explanations if it.fleet in telling])
 
 
@@ -103,7 +103,7 @@ def _rule(route: Route, reason: str = "") -> pb.Rule:
 def _follow(
     explanation: pb.Explanation,
     route: Route,
-    verdict: matching.Verdict,
+    verdict: matching.RouteChoice,
     request: matching.Request,
     entities: list[Entity],
     outcome: Outcome | None,

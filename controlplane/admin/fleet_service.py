@@ -12,9 +12,9 @@ from controlplane.admin.calls import Refusal
 from controlplane.admin.explain import BadRequest, explain, request_of
 from controlplane.admin.replica import Replica
 from controlplane.admin.v1 import fleet_pb2 as pb
+from controlplane.building.series import ConfigSeries
 from controlplane.model.fleets import DEFAULT_FLEET
-from controlplane.runtime.renderers import renderer
-from controlplane.runtime.track import Track
+from controlplane.proxies.drivers import renderer
 
 RENDER_BATCH = 100
 
@@ -60,15 +60,15 @@ class FleetService:
 
     async def get_config(self, request: pb.GetConfigRequest) -> pb.GetConfigResponse:
         async with self._rendering:
-            track = self._track(request.fleet or DEFAULT_FLEET, request.dialect)
-            assert track.config is not None
-            revision, entities = proxies.revision(track.dialect, track.config), list(track.entities())
-            masking = renderer(track.dialect, redact=True)
+            series = self._series(request.fleet or DEFAULT_FLEET, request.dialect)
+            assert series.config is not None
+            revision, entities = proxies.revision(series.dialect, series.config), list(series.entities())
+            masking = renderer(series.dialect, redact=True)
             for start in range(0, len(entities), RENDER_BATCH):
                 masking.update((), entities[start : start + RENDER_BATCH])
                 await asyncio.sleep(0)
             return pb.GetConfigResponse(
-                fleet=track.fleet, revision=revision, config=masking.render().body.decode()
+                fleet=series.fleet, revision=revision, config=masking.render().body.decode()
             )
 
     async def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
@@ -78,16 +78,16 @@ class FleetService:
             raise Refusal(StatusCode.INVALID_ARGUMENT, str(error)) from None
         self._replica.require_whole_view()
         builder = self._engine.selector.serving
-        tracks = [
-            it for fleet in self._replica.fleets(request.fleet) for it in builder.tracks_of(fleet.spec.name)
+        all_series = [
+            it for fleet in self._replica.fleets(request.fleet) for it in builder.series_of(fleet.spec.name)
         ]
-        if not tracks:
+        if not all_series:
             raise Refusal(StatusCode.UNAVAILABLE, f"The fleet {request.fleet} has no config yet.")
         return explain(
             asked,
-            tracks,
-            outcome_of=lambda track, key: builder.outcomes(key).get(track.dialect),
-            resource_of=lambda track, key: resources.resource(self._engine, key, track.fleet),
+            all_series,
+            outcome_of=lambda series, key: builder.outcomes(key).get(series.dialect),
+            resource_of=lambda series, key: resources.resource(self._engine, key, series.fleet),
         )
 
     async def resync(self, request: pb.ResyncRequest) -> pb.ResyncResponse:
@@ -106,18 +106,20 @@ class FleetService:
             raise Refusal(StatusCode.FAILED_PRECONDITION, message)
         return pb.ResyncResponse(pods=pods)
 
-    def _track(self, fleet: str, dialect: str) -> Track:
+    def _series(self, fleet: str, dialect: str) -> ConfigSeries:
         self._replica.require_whole_view()
         self._replica.fleets(fleet)
-        tracks = {track.dialect.name: track for track in self._engine.selector.serving.tracks_of(fleet)}
-        if not tracks:
+        all_series = {
+            series.dialect.name: series for series in self._engine.selector.serving.series_of(fleet)
+        }
+        if not all_series:
             raise Refusal(StatusCode.UNAVAILABLE, f"The fleet {fleet} has no config yet.")
-        if dialect and dialect not in tracks:
+        if dialect and dialect not in all_series:
             raise Refusal(
-                StatusCode.NOT_FOUND, f"The fleet has no dialect {dialect!r}, only {', '.join(tracks)}."
+                StatusCode.NOT_FOUND, f"The fleet has no dialect {dialect!r}, only {', '.join(all_series)}."
             )
-        if not dialect and len(tracks) > 1:
+        if not dialect and len(all_series) > 1:
             raise Refusal(
-                StatusCode.INVALID_ARGUMENT, f"Name one of the fleet's dialects: {', '.join(tracks)}."
+                StatusCode.INVALID_ARGUMENT, f"Name one of the fleet's dialects: {', '.join(all_series)}."
             )
-        return tracks[dialect or next(iter(tracks))]
+        return all_series[dialect or next(iter(all_series))]

@@ -15,8 +15,8 @@ from controlplane.admin.calls import CALLER, Refusal
 from controlplane.admin.replica import Replica
 from controlplane.admin.v1 import history_pb2 as pb
 from controlplane.history.versions import Snapshot, changes_between
-from controlplane.rollout.keeper import NotStored
-from controlplane.rollout.revisions import Revisions
+from controlplane.release.service import ReleaseService
+from controlplane.release.store import NotStored
 
 NAMED_CHANGES = 10
 SHORTEST_ID = 4
@@ -25,16 +25,16 @@ SHORTEST_ID = 4
 class HistoryService:
     descriptor: ClassVar[ServiceDescriptor] = pb.DESCRIPTOR.services_by_name["HistoryService"]
 
-    def __init__(self, replica: Replica, revisions: Revisions) -> None:
-        self._replica, self._revisions = replica, revisions
+    def __init__(self, replica: Replica, releases: ReleaseService) -> None:
+        self._replica, self._releases = replica, releases
         # Each translates every object anew, which at scale takes seconds and much memory.
         self._previewing, self._changing = asyncio.Lock(), asyncio.Lock()
 
     async def list_history(self, request: pb.ListHistoryRequest) -> pb.ListHistoryResponse:
         await self._catch_up()
-        revisions, reply = self._revisions, pb.ListHistoryResponse()
-        served: str | None = revisions.served_id
-        for entry in itertools.islice(reversed(revisions.history.entries), request.limit or None):
+        releases, reply = self._releases, pb.ListHistoryResponse()
+        served: str | None = releases.served_id
+        for entry in itertools.islice(reversed(releases.history.entries), request.limit or None):
             named = heapq.nsmallest(NAMED_CHANGES, entry.changes)
             message = reply.entries.add(
                 id=entry.id,
@@ -45,13 +45,17 @@ class HistoryService:
             )
             message.time.FromMilliseconds(int(entry.time * 1000))
             if entry.id == served:
-                message.served, message.pinned, served = True, bool(revisions.holdback.record.pin), None
+                message.served, message.pinned, served = (
+                    True,
+                    bool(releases.revision_selector.record.pin),
+                    None,
+                )
         return reply
 
     async def diff(self, request: pb.DiffRequest) -> pb.DiffResponse:
         await self._catch_up()
-        revisions, entries = self._revisions, self._revisions.history.entries
-        is_held = revisions.served_id != revisions.cluster.id
+        releases, entries = self._releases, self._releases.history.entries
+        is_held = releases.served_id != releases.cluster.id
         default = "served" if is_held or request.to_revision or len(entries) < 2 else entries[-2].id
         before, after = (
             self._find(request.from_revision or default),
@@ -64,34 +68,34 @@ class HistoryService:
         await self._catch_up()
         async with self._previewing:
             reply = await previews.of_manifests(self._replica.engine, request.manifests)
-        if self._revisions.holdback.record.pin:
+        if self._releases.revision_selector.record.pin:
             reply.caveats.append(
                 "A revision is pinned, so routing changes would wait for `fleetgate resume`."
             )
         return reply
 
     async def rollback(self, request: pb.RollbackRequest) -> pb.RollbackResponse:
-        revisions = self._revisions
+        releases = self._releases
         async with self._changing:
             await self._require_lead()
             target = self._find(request.revision)
-            served = revisions.find(revisions.served_id) or revisions.cluster
+            served = releases.find(releases.served_id) or releases.cluster
             changes = await differences.described(changes_between(served.objects, target.objects), diffs=0)
-            losses = differences.losses(await revisions.plugin_losses(target))
+            losses = differences.losses(await releases.plugin_losses(target))
             if pinned := request.force or not losses:
                 with _storing():
-                    await revisions.pin(target, CALLER.get())
+                    await releases.pin(target, CALLER.get())
         return pb.RollbackResponse(id=target.id, pinned=pinned, plugin_losses=losses, changes=changes)
 
     async def resume(self, request: pb.ResumeRequest) -> pb.ResumeResponse:
         async with self._changing:
             await self._require_lead()
             with _storing():
-                return pb.ResumeResponse(resumed=await self._revisions.resume(CALLER.get()))
+                return pb.ResumeResponse(resumed=await self._releases.resume(CALLER.get()))
 
     async def _catch_up(self) -> None:
         self._replica.require_whole_view()
-        await self._revisions.recorder.flush()
+        await self._releases.recorder.flush()
 
     async def _require_lead(self) -> None:
         await self._catch_up()
@@ -107,20 +111,20 @@ class HistoryService:
             raise Refusal(StatusCode.UNAVAILABLE, f"No config can be built just now: {'; '.join(gaps)}.")
 
     def _find(self, name: str) -> Snapshot:
-        revisions, name = self._revisions, name.strip().lower()
-        name = {"served": revisions.served_id, "cluster": revisions.cluster.id}.get(name, name)
+        releases, name = self._releases, name.strip().lower()
+        name = {"served": releases.served_id, "cluster": releases.cluster.id}.get(name, name)
         if len(name) < SHORTEST_ID:
             message = f"Give at least {SHORTEST_ID} characters of an id that `fleetgate history` lists."
             raise Refusal(StatusCode.INVALID_ARGUMENT, message)
         known = {
-            revisions.cluster.id,
-            *revisions.holdback.snapshots,
-            *(it.id for it in revisions.history.entries),
+            releases.cluster.id,
+            *releases.revision_selector.snapshots,
+            *(it.id for it in releases.history.entries),
         }
         ids = sorted(id for id in known if id.startswith(name))
         if len(ids) > 1:
             raise Refusal(StatusCode.INVALID_ARGUMENT, f"{name} could be any of {', '.join(ids)}.")
-        if not ids or not (snapshot := revisions.find(ids[0])):
+        if not ids or not (snapshot := releases.find(ids[0])):
             message = f"There is no revision {name[:40]!r}. `fleetgate history` lists those that are kept."
             raise Refusal(StatusCode.NOT_FOUND, message)
         return snapshot

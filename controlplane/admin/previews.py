@@ -10,13 +10,13 @@ from controlplane.admin.calls import Refusal
 from controlplane.admin.explain import reference
 from controlplane.admin.v1 import history_pb2 as pb
 from controlplane.engine.engine import Engine
-from controlplane.history.versions import Change, Version, text_of
+from controlplane.history.versions import Change, StoredObject, text_of
+from controlplane.release.preview import preview
 from controlplane.resources.base import Key, Resource, Unreadable
 from controlplane.resources.core import Service
 from controlplane.resources.kinds import BY_NAME, parse
-from controlplane.rollout.preview import preview
-from controlplane.runtime.tasks import exhaust
-from controlplane.translate.outcome import Effect, Problem
+from controlplane.translate.core.outcome import Effect, Problem
+from controlplane.util.tasks import exhaust
 
 
 async def of_manifests(engine: Engine, manifests: Iterable[str]) -> pb.PreviewResponse:
@@ -90,5 +90,5 @@ def _as_applied(given: Resource, today: Resource | None) -> Resource:
     return applied
 
 
-def _version(resource: Resource | None) -> Version | None:
-    return Version.of_text(text_of(resource)) if resource else None
+def _version(resource: Resource | None) -> StoredObject | None:
+    return StoredObject.of_text(text_of(resource)) if resource else None

@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator, Hashable, Iterator
 
 from controlplane.admin.replica import Replica
 from controlplane.admin.v1 import fleet_pb2 as pb
+from controlplane.building.config import Config
 from controlplane.engine.engine import Engine
 from controlplane.fleet.fleet import Fleet
-from controlplane.fleet.member import Config, Member, State
+from controlplane.fleet.member import Member, State
 from controlplane.model.dialect import Dialect
 
 WATCH_INTERVAL = 0.2
@@ -42,17 +43,17 @@ def _notices(replica: Replica) -> Iterator[str]:
 
 def _fleet(engine: Engine, fleet: Fleet) -> pb.Fleet:
     counted = [member for member in fleet.members.values() if member.counts]
-    tracks = engine.selector.serving.tracks_of(fleet.spec.name)
+    all_series = engine.selector.serving.series_of(fleet.spec.name)
     return pb.Fleet(
         name=fleet.spec.name,
         proxies=len(counted),
         synced_proxies=sum(member.state is State.SYNCED for member in counted),
-        revisions=[revision(track.dialect, track.config) for track in tracks if track.config],
+        revisions=[revision(series.dialect, series.config) for series in all_series if series.config],
     )
 
 
 def revision(dialect: Dialect, config: Config) -> pb.Revision:
-    number, hash = config.revision.number, config.revision.hash
+    number, hash = config.version.number, config.version.hash
     return pb.Revision(dialect=dialect.name, number=number, hash=hash, size_bytes=len(config.body))
 
 
@@ -77,8 +78,8 @@ def proxy(engine: Engine, member: Member) -> pb.Proxy:
 
 
 def _fields(engine: Engine, member: Member) -> dict[str, Hashable]:
-    track = engine.selector.track_of(member)
-    wanted = engine.director.wanted(member) or (track.config if track else None)
+    series = engine.selector.series_of(member)
+    wanted = engine.director.wanted(member) or (series.config if series else None)
     return {
         "id": member.id,
         "fleet": member.fleet,
@@ -87,7 +88,7 @@ def _fields(engine: Engine, member: Member) -> dict[str, Hashable]:
         "version": member.version,
         "dialect": member.dialect.name if member.dialect else "",
         "state": state(member),
-        "wanted_hash": wanted.revision.hash if wanted else "",
+        "wanted_hash": wanted.version.hash if wanted else "",
         "held_hash": member.reported_hash or "",
         "last_error": member.last_error,
         "ready": member.ready,

@@ -12,10 +12,10 @@ from controlplane.admin.v1 import fleet_pb2 as pb
 from controlplane.engine.engine import Engine
 from controlplane.resources.base import Key
 from controlplane.resources.kinds import KINDS, Kind
+from controlplane.status.object_status import ObjectStatus, lagging_in
 from controlplane.status.programmed import describe_faults, pending
-from controlplane.status.standing import Standing, lagging_in
-from controlplane.translate.outcome import Effect
-from controlplane.translate.reports import GatewayReport, PolicyReport, RouteReport
+from controlplane.translate.core.outcome import Effect
+from controlplane.translate.core.reports import GatewayReport, PolicyReport, RouteReport
 
 NAMED_LAGGING = 10
 # A long list gives way to pushes after this many objects.
@@ -45,30 +45,30 @@ def kind_named(text: str) -> Kind:
     raise Refusal(StatusCode.INVALID_ARGUMENT, f"{text[:100]!r} is not a kind that Fleetgate reads.")
 
 
-def verdict_of(standing: Standing | None) -> pb.Verdict.ValueType:
-    if standing is None:
+def verdict_of(object_status: ObjectStatus | None) -> pb.Verdict.ValueType:
+    if object_status is None:
         return pb.VERDICT_UNUSED
-    if standing.outcome.faults:
+    if object_status.outcome.faults:
         return pb.VERDICT_BROKEN
     return (
         pb.VERDICT_SERVED
-        if standing.served
+        if object_status.served
         else pb.VERDICT_PENDING
-        if standing.waiting
+        if object_status.waiting
         else pb.VERDICT_UNUSED
     )
 
 
 def resource(engine: Engine, key: Key, only_fleet: str = "") -> pb.Resource:
-    standing = engine.status.standing(key)
-    message = pb.Resource(ref=reference(key), verdict=verdict_of(standing))
-    if standing is None:
+    object_status = engine.status.object_status(key)
+    message = pb.Resource(ref=reference(key), verdict=verdict_of(object_status))
+    if object_status is None:
         message.reasons.append("It is not of this Fleetgate's class or Gateways, or nothing uses it.")
         return message
 
-    outcome = standing.outcome
+    outcome = object_status.outcome
     fleets = {
-        name: each for name, each in standing.fleets.items() if each.placed and only_fleet in ("", name)
+        name: each for name, each in object_status.fleets.items() if each.placed and only_fleet in ("", name)
     }
     behind = [
         member
@@ -77,38 +77,38 @@ def resource(engine: Engine, key: Key, only_fleet: str = "") -> pb.Resource:
         for member in lagging_in(engine.sources, name, key)
     ]
     message.wanted_generation = outcome.resource.metadata.generation
-    message.served_generation = _served_generation(engine, standing)
+    message.served_generation = _served_generation(engine, object_status)
     message.proxies = sum(member.counts for name in fleets for member in engine.fleets.members(name))
     message.lagging_proxies = len(behind)
     message.lagging.extend(proxies.proxy(engine, member) for member in behind[:NAMED_LAGGING])
     message.warnings.extend(
-        problem.message for problem in standing.problems if problem.effect is Effect.WARNING
+        problem.message for problem in object_status.problems if problem.effect is Effect.WARNING
     )
     if message.verdict == pb.VERDICT_BROKEN:
         message.reasons.append(describe_faults(outcome))
     elif message.verdict == pb.VERDICT_PENDING:
         message.reasons.append((engine.selector.held_back(key) or pending(behind)).message)
     elif message.verdict == pb.VERDICT_UNUSED:
-        message.reasons.extend(list(_refusals(standing)) or ["It gives the proxies nothing to serve."])
+        message.reasons.extend(list(_refusals(object_status)) or ["It gives the proxies nothing to serve."])
     return message
 
 
-def _served_generation(engine: Engine, standing: Standing) -> int:
-    outcome = standing.outcome
-    if standing.served:
+def _served_generation(engine: Engine, object_status: ObjectStatus) -> int:
+    outcome = object_status.outcome
+    if object_status.served:
         return outcome.resource.metadata.generation
     if outcome.faults:
-        held = all(each.served for each in standing.fleets.values() if each.placed)
+        held = all(each.served for each in object_status.fleets.values() if each.placed)
         return outcome.fallback.metadata.generation if outcome.fallback and held else 0
-    return engine.status.served_generation.get(outcome.resource.key, 0) if standing.waiting else 0
+    return engine.status.served_generation.get(outcome.resource.key, 0) if object_status.waiting else 0
 
 
-def _refusals(standing: Standing) -> Iterator[str]:
-    match standing.outcome.report:
+def _refusals(object_status: ObjectStatus) -> Iterator[str]:
+    match object_status.outcome.report:
         case RouteReport(parents=parents) | PolicyReport(ancestors=parents):
             conditions = [condition for parent in parents for condition in parent.conditions]
         case GatewayReport():
-            conditions = list(standing.outcome.report.conditions)
+            conditions = list(object_status.outcome.report.conditions)
         case _:
             conditions = []
     for condition in dict.fromkeys(conditions):
@@ -129,8 +129,8 @@ async def list_resources(engine: Engine, request: pb.ListResourcesRequest) -> pb
     )
     reply = pb.ListResourcesResponse()
     for index, key in enumerate(keys, start=1):
-        standing = engine.status.standing(key)
-        if standing and (not request.verdicts or verdict_of(standing) in request.verdicts):
+        object_status = engine.status.object_status(key)
+        if object_status and (not request.verdicts or verdict_of(object_status) in request.verdicts):
             if len(reply.resources) == size:
                 last = reply.resources[-1].ref
                 reply.next_page_token = paging.token_after((last.kind, last.namespace, last.name))

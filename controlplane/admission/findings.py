@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from controlplane.admission.overlay import Overlay
+from controlplane.admission.overlay import ProposedCluster
 from controlplane.resources.base import Key
-from controlplane.translate.causes import causes_of, conditions_of
-from controlplane.translate.outcome import Outcome
+from controlplane.translate.core.causes import causes_of, conditions_of
+from controlplane.translate.core.outcome import Outcome
 
 # Other false conditions are about a parent, a Service or a Secret, which may be applied next.
 _OWN_REASONS = frozenset({"UnsupportedValue", "IncompatibleFilters"})
@@ -29,7 +29,7 @@ class Findings:
         self.errors = [each for each in self.errors if each not in excused]
 
 
-def findings_of(outcome: Outcome, view: Overlay) -> Findings:
+def findings_of(outcome: Outcome, view: ProposedCluster) -> Findings:
     """What `fleetgate validate` lists. It is an error only if the object itself has to change."""
     own = [fault.message for fault in outcome.faults]
     own += [each.message for _, each in conditions_of(outcome.report) if each.reason in _OWN_REASONS]
@@ -41,7 +41,7 @@ def findings_of(outcome: Outcome, view: Overlay) -> Findings:
     return findings
 
 
-def lies_elsewhere(cause: str, subject: Key, view: Overlay) -> bool:
+def lies_elsewhere(cause: str, subject: Key, view: ProposedCluster) -> bool:
     """Whether the cause is an object that does not exist yet, or another object's own fault."""
     if "no ReferenceGrant" in cause or "the Gateway's client certificate" in cause:
         return True

@@ -5,8 +5,8 @@ from typing import TypeVar, cast
 
 from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.resources.base import Key, Resource
-from controlplane.translate.facts import InUse
-from controlplane.translate.view import Index, View
+from controlplane.translate.core.facts import InUse
+from controlplane.translate.core.view import Index, View
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -15,7 +15,7 @@ T = TypeVar("T")
 CHECKED_UNUSED = frozenset({"KongPlugin", "KongClusterPlugin", "KongUpstreamPolicy"})
 
 
-class Overlay(View):
+class ProposedCluster(View):
     """Good for one judgement, with no await inside it. It borrows the live view's indexes and facts."""
 
     def __init__(

@@ -6,25 +6,25 @@ from functools import partial
 from typing import Any
 
 from controlplane.admission.findings import Findings, findings_of
-from controlplane.admission.overlay import Overlay
+from controlplane.admission.overlay import ProposedCluster
 from controlplane.admission.schemas import Schemas
+from controlplane.building.offline import as_fetched
 from controlplane.engine.engine import Engine
 from controlplane.kube.client import Api
 from controlplane.kube.discovery import collection_path
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import EVERY_FLEET
+from controlplane.proxies.drivers import unsupported
 from controlplane.resources.base import Key, Resource, Unreadable
 from controlplane.resources.core import Secret
 from controlplane.resources.kinds import BY_NAME, parse
 from controlplane.resources.kong import KongClusterPlugin, KongConsumer, KongPlugin, PluginResource
-from controlplane.runtime.offline import as_fetched
-from controlplane.runtime.renderers import unsupported
-from controlplane.translate.credentials import TYPE_LABEL, read_credential
+from controlplane.translate.core.outcome import Invalid, Outcome
+from controlplane.translate.core.view import Index, NotYetKnown, View
 from controlplane.translate.judge import TRANSLATORS, judge
-from controlplane.translate.outcome import Invalid, Outcome
-from controlplane.translate.plugin_objects import usable_plugin
-from controlplane.translate.view import Index, NotYetKnown, View
+from controlplane.translate.kong_crds.credentials import TYPE_LABEL, read_credential
+from controlplane.translate.kong_crds.plugin_objects import usable_plugin
 
 # Later than any real object's creation.
 YOUNGEST = "9999"
@@ -98,11 +98,11 @@ class Reviewer:
         subject: Resource,
         changed: Mapping[Key, Resource],
         fetched: dict[Key, Resource | None],
-    ) -> tuple[Overlay, Outcome | None]:
+    ) -> tuple[ProposedCluster, Outcome | None]:
         """The store has the content of a Secret only once something uses it, so others are fetched here."""
         objects = ChainMap[Key, Resource | None](fetched, self._engine.store.objects)  # type: ignore[arg-type]
         while True:
-            view = Overlay(live, objects, {**changed, subject.key: subject})
+            view = ProposedCluster(live, objects, {**changed, subject.key: subject})
             try:
                 return view, judge(view, subject.key, partial(unsupported, view.dialect))
             except NotYetKnown as lacking:

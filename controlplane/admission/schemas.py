@@ -6,15 +6,15 @@ from collections.abc import Collection
 
 from controlplane.admission.findings import Findings
 from controlplane.fleet.connector import Connector
+from controlplane.fleet.manager import FleetManager
 from controlplane.fleet.member import State
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.plugins import Plugin
-from controlplane.render.kong.reading import items_of
+from controlplane.proxies.drivers import renderer
+from controlplane.proxies.kong.render.reading import items_of
+from controlplane.rejections.suspects import Suspect, found_by_validating
 from controlplane.resources.base import Key
-from controlplane.runtime.broken.suspects import Suspect, found_by_validating
-from controlplane.runtime.renderers import renderer
-from controlplane.runtime.roster import Roster
 from dataplane_client.errors import FieldError, ProxyError
 
 SECTIONS = frozenset({"plugins", "routes", "consumers", "vaults"})
@@ -23,8 +23,8 @@ NOT_ASKED = "no Kong could be asked, so it is not checked against Kong's schemas
 
 
 class Schemas:
-    def __init__(self, roster: Roster, connector: Connector) -> None:
-        self._roster, self._connector = roster, connector
+    def __init__(self, fleet_manager: FleetManager, connector: Connector) -> None:
+        self._fleet_manager, self._connector = fleet_manager, connector
 
     async def check(self, key: Key, entities: Collection[Entity], dialect: Dialect) -> Findings:
         """Of the entities, those that are the object's own. A plugin that it attaches is not."""
@@ -40,8 +40,8 @@ class Schemas:
         if not items:
             return Findings()
         proxies = [
-            (self._roster.specs[name], member.url)
-            for name, fleet in self._roster.fleets.items()
+            (self._fleet_manager.specs[name], member.url)
+            for name, fleet in self._fleet_manager.fleets.items()
             for member in fleet.members.values()
             if member.dialect == dialect and member.state is not State.UNREACHABLE
             if not (member.terminating or member.beacon_only)

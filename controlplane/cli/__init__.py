@@ -1,1 +1,1 @@
-"""Commands, settings and wiring."""
+"""The commands."""

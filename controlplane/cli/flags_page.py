@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 
-from controlplane.cli.flags import FLAGS
-from controlplane.cli.kic_flags import GATES, UNUSED_FLAGS, UNUSED_GATES, Unused
+from controlplane.app.settings.flags import FLAGS
+from controlplane.app.settings.kic_flags import GATES, UNUSED_FLAGS, UNUSED_GATES, Unused
 
 INTRODUCTION = """\
 # Flags of `fleetgate run`

@@ -27,11 +27,11 @@ from controlplane.model.fleets import DEFAULT_FLEET
 def translate(offline: Offline, fleet: str, show_secrets: bool, output: str) -> None:
     """Print the config that a proxy would get. Problems go to standard error."""
     built = offline.build()
-    if fleet not in built.tracks:
-        raise click.UsageError(f"--fleet: {fleet!r} is not one of {', '.join(sorted(built.tracks))}.")
+    if fleet not in built.all_series:
+        raise click.UsageError(f"--fleet: {fleet!r} is not one of {', '.join(sorted(built.all_series))}.")
     for finding in findings_of(offline.manifests, built):
         click.echo(str(finding), err=True)
-    body = built.body(fleet) if show_secrets else built.tracks[fleet].redacted()
+    body = built.body(fleet) if show_secrets else built.all_series[fleet].redacted()
     if output == "json":
         body = orjson.dumps(orjson.loads(body), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
     elif output == "yaml":

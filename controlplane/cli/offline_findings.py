@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from controlplane.building.offline import Build
 from controlplane.cli.manifests import Manifests
 from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key, Unreadable
-from controlplane.runtime.offline import Build
-from controlplane.translate.causes import Severity, causes_of
-from controlplane.translate.way_back import obstacles_to_kic
+from controlplane.translate.core.causes import Severity, causes_of
+from controlplane.translate.kic.way_back import obstacles_to_kic
 
 
 class Finding(NamedTuple):

@@ -8,14 +8,14 @@ from typing import Any, cast, get_args
 
 import click
 
-from controlplane.cli.flags import FLAGS, BadSettings, read_settings
+from controlplane.app.settings.flags import FLAGS, BadSettings, read_settings
+from controlplane.app.settings.settings import Settings
+from controlplane.app.settings.translation import translation_options
+from controlplane.building.offline import Build, build
 from controlplane.cli.manifests import ManifestError, Manifests, read_manifests
-from controlplane.cli.settings import Settings
-from controlplane.cli.translation_options import translation_options
 from controlplane.model.dialect import ASSUMED, Dialect, Router
-from controlplane.runtime.offline import Build, build
+from controlplane.translate.core.options import Options
 from controlplane.translate.costs.limits import Limits
-from controlplane.translate.options import Options
 
 # The flags of `fleetgate run` that translation depends on.
 _RUN_FLAGS = (

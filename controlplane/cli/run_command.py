@@ -6,10 +6,10 @@ import sys
 import click
 import structlog
 
-from controlplane.cli import logs
-from controlplane.cli.flags import FLAGS, BadSettings, read_settings
-from controlplane.cli.kic_flags import UNUSED_FLAGS
-from controlplane.cli.syntax import BOOLEAN, Syntax
+from controlplane.app import logs
+from controlplane.app.settings.flags import FLAGS, BadSettings, read_settings
+from controlplane.app.settings.kic_flags import UNUSED_FLAGS
+from controlplane.app.settings.syntax import BOOLEAN, Syntax
 
 
 def _option(name: str, syntax: Syntax, help: str = "") -> click.Option:
@@ -50,6 +50,6 @@ def command(**arguments: tuple[str, ...]) -> None:
         structlog.get_logger().warning("setting has no effect", setting=setting, reason=reason)
 
     # Imported last, so that --help and a wrong flag do not wait for the Kubernetes client to load.
-    from controlplane.cli.run import run
+    from controlplane.app.replica import run
 
     sys.exit(run(settings))

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Callable
 from typing import NoReturn
 
-from controlplane.runtime.role import Role
-from controlplane.runtime.sources import StatusSources
-from controlplane.runtime.tasks import exhaust
-from controlplane.status.board import Board
+from controlplane.kube.leadership import Role
 from controlplane.status.convergence import Floor
+from controlplane.status.sources import StatusSources
+from controlplane.status.tracker import StatusTracker
+from controlplane.util.tasks import exhaust
 
 
 class ConvergenceWatch:
-    def __init__(self, sources: StatusSources, status: Board, role: Role) -> None:
+    def __init__(self, sources: StatusSources, status: StatusTracker, role: Role) -> None:
         self.on_recheck: list[Callable[[], None]] = []  # Any object's status may be out of date.
         self._sources = sources
         self._status = status

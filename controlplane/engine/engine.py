@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
+from controlplane.building.builder import Builder
 from controlplane.engine.reconciler import Reconciler
+from controlplane.fleet.manager import FleetManager
+from controlplane.kube.leadership import Role
 from controlplane.kube.scope import WatchScope
 from controlplane.kube.store import Store
-from controlplane.rollout.director import ReleaseDirector
-from controlplane.rollout.holdback import Holdback
-from controlplane.rollout.revisions import Revisions
-from controlplane.runtime.builder import Builder
-from controlplane.runtime.role import Role
-from controlplane.runtime.roster import Roster
-from controlplane.runtime.sources import StatusSources
-from controlplane.status.board import Board
+from controlplane.release.director import ReleaseDirector
+from controlplane.release.selector import RevisionSelector
+from controlplane.release.service import ReleaseService
+from controlplane.status.sources import StatusSources
+from controlplane.status.tracker import StatusTracker
 
 
 @dataclass(frozen=True)
@@ -21,16 +21,14 @@ class Engine:
     scope: WatchScope
     role: Role
     builder: Builder  # Of the newest objects.
-    selector: Holdback
+    selector: RevisionSelector
     director: ReleaseDirector
-    revisions: Revisions
-    fleets: Roster
+    releases: ReleaseService
+    fleets: FleetManager
     sources: StatusSources
-    status: Board
+    status: StatusTracker
     reconciler: Reconciler
 
     def notices(self) -> list[str]:
         """What is held back and why, for `fleetgate status`."""
-        return self.revisions.notices() + [
-            notice for gate in self.director.gates for notice in gate.notices()
-        ]
+        return self.releases.notices() + [notice for gate in self.director.gates for notice in gate.notices()]

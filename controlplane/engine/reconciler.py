@@ -7,20 +7,20 @@ import asyncio
 from collections.abc import Callable
 from typing import NoReturn
 
-from controlplane.fleet.member import Revision
+from controlplane.building.builder import TrackId
+from controlplane.building.config import ConfigVersion
+from controlplane.engine import metrics
+from controlplane.fleet.manager import FleetManager
 from controlplane.fleet.pacing import Pace
 from controlplane.kube.barrier import Barrier
+from controlplane.kube.leadership import Role
 from controlplane.kube.store import Store
 from controlplane.model.fleets import DEFAULT_FLEET
+from controlplane.rejections.tracker import RejectionTracker
+from controlplane.release.selector import RevisionSelector
 from controlplane.resources.base import Key, Resource
-from controlplane.rollout.holdback import Holdback
-from controlplane.runtime import metrics
-from controlplane.runtime.builder import TrackId
-from controlplane.runtime.faults import Faults
-from controlplane.runtime.role import Role
-from controlplane.runtime.roster import Roster
-from controlplane.runtime.tasks import exhaust
-from controlplane.status.board import Board
+from controlplane.status.tracker import StatusTracker
+from controlplane.util.tasks import exhaust
 
 
 class Reconciler:
@@ -28,10 +28,10 @@ class Reconciler:
         self,
         store: Store,
         barrier: Barrier,
-        selector: Holdback,
-        rejections: Faults,
-        fleets: Roster,
-        status: Board,
+        selector: RevisionSelector,
+        rejections: RejectionTracker,
+        fleets: FleetManager,
+        status: StatusTracker,
         role: Role,
     ) -> None:
         self.on_build: list[Callable[[], None]] = []
@@ -70,7 +70,9 @@ class Reconciler:
             self._is_due.clear()
             # With a gap the last whole configs stand, and are still pushed to proxies that lack them.
             if self.obstacles():
-                if self._store.lacks_only_routes and not (self._barrier.obstacles or self._builder.tracks):
+                if self._store.lacks_only_routes and not (
+                    self._barrier.obstacles or self._builder.all_series
+                ):
                     await self._translate_ahead()
                 continue
             started, before = clock(), self._revisions()
@@ -126,7 +128,7 @@ class Reconciler:
 
     async def _build(self, changes: dict[Key, Resource | None]) -> set[Key]:
         """Returns the objects whose status a pin or a rollout has affected."""
-        required = self._required_tracks()
+        required = self._required_series()
         self._builder.apply(changes)
         self._builder.require(required)
         await exhaust(self._builder.build())
@@ -136,7 +138,7 @@ class Reconciler:
         """Routes take the API server longest to list, and the process would be idle meanwhile."""
         self._changes_ahead |= self._changes
         self._builder.apply(self._take(self._changes))
-        self._builder.require(self._required_tracks())
+        self._builder.require(self._required_series())
         self._fleets.want([self._builder.options.default_fleet])
         await exhaust(self._builder.translate_ahead())
 
@@ -149,14 +151,14 @@ class Reconciler:
         self._changes.add(key)
         self._is_due.set()
 
-    def _required_tracks(self) -> set[TrackId]:
+    def _required_series(self) -> set[TrackId]:
         return {(fleet, each) for fleet, spoken in self._fleets.dialects.items() for each in spoken}
 
     def _has_every_config(self) -> bool:
-        # Until a fleet has a track, its objects are judged by what another fleet's proxies can do.
+        # Until a fleet has a series, its objects are judged by what another fleet's proxies can do.
         builder = self._builder
         fleets = [DEFAULT_FLEET, *(spec.name for spec in builder.own_fleets.values())]
-        return builder.complete and self._selector.is_built and all(map(builder.tracks_of, fleets))
+        return builder.complete and self._selector.is_built and all(map(builder.series_of, fleets))
 
-    def _revisions(self) -> list[Revision]:
-        return [track.config.revision for track in self._selector.tracks() if track.config]
+    def _revisions(self) -> list[ConfigVersion]:
+        return [series.config.version for series in self._selector.all_series() if series.config]

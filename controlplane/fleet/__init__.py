@@ -1,1 +1,1 @@
-"""Finding proxies and keeping each one on the revision it should hold."""
+"""Finding proxies and keeping each one on the version it should hold."""

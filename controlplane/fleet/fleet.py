@@ -13,8 +13,8 @@ from controlplane.fleet.member import Director, Member, State
 from controlplane.fleet.options import FleetOptions
 from controlplane.fleet.pacing import PushSlots, Slots
 from controlplane.fleet.peer import PeerWatch
+from controlplane.fleet.proxy_task import ProxyTask, TaskContext
 from controlplane.fleet.sync import ProxySync
-from controlplane.fleet.tracker import Surroundings, Tracker
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.resources.core import EndpointSlice
 from dataplane_client.client import ProxyClient
@@ -54,7 +54,7 @@ class Fleet:
         self.members: dict[str, Member] = {}
         self._options, self._director = options, director
         self._connector, self._push_slots = connector, push_slots
-        self._surroundings = Surroundings(
+        self._surroundings = TaskContext(
             options,
             director,
             self._poll_interval,
@@ -62,7 +62,7 @@ class Fleet:
             Slots(CONTACTS_AT_ONCE),
             Slots(CONTACTS_AT_ONCE),
         )
-        self._trackers: dict[str, Tracker] = {}
+        self._trackers: dict[str, ProxyTask] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._group: asyncio.TaskGroup | None = None
         self._lacks_admin_port = False
@@ -135,7 +135,7 @@ class Fleet:
             raise LookupError(f"fleet {self.spec.name} has no proxy {name} whose admin API can be reached")
         return await client.dump()
 
-    def _named(self, name: str | None) -> list[Tracker]:
+    def _named(self, name: str | None) -> list[ProxyTask]:
         return [each for id_, each in self._trackers.items() if name in (None, id_, each.member.name)]
 
     def _discover(self, admin: Sequence[EndpointSlice], publish: Sequence[EndpointSlice]) -> dict[str, Found]:

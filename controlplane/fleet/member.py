@@ -2,44 +2,12 @@
 
 import enum
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+from controlplane.building.config import Config, ConfigVersion
 from controlplane.model.dialect import Dialect
-from controlplane.render.contents import Contents
-from controlplane.resources.base import Key
-from controlplane.translate.outcome import Outcome
 from dataplane_client.client import ProxyClient
 from dataplane_client.errors import ProxyError
-
-
-class Series(Protocol):
-    """A series of revisions, which knows from which of them on it has each object's present version."""
-
-    def first_with(self, key: Key, outcome: Outcome) -> int | None: ...
-
-
-@dataclass(frozen=True, slots=True)
-class Revision:
-    """Two revisions have one hash when an edit changed no bytes, or undid an earlier one."""
-
-    series: Series
-    number: int
-    hash: str
-    beacon: str | None
-
-    def contains(self, key: Key, outcome: Outcome) -> bool:
-        since = self.series.first_with(key, outcome)
-        return since is not None and since <= self.number
-
-    def precedes(self, other: "Revision") -> bool:
-        """Whether `other` contains every present version that this one does."""
-        return self.series is other.series and self.number <= other.number
-
-
-class Config(NamedTuple):
-    revision: Revision
-    body: bytes
-    contents: Contents | None = None  # Where configs can be compared.
 
 
 class State(enum.Enum):
@@ -71,7 +39,7 @@ class Member:
     dialect: Dialect | None = None
     reported_hash: str | None = None
     # What it is proven to serve, and will go on serving whatever becomes of a push in flight.
-    held: Revision | None = None
+    held: ConfigVersion | None = None
     confirms_serving: bool = True  # False where the hash alone counts.
     behind_since: float | None = None
     last_push_at: float | None = None
@@ -89,10 +57,10 @@ class Director(Protocol):
     def wanted(self, member: Member) -> Config | None:
         """None while there is nothing to give it, or it is to be left alone."""
 
-    def recognise(self, member: Member, hash: str) -> Revision | None:
-        """The newest of the recent revisions that has this hash."""
+    def recognise(self, member: Member, hash: str) -> ConfigVersion | None:
+        """The newest of the recent versions that has this hash."""
 
-    def recent(self, member: Member) -> list[Revision]:
+    def recent(self, member: Member) -> list[ConfigVersion]:
         """Newest first, for a proxy that can only be asked through its beacon."""
 
     def may_push(self) -> bool:

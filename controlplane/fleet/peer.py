@@ -5,10 +5,11 @@ All pods come from one template, so this replica's own proxy tells the dialect, 
 
 from collections.abc import Callable
 
+from controlplane.building.config import ConfigVersion
 from controlplane.fleet.connector import Connector
-from controlplane.fleet.member import Member, Revision, State
+from controlplane.fleet.member import Member, State
+from controlplane.fleet.proxy_task import ProxyTask, TaskContext
 from controlplane.fleet.sync import ProxySync
-from controlplane.fleet.tracker import Surroundings, Tracker
 from dataplane_client.client import BeaconAddress
 
 MAX_REVISIONS_ASKED = 16
@@ -18,13 +19,13 @@ UNKNOWN_CONFIG = "it serves none of the recent configs"
 SLOW_TO_SERVE = 10.0
 
 
-class PeerWatch(Tracker):
+class PeerWatch(ProxyTask):
     def __init__(
-        self, member: Member, surroundings: Surroundings, connector: Connector, own: Callable[[], ProxySync]
+        self, member: Member, surroundings: TaskContext, connector: Connector, own: Callable[[], ProxySync]
     ) -> None:
         super().__init__(member, surroundings)
         self._connector, self._own = connector, own
-        self._newest: Revision | None = None
+        self._newest: ConfigVersion | None = None
         self._newest_since = self._loop.time()
 
     async def _step(self) -> None:
@@ -50,27 +51,27 @@ class PeerWatch(Tracker):
             self._settle(newest)
 
     async def _find_served(
-        self, address: BeaconAddress, recent: list[Revision], workers: int
-    ) -> Revision | None:
+        self, address: BeaconAddress, recent: list[ConfigVersion], workers: int
+    ) -> ConfigVersion | None:
         held = self.member.held
-        by_digest: dict[str, Revision] = {}
-        for revision in [*recent[:MAX_REVISIONS_ASKED], *filter(None, [held])]:
-            if revision.beacon:
-                by_digest.setdefault(revision.beacon, revision)
+        by_digest: dict[str, ConfigVersion] = {}
+        for version in [*recent[:MAX_REVISIONS_ASKED], *filter(None, [held])]:
+            if version.beacon:
+                by_digest.setdefault(version.beacon, version)
         digests = list(by_digest)[:MAX_REVISIONS_ASKED]
         if held and held.beacon:
             digests.insert(1, held.beacon)  # The likeliest, after the newest.
         for digest in dict.fromkeys(digests):
             if not await self._connector.confirm(address, digest):
                 continue
-            revision = by_digest[digest]
+            version = by_digest[digest]
             is_settled = workers == 1 or (held is not None and held.beacon == digest)
             if is_settled or await self._connector.confirm(address, digest, workers, self._own().load_time):
-                return revision
-            return held if held and held.precedes(revision) else None
+                return version
+            return held if held and held.precedes(version) else None
         return None
 
-    def _settle(self, newest: Revision) -> None:
+    def _settle(self, newest: ConfigVersion) -> None:
         held = self.member.held
         self._failed_contacts = 0
         self.member.reported_hash = held.hash if held else None

@@ -1,7 +1,7 @@
 """The task that brings one proxy to the wanted config, and proves what it holds.
 
 `Member.held` rises only on fresh evidence: an accepted push or a hash just read, and then the beacon.
-It may stay during a push only because a later revision keeps every present version of an earlier one.
+It may stay during a push only because a later version keeps every present version of an earlier one.
 It is withdrawn when contact is lost, the proxy restarts, or its hash changes by another's hand.
 
 What it cannot know is a change to the proxy since the last poll.
@@ -14,11 +14,12 @@ from dataclasses import dataclass
 
 import structlog
 
+from controlplane.building.config import Config, ConfigVersion
 from controlplane.fleet import metrics
 from controlplane.fleet.failures import Failures
-from controlplane.fleet.member import Config, Member, Revision, State
+from controlplane.fleet.member import Member, State
 from controlplane.fleet.pacing import Pace, PushSlots
-from controlplane.fleet.tracker import Surroundings, Tracker
+from controlplane.fleet.proxy_task import ProxyTask, TaskContext
 from controlplane.model.dialect import Dialect, Listen
 from dataplane_client.client import Identity, ProxyClient
 from dataplane_client.errors import ProxyError, ProxyIncompatible, ProxyUnreachable
@@ -37,9 +38,9 @@ FIRST_CONTACT_PATIENCE, RECONNECTION_PATIENCE = 1.0, 5.0
 
 @dataclass(slots=True)
 class Doubt:
-    """A push whose outcome is unknown. No other starts, and no later revision is claimed, until it ends."""
+    """A push whose outcome is unknown. No other starts, and no later version is claimed, until it ends."""
 
-    revision: Revision
+    version: ConfigVersion
     lasts: float
     until: float | None = None
 
@@ -50,16 +51,16 @@ class Loaded:
 
     hash: str | None
     since: float
-    revision: Revision | None = None
+    version: ConfigVersion | None = None
     is_served: bool = False
     ask_at: float = -math.inf
     patience_until: float = -math.inf
     cause: str = ""
 
 
-class ProxySync(Tracker):
+class ProxySync(ProxyTask):
     def __init__(
-        self, member: Member, surroundings: Surroundings, client: ProxyClient, slots: PushSlots
+        self, member: Member, surroundings: TaskContext, client: ProxyClient, slots: PushSlots
     ) -> None:
         super().__init__(member, surroundings)
         self.client = client
@@ -119,7 +120,7 @@ class ProxySync(Tracker):
         if not (loaded := self._loaded):
             return
         wanted = self._director.wanted(self.member)
-        goal = wanted.revision if wanted else next(iter(self._director.recent(self.member)), None)
+        goal = wanted.version if wanted else next(iter(self._director.recent(self.member)), None)
         if goal and goal.hash == loaded.hash and loaded.is_served and not self._doubt:
             self._repair = None
             self._failures = Failures()
@@ -139,7 +140,7 @@ class ProxySync(Tracker):
         reported = await self.client.read_hash()
         restarted = self._accept_identity(await self.client.identify())
         now, doubt = self._loop.time(), self._doubt
-        landed = doubt.revision if doubt and doubt.revision.hash == reported else None
+        landed = doubt.version if doubt and doubt.version.hash == reported else None
         if doubt:
             doubt.until = doubt.until or now + doubt.lasts
             if restarted or landed or now >= doubt.until:
@@ -178,41 +179,41 @@ class ProxySync(Tracker):
         return changed
 
     def _has_gained_a_revision(self) -> bool:
-        """Whether a newer revision has the bytes that it holds, as after an edit that changed none."""
+        """Whether a newer version has the bytes that it holds, as after an edit that changed none."""
         loaded = self._loaded
         if not loaded or not loaded.hash:
             return False
-        return self._director.recognise(self.member, loaded.hash) not in (None, loaded.revision)
+        return self._director.recognise(self.member, loaded.hash) not in (None, loaded.version)
 
     def _claim(self) -> None:
         """To be called right after the proxy has given evidence."""
         loaded = self._loaded
         if not loaded or not loaded.hash:
             return
-        revision = loaded.revision = self._director.recognise(self.member, loaded.hash) or loaded.revision
-        if revision and not self._needs_beacon(revision):
+        version = loaded.version = self._director.recognise(self.member, loaded.hash) or loaded.version
+        if version and not self._needs_beacon(version):
             loaded.is_served = True
-        if revision and loaded.is_served and (not self._doubt or revision.precedes(self._doubt.revision)):
-            self.member.held = revision
+        if version and loaded.is_served and (not self._doubt or version.precedes(self._doubt.version)):
+            self.member.held = version
 
     # Confirming
 
-    def _needs_beacon(self, revision: Revision) -> bool:
+    def _needs_beacon(self, version: ConfigVersion) -> bool:
         serves_late = self.identity is not None and self.identity.serves_late
-        return serves_late and self.member.confirms_serving and revision.beacon is not None
+        return serves_late and self.member.confirms_serving and version.beacon is not None
 
     def _ask_at(self) -> float:
         loaded = self._loaded
-        return loaded.ask_at if loaded and loaded.revision and not loaded.is_served else math.inf
+        return loaded.ask_at if loaded and loaded.version and not loaded.is_served else math.inf
 
     async def _ask_beacon(self) -> None:
         loaded = self._loaded
-        assert loaded and loaded.revision and loaded.revision.beacon
+        assert loaded and loaded.version and loaded.version.beacon
         self._settle()
         try:
             async with asyncio.timeout(None) as self._asking:
                 self._limit_asking()
-                loaded.is_served = await self.client.confirm(loaded.revision.beacon)
+                loaded.is_served = await self.client.confirm(loaded.version.beacon)
         except TimeoutError:
             return
         except ProxyError as error:
@@ -245,15 +246,15 @@ class ProxySync(Tracker):
         if not self._loaded or self._doubt or not self._director.may_push():
             return None
         config = self._director.wanted(self.member)
-        if not config or (config.revision.hash == self._loaded.hash and not self._is_forced):
+        if not config or (config.version.hash == self._loaded.hash and not self._is_forced):
             return None
-        return None if self._failures.refuses(config.revision.hash) else config
+        return None if self._failures.refuses(config.version.hash) else config
 
     def _push_at(self) -> float:
         if not self._loaded or not (config := self._due_config()):
             return math.inf
         patience_until = -math.inf if self._loaded.is_served else self._loaded.patience_until
-        return max(self._pace.next_push_at, self._failures.retry_at(config.revision.hash), patience_until)
+        return max(self._pace.next_push_at, self._failures.retry_at(config.version.hash), patience_until)
 
     async def _push(self) -> None:
         self._settle()
@@ -261,7 +262,7 @@ class ProxySync(Tracker):
             if not (config := self._due_config()):
                 return
             held = self.member.held
-            self.member.held = held if held and held.precedes(config.revision) else None
+            self.member.held = held if held and held.precedes(config.version) else None
             self._enter(State.PUSHING, self.member.last_error)
             if not self._director.may_push():
                 return
@@ -283,12 +284,12 @@ class ProxySync(Tracker):
             del failure  # Its traceback holds this frame, and that cycle would hold the whole config.
 
     def _record_success(self, config: Config, started: float) -> None:
-        member, revision, now = self.member, config.revision, self._loop.time()
+        member, version, now = self.member, config.version, self._loop.time()
         log.info(
             "pushed config",
             fleet=member.fleet,
             proxy=member.name,
-            hash=revision.hash,
+            hash=version.hash,
             cause=self._repair or "changed",
             seconds=round(now - started, 3),
         )
@@ -304,18 +305,18 @@ class ProxySync(Tracker):
         # A beacon that could not be reached before is not waited for.
         cause = self._loaded.cause if self._loaded else ""
         self._loaded = Loaded(
-            revision.hash, now, revision, patience_until=now if cause else now + patience, cause=cause
+            version.hash, now, version, patience_until=now if cause else now + patience, cause=cause
         )
-        member.reported_hash = self._last_hash = revision.hash
+        member.reported_hash = self._last_hash = version.hash
         self._poll_within()
         self._claim()
 
     async def _record_failure(self, config: Config, started: float, error: ProxyError) -> None:
         now, identity = self._loop.time(), self.identity
-        self._failures.record(config.revision.hash, error, now)
+        self._failures.record(config.version.hash, error, now)
         if isinstance(error, ProxyUnreachable) and error.maybe_delivered:
             lasts = max(MIN_DOUBT, now - started, 2 * self._pace.load_time)
-            self._doubt = Doubt(config.revision, min(lasts, MAX_DOUBT))
+            self._doubt = Doubt(config.version, min(lasts, MAX_DOUBT))
         if isinstance(error, ProxyUnreachable | ProxyIncompatible):
             raise error
         self._pace.record(started, now)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from controlplane.history.versions import Change, Snapshot, Version, changes_between
+from controlplane.history.versions import Change, Snapshot, StoredObject, changes_between
 from controlplane.resources.base import Key
 
 # What one change is taken to cost, beside the text of the version that it replaced.
@@ -18,7 +18,7 @@ class Limits(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LogEntry:
     id: str
     time: float  # Seconds since 1970.
     cause: str
@@ -29,14 +29,14 @@ class Entry:
 class Log:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self.entries = deque[Entry]()  # Oldest first.
+        self.entries = deque[LogEntry]()  # Oldest first.
         self.tip = Snapshot()
-        self.past: dict[str, Version] = {}  # The versions that entries replaced, by digest.
+        self.past: dict[str, StoredObject] = {}  # The versions that entries replaced, by digest.
         self.size = 0
         self.on_entry: list[Callable[[], None]] = []
         self._uses = Counter[str]()
 
-    def record(self, versions: Mapping[Key, Version | None], time: float, cause: str) -> None:
+    def record(self, versions: Mapping[Key, StoredObject | None], time: float, cause: str) -> None:
         """Add a revision that differs from the newest by these, unless it does not differ."""
         changes = {}
         for key, version in versions.items():
@@ -65,11 +65,11 @@ class Log:
                 snapshot.put(key, change.before)
         return snapshot
 
-    def versions(self) -> Iterator[Version]:
+    def versions(self) -> Iterator[StoredObject]:
         yield from self.tip.objects.values()
         yield from self.past.values()
 
-    def restore(self, oldest: Snapshot, entries: list[Entry]) -> None:
+    def restore(self, oldest: Snapshot, entries: list[LogEntry]) -> None:
         """Add entries from elsewhere. `oldest` is the content of the first."""
         first = entries[0]
         if self.entries:
@@ -96,7 +96,7 @@ class Log:
         if ours:
             self.record_whole(tip, max(ours[-1].time, last.time), ours[-1].cause)
 
-    def _place_of(self, entry: Entry) -> tuple[int, int]:
+    def _place_of(self, entry: LogEntry) -> tuple[int, int]:
         """How many of our entries precede it, and how many do not follow it. Clocks differ, ids do not."""
         same = [
             (abs(each.time - entry.time), at) for at, each in enumerate(self.entries) if each.id == entry.id
@@ -107,7 +107,7 @@ class Log:
         return earlier, earlier
 
     def _append(self, time: float, cause: str, changes: Mapping[Key, Change]) -> None:
-        self.entries.append(Entry(self.tip.id, time, cause, len(self.tip.objects), changes))
+        self.entries.append(LogEntry(self.tip.id, time, cause, len(self.tip.objects), changes))
         self.size += CHANGE_BYTES * len(changes)
         for before, _ in changes.values():
             if before:

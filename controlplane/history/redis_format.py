@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import orjson
 
-from controlplane.history.log import Entry, Limits, Log
-from controlplane.history.versions import Change, Snapshot, Version
+from controlplane.history.log import Limits, Log, LogEntry
+from controlplane.history.versions import Change, Snapshot, StoredObject
 from controlplane.resources.base import Key
 
 FORMAT = 1
@@ -42,7 +42,7 @@ def field_of(key: Key) -> str:
     return "/".join(key)
 
 
-def encode(entry: Entry) -> bytes:
+def encode(entry: LogEntry) -> bytes:
     changes = {
         field_of(key): [version.digest if version else None for version in change]
         for key, change in entry.changes.items()
@@ -51,15 +51,15 @@ def encode(entry: Entry) -> bytes:
     return orjson.dumps({"format": FORMAT, **fields, "changes": changes}, option=orjson.OPT_SORT_KEYS)
 
 
-def decode(stored: Stored, known: Mapping[str, Version], limits: Limits) -> tuple[Log, bool]:
+def decode(stored: Stored, known: Mapping[str, StoredObject], limits: Limits) -> tuple[Log, bool]:
     """The revisions that are sound, and whether any damage was seen. `known` versions stand in for lost ones.
 
     Each revision is reached from the one after it, so none that is older than a damaged one can be read.
     """
-    read = {digest: Version.of_text(text) for digest, text in stored.objects.items()}
+    read = {digest: StoredObject.of_text(text) for digest, text in stored.objects.items()}
     is_damaged = any(digest != version.digest.encode() for digest, version in read.items())
     versions = {version.digest: version for version in read.values()} | dict(known)
-    entries: list[Entry] = []
+    entries: list[LogEntry] = []
     snapshot = Snapshot()
     try:
         for field, digest in stored.tip.items():
@@ -90,7 +90,7 @@ def _undone(snapshot: Snapshot, changes: Mapping[Key, Change]) -> str:
     return snapshot.id
 
 
-def _entry(text: bytes, versions: Mapping[str, Version]) -> Entry:
+def _entry(text: bytes, versions: Mapping[str, StoredObject]) -> LogEntry:
     fields = orjson.loads(text)
     if fields["format"] != FORMAT or not 0 <= fields["time"] < 2**37:
         raise ValueError("it is not an entry")
@@ -98,4 +98,6 @@ def _entry(text: bytes, versions: Mapping[str, Version]) -> Entry:
         Key(*field.split("/")): Change(*(versions[digest] if digest else None for digest in digests))
         for field, digests in fields["changes"].items()
     }
-    return Entry(str(fields["id"]), float(fields["time"]), str(fields["cause"]), fields["objects"], changes)
+    return LogEntry(
+        str(fields["id"]), float(fields["time"]), str(fields["cause"]), fields["objects"], changes
+    )

@@ -31,12 +31,12 @@ ROUTING_KINDS = SERVED_KINDS | CLASS_KINDS | {"Service"}
 _MODULUS = 2**128
 
 
-class Version(NamedTuple):
+class StoredObject(NamedTuple):
     digest: str
     text: bytes  # A manifest, as JSON.
 
     @classmethod
-    def of_text(cls, text: bytes) -> "Version":
+    def of_text(cls, text: bytes) -> "StoredObject":
         return cls(hashlib.sha256(text).hexdigest()[:32], text)
 
     def resource(self) -> Resource:
@@ -44,22 +44,22 @@ class Version(NamedTuple):
         return parse(BY_NAME[manifest["kind"]], manifest)
 
 
-Objects = Mapping[Key, Version]
+Objects = Mapping[Key, StoredObject]
 
 
 class Change(NamedTuple):
-    before: Version | None
-    after: Version | None
+    before: StoredObject | None
+    after: StoredObject | None
 
 
-def version_of(resource: Resource) -> Version:
+def version_of(resource: Resource) -> StoredObject:
     kind, namespace, name = resource.key
     if kind not in ROUTING_KINDS:
         raise ValueError(f"{resource.key} is never stored")
     if kind == "Service":
         metadata = Metadata(name=name, namespace=namespace, annotations=resource.metadata.annotations)
         resource = Service(metadata=metadata)
-    return Version.of_text(text_of(resource))
+    return StoredObject.of_text(text_of(resource))
 
 
 def text_of(resource: Resource) -> bytes:
@@ -77,7 +77,7 @@ class Snapshot:
     """A set of objects that knows its id."""
 
     def __init__(self) -> None:
-        self.objects: dict[Key, Version] = {}
+        self.objects: dict[Key, StoredObject] = {}
         self._sum = 0
 
     @classmethod
@@ -91,7 +91,7 @@ class Snapshot:
     def id(self) -> str:
         return hashlib.sha256(self._sum.to_bytes(16)).hexdigest()[:12]
 
-    def put(self, key: Key, version: Version | None) -> Version | None:
+    def put(self, key: Key, version: StoredObject | None) -> StoredObject | None:
         """Returns the version that it had."""
         before = self.objects.pop(key, None)
         if version:
@@ -110,5 +110,5 @@ def changes_between(before: Objects, after: Objects) -> dict[Key, Change]:
     return changes | {key: Change(old, None) for key, old in before.items() if key not in after}
 
 
-def _number(version: Version | None) -> int:
+def _number(version: StoredObject | None) -> int:
     return int(version.digest, 16) if version else 0

@@ -14,9 +14,9 @@ import structlog
 from controlplane.kube import metrics
 from controlplane.kube.client import Api, ApiError, ApiUnreachable, Manifest
 from controlplane.kube.discovery import collection_path
-from controlplane.kube.mirrors import key_of
 from controlplane.kube.pacing import Backoff
 from controlplane.kube.store import Store
+from controlplane.kube.store_sink import key_of
 from controlplane.resources.base import OUR_ANNOTATIONS, Key, Resource
 from controlplane.resources.kinds import BY_NAME, Kind, parse
 
@@ -125,7 +125,7 @@ class Contents:
             self._store.put(parse(kind, {**manifest, "loadedVersion": self._loaded[key]}))
 
 
-class StubMirror:
+class StubSink:
     """The metadata of one kind, in one namespace or in all."""
 
     def __init__(self, contents: Contents, kind: Kind) -> None:

@@ -1,4 +1,4 @@
-"""The one list-and-watch loop, which keeps a `Mirror` equal to a collection on the API server.
+"""The one list-and-watch loop, which keeps a `WatchSink` equal to a collection on the API server.
 
 Once listed, a mirror only ever moves from one complete state to another: a list is staged page by page and
 swapped in at once, and no failure is read as "empty". While the API server is away it keeps what it has.
@@ -29,7 +29,7 @@ OBJECTS_PER_TURN = 50
 HEALTHY_WATCH = 0.5
 
 
-class Mirror(Protocol):
+class WatchSink(Protocol):
     def begin_list(self) -> None:
         """Forget what an unfinished list had staged."""
 
@@ -80,14 +80,14 @@ class Reflector:
         self,
         api: Api,
         collection: Collection,
-        mirror: Mirror,
+        sink: WatchSink,
         on_gap: Callable[[Gap | None], None],
         on_missing: Callable[[], None] = lambda: None,
         random: Random | None = None,
     ) -> None:
         self._api = api
         self._collection = collection
-        self._mirror = mirror
+        self._sink = sink
         self._on_gap = on_gap
         self._on_missing = on_missing
         self._random = random or Random()
@@ -129,7 +129,7 @@ class Reflector:
 
     async def _list(self) -> None:
         collection = self._collection
-        self._mirror.begin_list()
+        self._sink.begin_list()
         # With no resourceVersion the list is current, so a lagging API server cannot take us back in time.
         page = await self._page(collection.page_size)
         size = collection.page_size_for(page["metadata"].get("remainingItemCount", 0))
@@ -142,7 +142,7 @@ class Reflector:
             finally:
                 upcoming.cancel()
         await self._stage(page)
-        self._mirror.commit_list()
+        self._sink.commit_list()
         self._version = page["metadata"]["resourceVersion"]
         self._last_contact = self._loop.time()
         metrics.WATCH_LISTS.labels(collection.kind).inc()
@@ -155,7 +155,7 @@ class Reflector:
 
     async def _stage(self, page: Manifest) -> None:
         for count, manifest in enumerate(page.pop("items") or (), 1):
-            self._mirror.stage(manifest)
+            self._sink.stage(manifest)
             if count % OBJECTS_PER_TURN == 0:
                 await asyncio.sleep(0)
 
@@ -201,9 +201,9 @@ class Reflector:
             self._version = ""
             raise ApiError(manifest.get("code", 500), manifest.get("message", ""))
         if change == "DELETED":
-            self._mirror.delete(manifest)
+            self._sink.delete(manifest)
         elif change != "BOOKMARK":
-            self._mirror.update(manifest)
+            self._sink.update(manifest)
         self._version = manifest["metadata"]["resourceVersion"]
         self._last_contact = self._loop.time()
         self._backoff.reset()

@@ -12,11 +12,11 @@ import structlog
 
 from controlplane.kube.client import Api, ApiError, ApiUnreachable
 from controlplane.kube.discovery import collection_path, group_version, served_versions
-from controlplane.kube.mirrors import StoreMirror
-from controlplane.kube.on_demand import Contents, StubMirror
+from controlplane.kube.on_demand import Contents, StubSink
 from controlplane.kube.pacing import Backoff
-from controlplane.kube.reflector import PAGE_SIZE, WATCH_TIMEOUT, Collection, Gap, Mirror, Reflector
+from controlplane.kube.reflector import PAGE_SIZE, WATCH_TIMEOUT, Collection, Gap, Reflector, WatchSink
 from controlplane.kube.store import Store
+from controlplane.kube.store_sink import StoreSink
 from controlplane.resources.base import Key
 from controlplane.resources.kinds import BY_NAME, KINDS, Kind
 
@@ -52,7 +52,7 @@ class _Watch:
 
     kind: Kind
     namespace: str
-    mirror: Mirror
+    sink: WatchSink
     task: asyncio.Task[NoReturn] | None = None
 
     @property
@@ -76,7 +76,7 @@ class Watches:
         self.unwatched_kinds = frozenset(off | FOR_GATEWAYS if "Gateway" in off else off)
         self._kinds = [kind for kind in KINDS if kind.kind not in self.unwatched_kinds]
         self._watches = [
-            _Watch(kind, namespace, self._mirror(kind))
+            _Watch(kind, namespace, self._sink(kind))
             for kind in self._kinds
             for namespace in self._namespaces(kind)
         ]
@@ -111,8 +111,8 @@ class Watches:
     def _version(self, kind: str) -> str:
         return self._served.get(kind) or BY_NAME[kind].versions[0]
 
-    def _mirror(self, kind: Kind) -> Mirror:
-        return StubMirror(self._contents, kind) if kind.on_demand else StoreMirror(self._store, kind)
+    def _sink(self, kind: Kind) -> WatchSink:
+        return StubSink(self._contents, kind) if kind.on_demand else StoreSink(self._store, kind)
 
     def _namespaces(self, kind: Kind) -> list[str]:
         if not (kind.namespaced and self._options.namespaces):
@@ -156,8 +156,8 @@ class Watches:
                 watch.task = tasks.create_task(self._reflector(watch, version).run(), name=watch.name)
             else:
                 watch.task = None
-                watch.mirror.begin_list()
-                watch.mirror.commit_list()
+                watch.sink.begin_list()
+                watch.sink.commit_list()
                 self._store.set_gap(watch.name, None)
 
     def _reflector(self, watch: _Watch, version: str) -> Reflector:
@@ -173,7 +173,7 @@ class Watches:
             watch_timeout=options.watch_timeout,
         )
         on_gap = partial(self._record_gap, watch)
-        return Reflector(self._api, collection, watch.mirror, on_gap, self._rediscover.set, self._random)
+        return Reflector(self._api, collection, watch.sink, on_gap, self._rediscover.set, self._random)
 
     def _record_gap(self, watch: _Watch, gap: Gap | None) -> None:
         if gap is None or not gap.forbidden:

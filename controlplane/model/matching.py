@@ -35,7 +35,7 @@ class Loser(NamedTuple):
     reason: str
 
 
-class Verdict(NamedTuple):
+class RouteChoice(NamedTuple):
     winner: Route | None  # With none, the proxy answers 404.
     beaten: tuple[Loser, ...]  # They match too. The runner-up is first.
     near_misses: tuple[Loser, ...]  # They are for this host, but do not match. The nearest is first.
@@ -44,7 +44,7 @@ class Verdict(NamedTuple):
     doubt: str | None = None  # Why the proxy may pick another route after all.
 
 
-def explain(routes: Iterable[Route], dialect: Dialect, request: Request) -> Verdict:
+def explain(routes: Iterable[Route], dialect: Dialect, request: Request) -> RouteChoice:
     routes = list(routes)
     trial = _Trial(dialect, request, routes)
     matching: list[Route] = []
@@ -58,7 +58,7 @@ def explain(routes: Iterable[Route], dialect: Dialect, request: Request) -> Verd
     missing.sort(key=lambda miss: (len(miss[1]), miss[0].precedence))
     near_misses = tuple(Loser(route, "; ".join(misses)) for route, misses in missing)
     if not matching:
-        return Verdict(None, (), near_misses, doubt=trial.doubt)
+        return RouteChoice(None, (), near_misses, doubt=trial.doubt)
     winner, *others = sorted(matching, key=lambda route: ranking.rank(dialect, route))
     beaten = tuple(Loser(route, ranking.why_beaten(dialect, route, winner)) for route in others)
     doubt = trial.doubt or ranking.doubt(dialect, winner, others)
@@ -67,8 +67,8 @@ def explain(routes: Iterable[Route], dialect: Dialect, request: Request) -> Verd
     demands_https = request.scheme == "http" and winner.match.schemes == ("https",)
     if not demands_https and (cause := trial.turned_away(winner.match)):
         refusing = Loser(winner, f"{cause}, so it takes the request and answers 404")
-        return Verdict(None, beaten, (refusing, *near_misses), doubt=doubt)
-    return Verdict(winner, beaten, near_misses, demands_https, doubt)
+        return RouteChoice(None, beaten, (refusing, *near_misses), doubt=doubt)
+    return RouteChoice(winner, beaten, near_misses, demands_https, doubt)
 
 
 class _Trial:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from controlplane.translate.reports import Condition
+from controlplane.translate.core.reports import Condition
 
 Json = dict[str, Any]
 

@@ -4,10 +4,11 @@ import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from controlplane.fleet.member import Member, Revision, Series
+from controlplane.building.config import ConfigVersion, Series
+from controlplane.fleet.member import Member
 from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key
-from controlplane.translate.outcome import Outcome
+from controlplane.translate.core.outcome import Outcome
 
 # An object's present version and entities, as each dialect's translation has them.
 Outcomes = Mapping[Dialect, Outcome]
@@ -15,21 +16,21 @@ Outcomes = Mapping[Dialect, Outcome]
 
 @dataclass(frozen=True)
 class Floor:
-    """The oldest revisions that a fleet's members hold. Whatever they contain, every member serves.
+    """The oldest versions that a fleet's members hold. Whatever they contain, every member serves.
 
     It is empty while the fleet has no member, or has one that holds nothing: all of none is not convergence.
     """
 
-    oldest: frozenset[tuple[Dialect, Revision]] = frozenset()
+    oldest: frozenset[tuple[Dialect, ConfigVersion]] = frozenset()
 
     def serves(self, key: Key, outcomes: Outcomes) -> bool:
         return bool(self.oldest) and all(
-            _contains(revision, dialect, key, outcomes) for dialect, revision in self.oldest
+            _contains(version, dialect, key, outcomes) for dialect, version in self.oldest
         )
 
 
 def floor_of(members: Iterable[Member]) -> Floor:
-    oldest: dict[Series, tuple[Dialect, Revision]] = {}
+    oldest: dict[Series, tuple[Dialect, ConfigVersion]] = {}
     for member in members:
         if not member.counts:
             continue
@@ -42,13 +43,13 @@ def floor_of(members: Iterable[Member]) -> Floor:
 
 
 def lagging(members: Iterable[Member], key: Key, outcomes: Outcomes) -> list[Member]:
-    @functools.cache  # Most members hold one revision, and asking it can mean comparing entities.
-    def has_it(held: Revision | None, dialect: Dialect | None) -> bool:
+    @functools.cache  # Most members hold one version, and asking it can mean comparing entities.
+    def has_it(held: ConfigVersion | None, dialect: Dialect | None) -> bool:
         return bool(held and dialect and _contains(held, dialect, key, outcomes))
 
     behind = (member for member in members if member.counts and not has_it(member.held, member.dialect))
     return sorted(behind, key=lambda member: (member.name, member.id))
 
 
-def _contains(revision: Revision, dialect: Dialect, key: Key, outcomes: Outcomes) -> bool:
-    return dialect in outcomes and revision.contains(key, outcomes[dialect])
+def _contains(version: ConfigVersion, dialect: Dialect, key: Key, outcomes: Outcomes) -> bool:
+    return dialect in outcomes and version.contains(key, outcomes[dialect])

@@ -10,10 +10,10 @@ from controlplane.resources.base import Key
 from controlplane.resources.kinds import GATEWAY_API
 from controlplane.status import addresses
 from controlplane.status.conditions import PROGRAMMED, Json, find, merge, stamp
+from controlplane.status.object_status import ObjectStatus
 from controlplane.status.programmed import OTHER_REASONS, ROUTE_REASONS, Reasons, describe_faults, programmed
-from controlplane.status.standing import Standing
-from controlplane.translate.outcome import Effect, Outcome
-from controlplane.translate.reports import (
+from controlplane.translate.core.outcome import Effect, Outcome
+from controlplane.translate.core.reports import (
     AddressReport,
     ClassReport,
     Condition,
@@ -30,7 +30,7 @@ SHARED_KINDS = ("KongPlugin", "KongClusterPlugin")
 SHARED_SUFFIX = ".fleetgate.io/Programmed"
 
 
-class Surroundings(Protocol):
+class StatusContext(Protocol):
     controller_name: str
     ingress_class: str
 
@@ -45,11 +45,13 @@ class Surroundings(Protocol):
         """Whether an entry for `parent` under our controller name is ours, not another installation's."""
 
 
-def desired_status(key: Key, standing: Standing | None, stored: Json, around: Surroundings, now: str) -> Json:
-    report = standing.outcome.report if standing else None
-    if standing is None:
+def desired_status(
+    key: Key, object_status: ObjectStatus | None, stored: Json, around: StatusContext, now: str
+) -> Json:
+    report = object_status.outcome.report if object_status else None
+    if object_status is None:
         return _withdrawn(key, stored, around, now)
-    subject = _Subject(key, standing, stored, around, now)
+    subject = _Subject(key, object_status, stored, around, now)
     match report:
         case AddressReport():
             return stored | subject.load_balancer(report)
@@ -74,28 +76,34 @@ def parent_key(reference: Json, namespace: str) -> Key:
 @dataclass(frozen=True)
 class _Subject:
     key: Key
-    standing: Standing
+    object_status: ObjectStatus
     stored: Json
-    around: Surroundings
+    around: StatusContext
     now: str
 
     def load_balancer(self, report: AddressReport) -> Json:
         """Addresses appear once every proxy serves the object. DNS follows them, so they are never taken."""
         has_some = bool(self.stored.get("loadBalancer", {}).get("ingress"))
         found = [
-            each for fleet in self.standing.fleets for each in self.around.addresses(fleet, udp=report.udp)
+            each
+            for fleet in self.object_status.fleets
+            for each in self.around.addresses(fleet, udp=report.udp)
         ]
-        if found and (has_some or self.standing.served):
+        if found and (has_some or self.object_status.served):
             return {"loadBalancer": {"ingress": addresses.for_ingress(found)}}
         return {}
 
     def kong_conditions(self) -> Json:
         stored = self.stored.get("conditions", [])
         if self.key.kind not in SHARED_KINDS:
-            own = self._programmed(self.standing.fleets, self.standing.outcome, stored, OTHER_REASONS)
+            own = self._programmed(
+                self.object_status.fleets, self.object_status.outcome, stored, OTHER_REASONS
+            )
             return {"conditions": self._merge([own], stored)}
         type_ = self.around.ingress_class + SHARED_SUFFIX
-        own = self._programmed(self.standing.fleets, self.standing.outcome, stored, OTHER_REASONS, type_)
+        own = self._programmed(
+            self.object_status.fleets, self.object_status.outcome, stored, OTHER_REASONS, type_
+        )
         return {
             "conditions": _with_summary(self._merge([own._replace(type=type_)], stored), stored, self.now)
         }
@@ -115,7 +123,9 @@ class _Subject:
 
     def gateway(self, report: GatewayReport) -> Json:
         stored = self.stored.get("conditions", [])
-        own = _given(report.conditions) or self._programmed([report.fleet], self.standing.outcome, stored)
+        own = _given(report.conditions) or self._programmed(
+            [report.fleet], self.object_status.outcome, stored
+        )
         before = {each["name"]: each.get("conditions", []) for each in self.stored.get("listeners", [])}
         status: Json = {"conditions": self._merge([*report.conditions, own], stored)}
         listeners = [
@@ -144,8 +154,8 @@ class _Subject:
     def _parent_conditions(
         self, report: ParentReport, stored: list[Json], reasons: Reasons | None
     ) -> list[Condition]:
-        in_fleet = self.standing.fleets.get(report.fleet)
-        outcome = in_fleet.outcome if in_fleet else self.standing.outcome
+        in_fleet = self.object_status.fleets.get(report.fleet)
+        outcome = in_fleet.outcome if in_fleet else self.object_status.outcome
         if isinstance(outcome.report, RouteReport):
             # Whether a listener takes the route depends on what that fleet's own proxies listen on.
             report = next(
@@ -157,7 +167,7 @@ class _Subject:
             reason = "UnsupportedValue" if isinstance(outcome.report, RouteReport) else "Invalid"
             conditions["Accepted"] = Condition("Accepted", False, reason, describe_faults(outcome))
         if reasons and PROGRAMMED not in conditions:
-            fleets = [report.fleet] if in_fleet else list(self.standing.fleets)
+            fleets = [report.fleet] if in_fleet else list(self.object_status.fleets)
             refused = accepted is not None and not accepted.status
             conditions[PROGRAMMED] = self._programmed(() if refused else fleets, outcome, stored, reasons)
         return list(conditions.values())
@@ -171,7 +181,7 @@ class _Subject:
         type_: str = PROGRAMMED,
     ) -> Condition:
         return programmed(
-            [self.standing.fleets[fleet] for fleet in fleets],
+            [self.object_status.fleets[fleet] for fleet in fleets],
             outcome,
             find(stored, type_),
             reasons,
@@ -179,7 +189,7 @@ class _Subject:
         )
 
     def _merge(self, conditions: Iterable[Condition], stored: list[Json]) -> list[Json]:
-        return merge(conditions, stored, self.standing.outcome.resource.metadata.generation, self.now)
+        return merge(conditions, stored, self.object_status.outcome.resource.metadata.generation, self.now)
 
 
 _REFERENCE = {"parents": "parentRef", "ancestors": "ancestorRef"}
@@ -192,7 +202,7 @@ def _entries(
     field: str,
     reports: Iterable[ParentReport],
     entry: Callable[[ParentReport, Json], Json],
-    around: Surroundings,
+    around: StatusContext,
 ) -> Json:
     """Put ours in place of the old ones, in order, so that two controllers never reorder each other."""
     wanted = {_identity(orjson.loads(report.reference), key): report for report in reports}
@@ -218,7 +228,7 @@ def _identity(reference: Json, key: Key) -> tuple[object, ...]:
     return parent_key(reference, key.namespace), reference.get("sectionName"), reference.get("port")
 
 
-def _withdrawn(key: Key, stored: Json, around: Surroundings, now: str) -> Json:
+def _withdrawn(key: Key, stored: Json, around: StatusContext, now: str) -> Json:
     """Take back what we said of an object that is no longer ours. Addresses stay for its new owner."""
     for field in _REFERENCE.keys() & stored.keys():
         return stored | _entries(key, stored, field, (), lambda _, old: old, around)

@@ -15,8 +15,8 @@ from controlplane.kube.client import Api, ApiError, ApiUnreachable
 from controlplane.resources.base import Key
 from controlplane.resources.kinds import BY_NAME
 from controlplane.status import metrics
-from controlplane.status.agenda import Agenda
-from controlplane.status.board import Board
+from controlplane.status.tracker import StatusTracker
+from controlplane.status.work_queue import WorkQueue
 from controlplane.status.writer import timestamp
 
 log = structlog.get_logger()
@@ -44,20 +44,22 @@ class Event(NamedTuple):
 
 
 class Events:
-    def __init__(self, api: Api, board: Board, pod: Key | None, may_write: Callable[[], bool]) -> None:
+    def __init__(
+        self, api: Api, status_tracker: StatusTracker, pod: Key | None, may_write: Callable[[], bool]
+    ) -> None:
         self._api = api
-        self._board = board
+        self._status_tracker = status_tracker
         self._pod = pod
         self._may_write = may_write
-        self._agenda = Agenda()
+        self._work_queue = WorkQueue()
         self._sent: dict[Key, set[Event]] = {}
         self._push_results: dict[str, str] = {}
         self._unsent_pushes: dict[str, Event] = {}
-        board.on_problems.append(lambda key: self._agenda.add_after(key, SETTLING_TIME))
+        status_tracker.on_problems.append(lambda key: self._work_queue.add_after(key, SETTLING_TIME))
 
     def check_everything(self) -> None:
-        for key in self._board.troubled:
-            self._agenda.add_to_backlog(key)
+        for key in self._status_tracker.troubled:
+            self._work_queue.add_to_backlog(key)
 
     def member_changed(self, member: Member, present: bool) -> None:
         """One Event when a proxy first takes a config, and one each time that it stops or starts again."""
@@ -74,7 +76,7 @@ class Events:
         if self._pod and member.last_push_at is not None and self._push_results.get(member.id) != reason:
             self._push_results[member.id] = reason
             self._unsent_pushes[member.id] = Event(self._pod, "", str(member.last_push_at), reason, message)
-            self._agenda.add_to_backlog(self._pod)
+            self._work_queue.add_to_backlog(self._pod)
 
     async def run(self) -> NoReturn:
         while True:
@@ -87,20 +89,20 @@ class Events:
 
     async def _work(self) -> NoReturn:
         while True:
-            key = await self._agenda.take()
+            key = await self._work_queue.take()
             try:
                 await (self._send_push() if key == self._pod else self._send_problems(key))
             except (ApiError, ApiUnreachable):
-                self._agenda.add_after(key, RETRY_AFTER)
+                self._work_queue.add_after(key, RETRY_AFTER)
             finally:
-                self._agenda.done(key)
+                self._work_queue.done(key)
             await asyncio.sleep(0)
 
     async def _send_push(self) -> None:
         if self._unsent_pushes:
             event = self._unsent_pushes.pop(next(iter(self._unsent_pushes)))
             await self._send(event)
-            self._agenda.add_to_backlog(event.about)
+            self._work_queue.add_to_backlog(event.about)
 
     async def _send_problems(self, key: Key) -> None:
         events = list(self._problems_of(key))
@@ -110,9 +112,9 @@ class Events:
             self._sent[key] = sent
 
     def _problems_of(self, key: Key) -> Iterator[Event]:
-        if standing := self._board.standing(key):
-            uid, version = standing.outcome.resource.metadata.uid, standing.outcome.version
-            for problem in standing.problems[:MAX_PER_OBJECT]:
+        if object_status := self._status_tracker.object_status(key):
+            uid, version = object_status.outcome.resource.metadata.uid, object_status.outcome.version
+            for problem in object_status.problems[:MAX_PER_OBJECT]:
                 reason = "KongConfiguration" + ("ApplyFailed" if problem.rejected else "TranslationFailed")
                 yield Event(key, uid, version, reason, problem.message)
 

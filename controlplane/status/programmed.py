@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from controlplane.fleet.member import Member, State
 from controlplane.status.conditions import PROGRAMMED, Json
-from controlplane.status.standing import HeldInPart, InFleet
-from controlplane.translate.outcome import Outcome, version_of
-from controlplane.translate.reports import Condition
+from controlplane.status.object_status import HeldInPart, InFleet
+from controlplane.translate.core.outcome import Outcome, version_of
+from controlplane.translate.core.reports import Condition
 
 NAMED_PROXIES = 5
 _STUCK = (State.UNREACHABLE, State.INCOMPATIBLE, State.REJECTED)

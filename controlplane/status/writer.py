@@ -9,12 +9,12 @@ import structlog
 
 from controlplane.kube.client import Api, ApiError, ApiUnreachable, Manifest
 from controlplane.kube.store import Observed, Store, observed_of
-from controlplane.model.bugs import describe_bug
 from controlplane.resources.base import Key
 from controlplane.resources.kinds import BY_NAME
 from controlplane.status import metrics
-from controlplane.status.board import Board
 from controlplane.status.conditions import Json
+from controlplane.status.tracker import StatusTracker
+from controlplane.util.bugs import describe_bug
 
 log = structlog.get_logger()
 
@@ -42,7 +42,7 @@ class Writer:
         api: Api,
         paths: Paths,
         store: Store,
-        board: Board,
+        status_tracker: StatusTracker,
         *,
         may_write: Callable[[], bool],
         is_translated: Callable[[Key], bool],
@@ -50,18 +50,18 @@ class Writer:
         self._api = api
         self._paths = paths
         self._store = store
-        self._board = board
-        self._agenda = board.agenda
+        self._status_tracker = status_tracker
+        self._work_queue = status_tracker.work_queue
         self._may_write = may_write
         self._is_translated = is_translated
         self._conflicted: set[Key] = set()
         self._retry_delays: dict[Key, float] = {}
         store.on_status.append(self._status_changed)
-        metrics.BACKLOG.set_function(self._agenda.__len__)
+        metrics.BACKLOG.set_function(self._work_queue.__len__)
 
     def check_everything(self) -> None:
         for key in self._store.observed:
-            self._agenda.add_to_backlog(key)
+            self._work_queue.add_to_backlog(key)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -70,17 +70,17 @@ class Writer:
 
     def _status_changed(self, key: Key) -> None:
         if key in self._conflicted:
-            self._agenda.add(key)
+            self._work_queue.add(key)
         elif self._may_write():
-            self._agenda.add_after(key, RECHECK_AFTER)
+            self._work_queue.add_after(key, RECHECK_AFTER)
 
     async def _work(self) -> NoReturn:
         while True:
-            key = await self._agenda.take()
+            key = await self._work_queue.take()
             try:
                 await self._reconcile(key)
             finally:
-                self._agenda.done(key)
+                self._work_queue.done(key)
             await asyncio.sleep(0)
 
     async def _reconcile(self, key: Key) -> None:
@@ -106,11 +106,11 @@ class Writer:
         if observed is None or not self._may_write():
             return None
         if not self._is_translated(key):
-            self._agenda.add_after(key, RECHECK_AFTER)
+            self._work_queue.add_after(key, RECHECK_AFTER)
             return None
         stored = observed.status
         try:
-            status = self._board.desired(key, stored, timestamp())
+            status = self._status_tracker.desired(key, stored, timestamp())
         except Exception as error:
             # Others write to this status too, and what they leave there must not stop every other's.
             metrics.WRITES.labels("failed").inc()
@@ -132,11 +132,11 @@ class Writer:
         code = error.status if isinstance(error, ApiError) else None
         metrics.WRITES.labels("conflict" if code == 409 else "failed").inc()
         if code == 409 and self._store.observed.get(key) is not observed:
-            self._agenda.add(key)
+            self._work_queue.add(key)
             return
         if code == 409:
             self._conflicted.add(key)
         elif code != 404 and not delay:
             log.warning("Cannot write a status; retrying", object=str(key), cause=str(error))
         self._retry_delays[key] = min(max(2 * delay, FIRST_RETRY), LAST_RETRY)
-        self._agenda.add_after(key, self._retry_delays[key])
+        self._work_queue.add_after(key, self._retry_delays[key])

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from controlplane.translate import unserved
-from controlplane.translate.certificates import translate_labelled_ca
-from controlplane.translate.consumers import translate_consumer
-from controlplane.translate.ingress import translate_ingress
-from controlplane.translate.outcome import Outcome
-from controlplane.translate.plugin_objects import translate_plugin
-from controlplane.translate.upstream_policies import translate_upstream_policy
-from controlplane.translate.vaults import translate_vault
-from controlplane.translate.view import View
+from controlplane.translate.backends.certificates import translate_labelled_ca
+from controlplane.translate.core.outcome import Outcome
+from controlplane.translate.core.view import View
+from controlplane.translate.ingress.ingresses import translate_ingress
+from controlplane.translate.kong_crds import unserved
+from controlplane.translate.kong_crds.consumers import translate_consumer
+from controlplane.translate.kong_crds.plugin_objects import translate_plugin
+from controlplane.translate.kong_crds.upstream_policies import translate_upstream_policy
+from controlplane.translate.kong_crds.vaults import translate_vault
 
 TRANSLATORS: dict[str, Callable[[View, Any], Outcome | None]] = {
     "Ingress": translate_ingress,

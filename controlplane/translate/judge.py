@@ -5,12 +5,12 @@ from typing import cast
 from controlplane.resources.base import Key, Resource
 from controlplane.resources.core import Service
 from controlplane.translate import gateway, ingress_kinds
-from controlplane.translate.judging import Translate, Unsupported, judge_with
-from controlplane.translate.namesakes import apart_from_gateway_routes
-from controlplane.translate.outcome import Outcome
-from controlplane.translate.published import translate_publish_service
-from controlplane.translate.unheeded import report_unheeded
-from controlplane.translate.view import View
+from controlplane.translate.backends.published import translate_publish_service
+from controlplane.translate.core.judging import Translate, Unsupported, judge_with
+from controlplane.translate.core.namesakes import apart_from_gateway_routes
+from controlplane.translate.core.outcome import Outcome
+from controlplane.translate.core.view import View
+from controlplane.translate.ingress.unheeded import report_unheeded
 
 TRANSLATORS: dict[str, Translate] = {**ingress_kinds.TRANSLATORS, **gateway.TRANSLATORS}
 

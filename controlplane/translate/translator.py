@@ -8,16 +8,16 @@ from typing import NamedTuple
 from controlplane.model.backends import Upstream
 from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key, Resource
-from controlplane.translate import upstreams
-from controlplane.translate.facts import InUse, Rejection
+from controlplane.translate.backends import upstreams
+from controlplane.translate.core.facts import InUse, Rejection
+from controlplane.translate.core.judging import Unsupported
+from controlplane.translate.core.options import Options
+from controlplane.translate.core.outcome import Outcome, UpstreamRef
+from controlplane.translate.core.view import Call, NotYetKnown, Raised, View
 from controlplane.translate.judge import TRANSLATORS, judge
-from controlplane.translate.judging import Unsupported
-from controlplane.translate.options import Options
-from controlplane.translate.outcome import Outcome, UpstreamRef
-from controlplane.translate.view import Call, NotYetKnown, Raised, View
 
 
-class Delta(NamedTuple):
+class OutcomeChanges(NamedTuple):
     outcomes: dict[Key, Outcome | None]
     upstreams: set[UpstreamRef]
 
@@ -32,7 +32,7 @@ class Translator:
         self._unsupported = unsupported
         self._users = Counter[UpstreamRef]()
         self._uses: dict[Key, Counter[tuple[str, str | None]]] = {}
-        self.unpublished = Delta({}, set())
+        self.unpublished = OutcomeChanges({}, set())
 
     def apply(self, changes: Mapping[Key, Resource | None]) -> None:
         self.view.apply(changes)
@@ -47,7 +47,7 @@ class Translator:
                 self.view.observe(call, self._judged)
 
     def publish(self) -> None:
-        delta, self.unpublished = self.unpublished, Delta({}, set())
+        delta, self.unpublished = self.unpublished, OutcomeChanges({}, set())
         for key, outcome in delta.outcomes.items():
             if outcome is None:
                 self.outcomes.pop(key, None)

@@ -18,7 +18,7 @@ import psutil
 
 from tests.bench import changes, cold_start, failover, in_process, proxies, real_proxies, report, secret_costs
 from tests.bench.site import empty_site
-from tests.sandbox import kong, namespace
+from tests.support.sandbox import kong, namespace
 
 # In the order of the routes that they need.
 ROWS = {

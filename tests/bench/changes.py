@@ -8,8 +8,8 @@ from datetime import datetime
 from controlplane.history.log import Limits
 from tests.bench import workload
 from tests.bench.meters import mebibytes, share_of_a_core, spread, steadily
-from tests.sandbox.simulated_kong import SimulatedKong, SimulatedKongs
-from tests.sandbox.waiting import eventually
+from tests.support.sandbox.simulated_kong import SimulatedKong, SimulatedKongs
+from tests.support.sandbox.waiting import eventually
 
 KINDS = ("HTTPRoute", "EndpointSlice")
 # Two of these are longer than --min-push-interval, so each change is a lone one.

@@ -8,7 +8,7 @@ from tests.bench import workload
 from tests.bench.copies import grow_by_copying
 from tests.bench.meters import at_rest, cpu_seconds, mebibytes
 from tests.bench.site import PATIENCE
-from tests.sandbox.simulated_kong import SimulatedKong
+from tests.support.sandbox.simulated_kong import SimulatedKong
 
 ROUNDS = 7
 # The two smallest sizes set the line that the largest is held to, which multiplies their noise.

@@ -8,7 +8,7 @@ import orjson
 
 from tests.bench import workload
 from tests.bench.site import KINDS, PATIENCE
-from tests.sandbox.waiting import eventually
+from tests.support.sandbox.waiting import eventually
 
 FOLDERS = {
     "HTTPRoute": "gateway.networking.k8s.io/httproutes",

@@ -8,9 +8,9 @@ import signal
 import statistics
 import time
 
-from tests.kube.site import fresh_site
-from tests.kube.support import LEASE, holder, renewed
-from tests.sandbox import namespace
+from tests.support.cluster_site import fresh_site
+from tests.support.kube_client import LEASE, holder, renewed
+from tests.support.sandbox import namespace
 
 ROUNDS = {signal.SIGTERM: 5, signal.SIGKILL: 2}
 

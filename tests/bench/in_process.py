@@ -9,18 +9,18 @@ import time
 import uuid
 from unittest import mock
 
+from controlplane.building import offline
+from controlplane.building.builder import Builder
 from controlplane.model.dialect import Dialect
 from controlplane.model.fleets import DEFAULT_FLEET
-from controlplane.render.base import Rendered
-from controlplane.render.kong.document import Document
+from controlplane.proxies.kong.render.document import Document
+from controlplane.proxies.renderer import Rendered
 from controlplane.resources.kinds import BY_NAME, parse
-from controlplane.runtime import offline
-from controlplane.runtime.builder import Builder
-from controlplane.translate.options import Options
+from controlplane.translate.core.options import Options
 from tests.bench import workload
-from tests.sandbox import manifests as m
-from tests.sandbox import process
-from tests.sandbox.namespace import REPOSITORY
+from tests.support.sandbox import manifests as m
+from tests.support.sandbox import process
+from tests.support.sandbox.namespace import REPOSITORY
 
 DIALECT = Dialect("kong", "traditional_compatible", (3, 9))
 SIZES = (1000, 5000, 20_000, 50_000)
@@ -53,11 +53,11 @@ def _parsed(manifest):
 
 def _measure(sizes):
     def build(changes):
-        began, before = time.process_time(), [track.config for track in builder.tracks.values()]
+        began, before = time.process_time(), [series.config for series in builder.all_series.values()]
         builder.apply({each.key: each for each in changes})
         for _ in builder.build():
             pass
-        assert before != [track.config for track in builder.tracks.values()], "no new revision"
+        assert before != [series.config for series in builder.all_series.values()], "no new revision"
         builder.changed.clear()
         del before  # Freeing a config is part of its cost.
         return time.process_time() - began
@@ -73,7 +73,7 @@ def _measure(sizes):
         build(list(map(_parsed, m.documents([workload.surroundings(), added]))))
         routes = size
         whole = change_each_kind_in_turn()
-        length = len(builder.tracks[DEFAULT_FLEET, DIALECT].config.body)
+        length = len(builder.all_series[DEFAULT_FLEET, DIALECT].config.body)
         with mock.patch.object(Document, "rendered", lambda _: Rendered(b"", uuid.uuid4().hex, None)):
             work = change_each_kind_in_turn()
             profile = cProfile.Profile()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.sandbox.waiting import eventually
+from tests.support.sandbox.waiting import eventually
 
 RESTING_SHARE = 15
 

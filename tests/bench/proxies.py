@@ -5,8 +5,8 @@ import time
 
 from tests.bench import workload
 from tests.bench.meters import cpu_seconds, mebibytes, share_of_a_core, spread
-from tests.sandbox.simulated_kong import SimulatedKongs
-from tests.sandbox.waiting import eventually
+from tests.support.sandbox.simulated_kong import SimulatedKongs
+from tests.support.sandbox.waiting import eventually
 
 SIZES = (1, 100, 300, 1000)
 ROUNDS = 3

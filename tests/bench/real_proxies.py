@@ -8,10 +8,10 @@ import aiohttp
 
 from tests.bench import bare, in_process, workload
 from tests.bench.meters import at_rest, spread, steadily
-from tests.sandbox.caddy import Caddy
-from tests.sandbox.echo import Echo
-from tests.sandbox.kong import Kong
-from tests.sandbox.waiting import eventually
+from tests.support.sandbox.caddy import Caddy
+from tests.support.sandbox.echo import Echo
+from tests.support.sandbox.kong import Kong
+from tests.support.sandbox.waiting import eventually
 
 # The chart's default, and Kong's.
 ROUTERS = ("expressions", "traditional_compatible")

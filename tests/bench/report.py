@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from tests.bench.real_proxies import ROUTERS
-from tests.sandbox.namespace import REPOSITORY
+from tests.support.sandbox.namespace import REPOSITORY
 
 PAGE = REPOSITORY / "docs" / "performance.md"
 

@@ -6,9 +6,9 @@ import re
 import time
 from pathlib import Path
 
-from tests.kube.site import fresh_site
-from tests.sandbox import manifests as m
-from tests.sandbox import namespace
+from tests.support.cluster_site import fresh_site
+from tests.support.sandbox import manifests as m
+from tests.support.sandbox import namespace
 
 RELEASES = 1000
 CREDENTIALS = 5000

@@ -7,15 +7,15 @@ import sys
 import time
 
 from tests.bench import workload
-from tests.sandbox import process
-from tests.sandbox.cluster import Cluster
-from tests.sandbox.fleet import Fleet
-from tests.sandbox.fleetgate import HEALTH_PORT, Fleetgate
-from tests.sandbox.kube import Kube
-from tests.sandbox.namespace import REPOSITORY
-from tests.sandbox.process import Process
-from tests.sandbox.simulated_kong import SimulatedKong
-from tests.sandbox.waiting import eventually
+from tests.support.sandbox import process
+from tests.support.sandbox.cluster import Cluster
+from tests.support.sandbox.fleet import Fleet
+from tests.support.sandbox.fleetgate import HEALTH_PORT, Fleetgate
+from tests.support.sandbox.kube import Kube
+from tests.support.sandbox.namespace import REPOSITORY
+from tests.support.sandbox.process import Process
+from tests.support.sandbox.simulated_kong import SimulatedKong
+from tests.support.sandbox.waiting import eventually
 
 KINDS = ("HTTPRoute", "Service", "EndpointSlice")
 PATIENCE = 240

@@ -4,7 +4,7 @@ import ipaddress
 import itertools
 import uuid
 
-from tests.sandbox import manifests as m
+from tests.support.sandbox import manifests as m
 
 NAMESPACE = "default"
 # Watched by the bare loop, and none of Fleetgate's business.

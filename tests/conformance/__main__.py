@@ -7,11 +7,11 @@ import sys
 
 from tests.conformance import build, kubelet, suite
 from tests.conformance.deployer import Deployer
-from tests.sandbox import kong, manifests, namespace, process, shell, tools
-from tests.sandbox.cluster import Cluster
-from tests.sandbox.fleet import Fleet
-from tests.sandbox.fleetgate import Fleetgate
-from tests.sandbox.kube import Kube
+from tests.support.sandbox import kong, manifests, namespace, process, shell, tools
+from tests.support.sandbox.cluster import Cluster
+from tests.support.sandbox.fleet import Fleet
+from tests.support.sandbox.fleetgate import Fleetgate
+from tests.support.sandbox.kube import Kube
 
 SUITE_NAMESPACES = [f"gateway-conformance-{name}" for name in ("infra", "app-backend", "web-backend")]
 

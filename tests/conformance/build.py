@@ -9,7 +9,7 @@ from pathlib import Path
 
 import filelock
 
-from tests.sandbox import tools
+from tests.support.sandbox import tools
 
 MODULE = Path(__file__).parent
 _SOURCES = ("go.mod", "go.sum", "conformance_test.go")

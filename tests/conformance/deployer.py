@@ -4,11 +4,11 @@ import asyncio
 import ipaddress
 import itertools
 
-from tests.sandbox import manifests
-from tests.sandbox.caddy import Caddy
-from tests.sandbox.fleet import Fleet
-from tests.sandbox.keeper import events, keep_each
-from tests.sandbox.kong import Kong
+from tests.support.sandbox import manifests
+from tests.support.sandbox.caddy import Caddy
+from tests.support.sandbox.fleet import Fleet
+from tests.support.sandbox.kong import Kong
+from tests.support.sandbox.release_store import events, keep_each
 
 GATEWAY_NAME_LABEL = "gateway.networking.k8s.io/gateway-name"
 LONGEST_LABEL = 63

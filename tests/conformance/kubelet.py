@@ -6,12 +6,12 @@ import contextlib
 from pathlib import Path
 
 from tests.conformance import build
-from tests.sandbox import manifests, network
-from tests.sandbox.api import NotFound
-from tests.sandbox.keeper import keep_each
-from tests.sandbox.pod_network import PodNetwork
-from tests.sandbox.process import Process
-from tests.sandbox.waiting import eventually
+from tests.support.sandbox import manifests, network
+from tests.support.sandbox.api import NotFound
+from tests.support.sandbox.pod_network import PodNetwork
+from tests.support.sandbox.process import Process
+from tests.support.sandbox.release_store import keep_each
+from tests.support.sandbox.waiting import eventually
 
 NODE = "sandbox"
 

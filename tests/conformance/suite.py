@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from tests.conformance import build
 from tests.conformance.deployer import ASSIGNABLE
-from tests.sandbox.process import Process
+from tests.support.sandbox.process import Process
 
 GATEWAY_CLASS = "fleetgate"
 PROFILES = {"kong": ("http", "grpc", "tls", "tcp", "udp"), "caddy": ("http", "grpc")}

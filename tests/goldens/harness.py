@@ -22,7 +22,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from controlplane.cli.manifests import read_manifests
 from controlplane.cli.offline_options import offline_options
-from controlplane.translate.reports import ClassReport, GatewayReport, PolicyReport, RouteReport
+from controlplane.translate.core.reports import ClassReport, GatewayReport, PolicyReport, RouteReport
 
 FOLDER = Path(__file__).parent
 CASES = sorted(path for path in FOLDER.glob("cases/*.yaml") if not path.name.endswith(".golden.yaml"))
@@ -60,7 +60,7 @@ def golden_text(case):
     offline = read_case(text)
     built = offline.build()
     golden = {}
-    for fleet in sorted(built.tracks):
+    for fleet in sorted(built.all_series):
         body = built.body(fleet).decode()
         for placeholder, pem in PEMS.items():
             body = body.replace(json.dumps(pem), json.dumps(placeholder))

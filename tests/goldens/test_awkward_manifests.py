@@ -10,16 +10,15 @@ import re
 import pytest
 import yaml
 
+from controlplane.building.offline import build
 from controlplane.cli.manifests import resource_of
 from controlplane.model.dialect import Dialect
 from controlplane.model.routes import Route
 from controlplane.resources.base import Key
-from controlplane.runtime.offline import build
-from controlplane.translate.options import Options
+from controlplane.translate.core.options import Options
 from tests.goldens.harness import CASES, FOLDER, PEMS
-from tests.ingress.objects import backend, ingress
-from tests.kong.building import ROUTERS
-from tests.kong.test_awkward_text import PIECES
+from tests.support.kong_entities import PIECES, ROUTERS
+from tests.support.objects import backend, ingress
 
 DIALECTS = [*(Dialect("kong", router, (3, 9)) for router in ROUTERS), Dialect("caddy")]
 NUMBERS = (-1, 0, 1, 65536, 2**31, 2**63 - 1)
@@ -68,6 +67,8 @@ def test_awkward_values_stay_with_their_object(case):
             problems = [each.message for outcome in built.outcomes.values() for each in outcome.problems]
             assert not [each for each in problems if "Fleetgate failed" in each], (dialect, share)
             assert built.outcomes[Key("Ingress", "other-team", "web")].problems == ()
-            track = built.tracks["default"]
-            assert "other-team.a.80" in [each.service for each in track.entities() if isinstance(each, Route)]
-            assert json.loads(track.redacted()).keys() == json.loads(built.body()).keys()
+            series = built.all_series["default"]
+            assert "other-team.a.80" in [
+                each.service for each in series.entities() if isinstance(each, Route)
+            ]
+            assert json.loads(series.redacted()).keys() == json.loads(built.body()).keys()

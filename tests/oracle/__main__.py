@@ -15,7 +15,7 @@ from tests.oracle import estates
 from tests.oracle.bench import ROUTERS, Bench, Rejected
 from tests.oracle.recording import Recording
 from tests.oracle.replay import replay
-from tests.sandbox import namespace
+from tests.support.sandbox import namespace
 
 
 def _seeds(_context, _parameter, text):
@@ -49,7 +49,7 @@ def record(folder, seeds, routers, examples):
 async def _record(folder, seeds, routers, examples_folder):
     from tests.oracle import examples
     from tests.oracle.recorder import Recorder
-    from tests.sandbox.cluster import Cluster
+    from tests.support.sandbox.cluster import Cluster
 
     wanted = [*map(estates.generate, seeds), *(examples.read(examples_folder) if examples_folder else ())]
     async with contextlib.AsyncExitStack() as stack:

@@ -12,9 +12,9 @@ import yarl
 from controlplane.model.dialect import Dialect, Listen
 from tests.oracle.furniture import PLAIN_PORT, TLS_PORT
 from tests.oracle.recording import GRPC_REFUSAL, Answer
-from tests.sandbox import pki
-from tests.sandbox.kong import Kong
-from tests.sandbox.process import Running
+from tests.support.sandbox import pki
+from tests.support.sandbox.kong import Kong
+from tests.support.sandbox.process import Running
 
 ROUTERS = ("traditional", "traditional_compatible", "expressions")
 LISTINGS = ("services", "routes", "plugins", "upstreams", "consumers", "key-auths", "certificates", "snis")

@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass
 
 from tests.oracle import furniture as f
-from tests.sandbox import manifests as m
+from tests.support.sandbox import manifests as m
 
 ROUTING_KINDS = ("Ingress", "HTTPRoute", "GRPCRoute")
 OLDER, NEWER = "2025-01-01T00:00:00Z", "2025-01-01T00:00:01Z"

@@ -3,7 +3,7 @@
 import itertools
 
 from tests.oracle import estates, furniture
-from tests.sandbox import manifests as m
+from tests.support.sandbox import manifests as m
 
 CLUSTER_SCOPED = ("Namespace", "GatewayClass", "IngressClass", "KongClusterPlugin", "KongVault")
 # Pods are stood in for. KIC reads the others only behind feature gates that are off by default.

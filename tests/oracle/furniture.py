@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
-from tests.sandbox import manifests as m
+from tests.support.sandbox import manifests as m
 
 KONG_API = "configuration.konghq.com/v1"
 NAMESPACES = ("shop", "team")

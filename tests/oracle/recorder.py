@@ -11,9 +11,9 @@ from tests.oracle.bench import Rejected
 from tests.oracle.probes import derive
 from tests.oracle.recording import Recording
 from tests.oracle.tap import Tap
-from tests.sandbox import manifests as m
-from tests.sandbox.kic import Kic
-from tests.sandbox.process import Running
+from tests.support.sandbox import manifests as m
+from tests.support.sandbox.kic import Kic
+from tests.support.sandbox.process import Running
 
 SENTINEL = "oracle-sentinel"
 TICKS_WATCHED = 3

@@ -2,8 +2,8 @@
 
 from aiohttp import web
 
-from tests.sandbox import network
-from tests.sandbox.process import Running
+from tests.support.sandbox import network
+from tests.support.sandbox.process import Running
 
 
 class Tap(Running):

@@ -1,7 +1,7 @@
 import pytest
 import structlog
 
-from controlplane.runtime import tasks
+from controlplane.util import tasks
 
 
 @pytest.fixture

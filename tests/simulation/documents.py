@@ -4,8 +4,8 @@ import asyncio
 
 from controlplane.kube.errors import ApiError, ApiUnreachable
 from controlplane.kube.state_document import Stored
+from controlplane.release import state
 from controlplane.resources.base import Key
-from controlplane.rollout import record
 from tests.simulation.proxies import markers_in
 
 
@@ -65,11 +65,11 @@ class ReleaseState(Document):
     @property
     def records(self):
         """Each that there has been, and since when."""
-        return [(time, record.decode(text) if text else record.NOTHING) for time, text in self.texts]
+        return [(time, state.decode(text) if text else state.NOTHING) for time, text in self.texts]
 
     @property
     def record(self):
-        return record.decode(self.texts[-1][1]) if self.texts[1:] else record.NOTHING
+        return state.decode(self.texts[-1][1]) if self.texts[1:] else state.NOTHING
 
 
 class RevisionCopies(Lagging):
@@ -80,14 +80,14 @@ class RevisionCopies(Lagging):
 
     async def save(self, snapshot):
         await self._lag()
-        self.packed[snapshot.id] = record.pack(snapshot)
+        self.packed[snapshot.id] = state.pack(snapshot)
         self.markers[snapshot.id] = markers_in(b"".join(each.text for each in snapshot.objects.values()))
 
     async def load(self, id):
         await self._lag()
         if id not in self.packed:
-            raise record.Unreadable("it is missing")
-        return record.unpack(self.packed[id], id)
+            raise state.Unreadable("it is missing")
+        return state.unpack(self.packed[id], id)
 
     async def keep_only(self, ids):
         self.packed = {id: packed for id, packed in self.packed.items() if id in ids}

@@ -3,14 +3,14 @@
 import asyncio
 import contextlib
 
+from controlplane.release.options import Query, RolloutOptions, Step
+from controlplane.release.store import NotStored
 from controlplane.resources.base import Key
-from controlplane.rollout.keeper import NotStored
-from controlplane.rollout.options import Query, RolloutOptions, Step
-from tests.sandbox import manifests as m
 from tests.simulation.checks import NoConvergence, Violation
 from tests.simulation.proxies import markers_in
 from tests.simulation.replica import NAMESPACE
 from tests.simulation.world import TIME_TO_CONVERGE, World
+from tests.support.sandbox import manifests as m
 
 STEPS = (Step(1, False), Step(50, True), Step(100, True))
 STAGED = RolloutOptions(STEPS, pause=1, timeout=10, query=Query("", ""))
@@ -51,14 +51,14 @@ class HeldBackWorld(World):
         return next(each for each in self.replicas if each.leads)
 
     async def roll_back(self):
-        revisions = self.leader.revisions
+        revisions = self.leader.releases
         if entries := list(revisions.history.entries):
             with contextlib.suppress(NotStored):
                 await revisions.pin(revisions.find(self.random.choice(entries).id), "ann")
 
     async def resume(self):
         with contextlib.suppress(NotStored):
-            await self.leader.revisions.resume("ann")
+            await self.leader.releases.resume("ann")
 
     async def do_harm(self):
         self.server.apply(m.httproute("harm", "web", path=f"/{HARM}", namespace=NAMESPACE))
@@ -89,7 +89,7 @@ class HeldBackWorld(World):
         for _ in range(TIME_TO_CONVERGE):
             await self.resume()
             await asyncio.sleep(2)
-            now, cluster = self.release_state.record, self.leader.revisions.cluster
+            now, cluster = self.release_state.record, self.leader.releases.cluster
             if not (now.pin or now.undone or now.rollout) and now.base in ("", cluster.id):
                 return
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from controlplane.cli.assembly import Ports, assemble
+from controlplane.app.assembly import Ports, assemble
 from controlplane.kube.store import Store
 from controlplane.resources.base import Key
 from tests.simulation.api_server import Connection
@@ -56,7 +56,7 @@ class Replica:
             world.random,
         )
         self.engine, tasks = assemble(world.settings, ports)
-        self.revisions = self.engine.revisions
+        self.releases = self.engine.releases
         self.tasks = [asyncio.create_task(task()) for task in tasks.values()]
 
     @property

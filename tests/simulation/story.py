@@ -4,11 +4,11 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from controlplane.resources.base import Key
-from tests.sandbox import manifests as m
 from tests.simulation.clock import VirtualLoop
 from tests.simulation.held_back import HeldBackWorld
 from tests.simulation.proxies import markers_in
 from tests.simulation.replica import NAMESPACE
+from tests.support.sandbox import manifests as m
 
 
 def simulate(story):

@@ -3,8 +3,8 @@
 import asyncio
 import gc
 
-from controlplane.fleet.member import Config
-from controlplane.rollout.options import RolloutOptions
+from controlplane.building.config import Config
+from controlplane.release.options import RolloutOptions
 from dataplane_client.errors import ProxyBusy
 from tests.simulation.story import story
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import pytest
 
+from controlplane.release import state
+from controlplane.release.options import RolloutOptions
 from controlplane.resources.base import Key
-from controlplane.rollout import record
-from controlplane.rollout.options import RolloutOptions
-from tests.sandbox import manifests as m
 from tests.simulation.held_back import STAGED
 from tests.simulation.replica import ADMIN, NAMESPACE
 from tests.simulation.story import story
+from tests.support.sandbox import manifests as m
 
 KONG, AUTH = "configuration.konghq.com/v1", {"konghq.com/plugins": "auth"}
 PLUGIN = m.resource(KONG, "KongPlugin", "auth", NAMESPACE, plugin="key-auth")
@@ -46,7 +46,7 @@ async def hold(world):
         world.route("other", "a")
         await world.until(lambda: world.serving("marker-other-a"), "the first step")
     else:
-        await world.leader.revisions.pin(world.leader.revisions.cluster.copy(), "ann")
+        await world.leader.releases.pin(world.leader.releases.cluster.copy(), "ann")
     await asyncio.sleep(5)
 
 
@@ -60,7 +60,7 @@ class Shut:
 
 
 def is_served(world):
-    return world.leader.engine.status.standing(SHOP).served
+    return world.leader.engine.status.object_status(SHOP).served
 
 
 def publish(world, unready=()):
@@ -234,7 +234,7 @@ def test_a_broken_edit_that_names_a_held_back_gateway_leaves_the_route_served(op
 def test_a_rollback_to_before_the_plugin_of_a_broken_edit_leaves_the_route_as_it_was(options, logs):
     @story(options, PLUGIN)
     async def tell(world):
-        revisions, before = world.leader.revisions, [each.serving for each in world.listed]
+        revisions, before = world.leader.releases, [each.serving for each in world.listed]
         good, pushed = revisions.cluster.copy(), []
         world.network.on_push = lambda address, body: pushed.append(body)
         world.server.apply(broken_shop())
@@ -309,8 +309,8 @@ def test_a_rotated_secret_goes_out_at_once_and_no_revision_holds_it(options, log
         await asyncio.sleep(5)
         assert len(having(world, b"hush-22")) == 4 and not having(world, b"hush-1")
 
-        history = world.leader.revisions.history
-        snapshots = [record.unpack(packed, id) for id, packed in world.copies.packed.items()]
+        history = world.leader.releases.history
+        snapshots = [state.unpack(packed, id) for id, packed in world.copies.packed.items()]
         snapshots += map(history.at, range(len(history.entries)))
         stored = b"".join(version.text for each in snapshots for version in each.objects.values())
         assert b"secretKeyRef" in stored and b"hush" not in stored

@@ -7,15 +7,15 @@ from unittest import mock
 
 import pytest
 
-from controlplane.rollout import stages
-from controlplane.rollout.holdback import Holdback
-from controlplane.rollout.options import RolloutOptions
-from controlplane.rollout.prometheus import NoAnswer
-from tests.sandbox import manifests as m
+from controlplane.release import rollout
+from controlplane.release.options import RolloutOptions
+from controlplane.release.prometheus import NoAnswer
+from controlplane.release.selector import RevisionSelector
 from tests.simulation.checks import Violation
 from tests.simulation.held_back import HARM, STAGED, HeldBackWorld, WrongRevision
 from tests.simulation.replica import NAMESPACE
 from tests.simulation.story import simulate, story
+from tests.support.sandbox import manifests as m
 
 pytestmark = pytest.mark.usefixtures("logs")
 
@@ -40,7 +40,7 @@ def test_proxies_get_only_what_the_record_gives_them_and_status_stays_true(optio
 
 
 def test_a_planted_bug_is_caught(monkeypatch):
-    monkeypatch.setattr(Holdback, "_builder_for", lambda self, member: self.newest)
+    monkeypatch.setattr(RevisionSelector, "_builder_for", lambda self, member: self.newest)
 
     def violation(seed):
         world = HeldBackWorld(seed, STAGED)
@@ -62,7 +62,7 @@ async def test_a_change_goes_out_in_steps_while_endpoints_and_later_changes_do_n
     await world.until(lambda: all(b"10.1.0.77" in each.serving for each in world.listed), "new endpoints")
     assert len(world.serving("marker-shop-b")) == 1
     assert world.listed[-1] in world.serving("marker-shop-a")
-    assert "step 1 of 3 (1)" in world.leader.revisions.notices()[0]
+    assert "step 1 of 3 (1)" in world.leader.releases.notices()[0]
 
     await world.until(lambda: len(world.serving("marker-shop-b")) == 3, "half of five")
     await world.until(lambda: len(world.serving("marker-shop-b")) == 5, "the last step")
@@ -122,7 +122,7 @@ async def test_reverting_a_change_calls_its_rollout_off(world):
 
 @story(STAGED)
 async def test_a_change_too_large_to_list_is_held_back_as_a_whole(world):
-    with mock.patch.object(stages, "MAX_UNDONE_OBJECTS", 0):
+    with mock.patch.object(rollout, "MAX_UNDONE_OBJECTS", 0):
         await world.do_harm()
         await world.until_programmed("harm", "RolloutUndone")
         writes = len(world.release_state.texts)
@@ -154,7 +154,7 @@ async def test_no_step_passes_without_an_answer_and_resume_tries_again(world):
 
 @story(UNSTAGED)
 async def test_a_leader_that_cannot_read_the_pin_leaves_configured_proxies_alone(world):
-    revisions = world.leader.revisions
+    revisions = world.leader.releases
     good = revisions.cluster.copy()
     world.route("shop", "b")
     await world.until_programmed("shop")
@@ -169,7 +169,7 @@ async def test_a_leader_that_cannot_read_the_pin_leaves_configured_proxies_alone
     await world.until(lambda: world.listed[-1].serving, "something for the empty proxy")
     await asyncio.sleep(10)
     assert len(world.serving("marker-shop-a")) == 4
-    assert "LEFT ALONE" in world.leader.revisions.notices()[0]
+    assert "LEFT ALONE" in world.leader.releases.notices()[0]
     assert any(each["log_level"] == "error" and "left alone" in each["event"] for each in world.logs)
 
     await world.resume()
@@ -179,10 +179,10 @@ async def test_a_leader_that_cannot_read_the_pin_leaves_configured_proxies_alone
 
 @story(UNSTAGED)
 async def test_a_rollback_leaves_nothing_behind_and_does_not_move_the_last_accepted_version(world):
-    good = world.leader.revisions.cluster.copy()
+    good = world.leader.releases.cluster.copy()
     world.route("shop", "b")
     await world.until_programmed("shop")
-    await world.leader.revisions.pin(good, "ann")
+    await world.leader.releases.pin(good, "ann")
     await world.until(lambda: len(world.serving("marker-shop-a")) == 4, "the pin")
     await asyncio.sleep(5)
     await world.resume()
@@ -197,7 +197,7 @@ async def test_a_rollback_leaves_nothing_behind_and_does_not_move_the_last_accep
 
 @story(UNSTAGED)
 async def test_the_history_has_routing_changes_alone_and_every_replica_gives_them_one_id(world):
-    history = world.leader.revisions.history
+    history = world.leader.releases.history
     first, before = history.tip.id, len(history.entries)
     await world.move_backend()
     world.server.apply(m.service("unused", namespace=NAMESPACE, annotations={"konghq.com/path": "/x"}))
@@ -209,5 +209,5 @@ async def test_the_history_has_routing_changes_alone_and_every_replica_gives_the
         world.route("shop", version)
         await asyncio.sleep(5)
     assert len(history.entries) == before + 2
-    assert {each.revisions.history.tip.id for each in world.replicas} == {first}
+    assert {each.releases.history.tip.id for each in world.replicas} == {first}
     assert len(world.release_state.texts) == 1

@@ -6,10 +6,10 @@ import os
 import pytest
 import structlog
 
+from controlplane.fleet.proxy_task import ProxyTask
 from controlplane.fleet.sync import ProxySync
-from controlplane.fleet.tracker import Tracker
-from controlplane.runtime import tasks
 from controlplane.status import programmed
+from controlplane.util import tasks
 from tests.simulation.checks import FalseStatus, Flap, NoConvergence, Violation
 from tests.simulation.world import simulate
 
@@ -45,7 +45,7 @@ def test_status_is_true_never_flaps_and_converges(first):
         pytest.param(ProxySync, "_needs_beacon", lambda *_: False, FalseStatus, id="trusting the hash alone"),
         pytest.param(programmed, "_already", lambda *_: False, Flap, id="forgetting what was Programmed"),
         pytest.param(
-            Tracker,
+            ProxyTask,
             "_poll_within",
             lambda self, limit=math.inf: setattr(self, "_poll_at", self._loop.time() + min(limit, 1e6)),
             NoConvergence,

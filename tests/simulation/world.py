@@ -3,15 +3,15 @@
 import asyncio
 from random import Random
 
-from controlplane.cli.settings import Settings
+from controlplane.app.settings.settings import Settings
 from controlplane.resources.base import Key
-from tests.sandbox import manifests as m
 from tests.simulation.api_server import ApiServer
 from tests.simulation.checks import ROUTE_KINDS, Checks, NoConvergence
 from tests.simulation.clock import VirtualLoop
 from tests.simulation.documents import Document, ReleaseState, RevisionCopies
 from tests.simulation.proxies import Network, Proxy
 from tests.simulation.replica import ADMIN, NAMESPACE, PUBLISH, Replica
+from tests.support.sandbox import manifests as m
 
 STEPS = 30
 TIME_TO_CONVERGE, QUIET_TIME = 60, 7

@@ -6,10 +6,10 @@ import json
 import sys
 from random import Random
 
-from tests.sandbox import kong, namespace
-from tests.sandbox.cluster import Cluster
 from tests.soak.observers import Observers
 from tests.soak.site import Site
+from tests.support.sandbox import kong, namespace
+from tests.support.sandbox.cluster import Cluster
 
 # Resident memory moves by this much with the allocator's mood alone.
 NOISE_MIB = 3

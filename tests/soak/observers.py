@@ -8,8 +8,8 @@ from collections import Counter
 import httpx
 import psutil
 
-from tests.sandbox import manifests as m
 from tests.soak.site import STEADY_HOST, STEADY_ROUTES
+from tests.support.sandbox import manifests as m
 
 REQUESTS_PER_SECOND, EDITS_PER_SECOND = 20, 2
 EDITED_ROUTES = 10

@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 
-from tests.sandbox import manifests as m
-from tests.sandbox.caddy import Caddy
-from tests.sandbox.echo import Echo
-from tests.sandbox.fleet import Fleet
-from tests.sandbox.fleetgate import Fleetgate
-from tests.sandbox.kong import Kong
-from tests.sandbox.waiting import eventually
+from tests.support.sandbox import manifests as m
+from tests.support.sandbox.caddy import Caddy
+from tests.support.sandbox.echo import Echo
+from tests.support.sandbox.fleet import Fleet
+from tests.support.sandbox.fleetgate import Fleetgate
+from tests.support.sandbox.kong import Kong
+from tests.support.sandbox.waiting import eventually
 
 PROXIES, STEADY_ROUTES = 3, 50
 STEADY_HOST = "steady.test"

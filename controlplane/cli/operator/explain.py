@@ -23,7 +23,7 @@ from controlplane.cli.operator.output import (
     show,
     show_json,
 )
-from controlplane.translate.outcome import Effect, Outcome
+from controlplane.translate.core.outcome import Effect, Outcome
 
 SHOWN = 5
 
@@ -93,8 +93,10 @@ def _from_files(offline: Offline, request: pb.ExplainRequest) -> pb.ExplainRespo
     except BadRequest as error:
         raise click.UsageError(str(error)) from None
     built = offline.build()
-    if request.fleet and request.fleet not in built.tracks:
-        raise click.UsageError(f"--fleet: {request.fleet!r} is not one of {', '.join(sorted(built.tracks))}.")
+    if request.fleet and request.fleet not in built.all_series:
+        raise click.UsageError(
+            f"--fleet: {request.fleet!r} is not one of {', '.join(sorted(built.all_series))}."
+        )
     if broken := sum(bool(outcome.faults) for outcome in built.outcomes.values()):
         warning = (
             f"Warning: these manifests have {count(broken, 'broken object')}; `fleetgate validate` says why."
@@ -102,9 +104,9 @@ def _from_files(offline: Offline, request: pb.ExplainRequest) -> pb.ExplainRespo
         show([plain(warning, "yellow")], stderr=True)
     return explain(
         asked,
-        [track for name, track in sorted(built.tracks.items()) if request.fleet in ("", name)],
-        outcome_of=lambda track, key: built.outcomes.get(key),
-        resource_of=lambda track, key: _as_written(built.outcomes[key]),
+        [series for name, series in sorted(built.all_series.items()) if request.fleet in ("", name)],
+        outcome_of=lambda series, key: built.outcomes.get(key),
+        resource_of=lambda series, key: _as_written(built.outcomes[key]),
     )
 
 

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from controlplane.admin.v1 import fleet_pb2 as pb
 from controlplane.admin.v1.fleet_pb2_grpc import FleetServiceStub
+from controlplane.app.settings.syntax import DURATION
 from controlplane.cli.operator import listing
 from controlplane.cli.operator.connection import NO, Server, code_of, is_unreachable, with_server
 from controlplane.cli.operator.output import (
@@ -28,7 +29,6 @@ from controlplane.cli.operator.output import (
     show_json,
     span,
 )
-from controlplane.cli.syntax import DURATION
 
 RETRY_INTERVAL = 0.5
 # With less time than this left, an object could be reported as late without having been looked at.

@@ -99,7 +99,8 @@ def with_ascii_classes(pattern: str, *, or_any_other: bool) -> str:
 
     With `or_any_other` they take every other character too, so the regex matches all that it did before.
     """
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for text, start in atoms(parse(pattern, nested_classes=True)):
         spelt = _ESCAPE.sub(lambda escape: _ASCII.get(escape[0], escape[0]), text)
         if spelt != text:

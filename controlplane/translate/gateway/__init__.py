@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+from controlplane.translate.core.outcome import Outcome
+from controlplane.translate.core.view import View
 from controlplane.translate.gateway.classes import translate_class
 from controlplane.translate.gateway.gateways import translate_gateway, translate_listener_set
 from controlplane.translate.gateway.http_routes import translate_http_route
 from controlplane.translate.gateway.policy_status import translate_policy
 from controlplane.translate.gateway.stream_ingresses import translate_stream_ingress
 from controlplane.translate.gateway.stream_routes import translate_stream_route
-from controlplane.translate.outcome import Outcome
-from controlplane.translate.view import View
 
 TRANSLATORS: dict[str, Callable[[View, Any], Outcome | None]] = {
     "GatewayClass": translate_class,

@@ -12,6 +12,8 @@ from controlplane.model.dialect import Listen
 from controlplane.resources.base import Key
 from controlplane.resources.gateway import GROUP, ListenerSet
 from controlplane.resources.routes import AnyRoute, ParentReference
+from controlplane.translate.core.reports import Condition, ListenerId, ParentReport
+from controlplane.translate.core.view import View
 from controlplane.translate.gateway.certificates import listener_tls
 from controlplane.translate.gateway.conditions import ACCEPTED, refused, unprogrammed
 from controlplane.translate.gateway.features import has_full_router
@@ -19,17 +21,15 @@ from controlplane.translate.gateway.hostnames import covers, intersection
 from controlplane.translate.gateway.listeners import (
     WEB,
     Layout,
-    Slot,
+    ListenerSlot,
     gateway_of,
     layout_of,
     terminates_tls,
 )
 from controlplane.translate.gateway.namespaces import admits
-from controlplane.translate.reports import Condition, ListenerId, ParentReport
-from controlplane.translate.view import View
 
 
-class Door(NamedTuple):
+class AttachedListener(NamedTuple):
     """A listener, as its routes see it."""
 
     id: ListenerId
@@ -48,16 +48,18 @@ class Parent:
     gateway: Key
     fleet: str
     web_ports: frozenset[Listen]
-    doors: tuple[Door, ...]
+    doors: tuple[AttachedListener, ...]
     refusal: Condition | None
 
 
 class Attachment(NamedTuple):
     parent: Parent
-    doors: list[tuple[Door, list[str | None]]]  # Each with the hostnames that the route has on it.
+    doors: list[
+        tuple[AttachedListener, list[str | None]]
+    ]  # Each with the hostnames that the route has on it.
 
     @property
-    def serving(self) -> list[tuple[Door, list[str | None]]]:
+    def serving(self) -> list[tuple[AttachedListener, list[str | None]]]:
         return [(door, hosts) for door, hosts in self.doors if not door.obstacle]
 
     def report(self, faults: Iterable[str], resolved: Condition) -> ParentReport:
@@ -122,7 +124,7 @@ def _gateway_behind(view: View, owner: Key) -> Key | None:
     return owner if owner.kind == "Gateway" else None
 
 
-def _door(view: View, layout: Layout, slot: Slot) -> Door:
+def _door(view: View, layout: Layout, slot: ListenerSlot) -> AttachedListener:
     listener = slot.listener
     refusal = listener_tls(view, layout, slot).obstacle
     obstacle = (
@@ -137,7 +139,7 @@ def _door(view: View, layout: Layout, slot: Slot) -> Door:
         narrower = sorted(
             name for name in neighbours - {listener.hostname} if name and covers(listener.hostname, name)
         )
-    return Door(
+    return AttachedListener(
         slot.id,
         listener.protocol,
         listener.hostname,

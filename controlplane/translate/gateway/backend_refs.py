@@ -7,15 +7,15 @@ from typing import Any
 from controlplane.model.tls import Certificate
 from controlplane.resources.base import Key
 from controlplane.resources.routes import AnyRoute, BackendRef, Rule
-from controlplane.translate.backends import resolve_backend, service_port
+from controlplane.translate.backends.grants import is_granted
+from controlplane.translate.backends.ports import resolve_backend, service_port
+from controlplane.translate.backends.services import add_service
+from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.outcome import Backend, Invalid
+from controlplane.translate.core.reports import Condition
+from controlplane.translate.core.view import View
 from controlplane.translate.gateway.backend_tls import Verification, verification_for
 from controlplane.translate.gateway.conditions import Unresolved
-from controlplane.translate.grants import is_granted
-from controlplane.translate.needs import Needs
-from controlplane.translate.outcome import Backend, Invalid
-from controlplane.translate.reports import Condition
-from controlplane.translate.services import add_service
-from controlplane.translate.view import View
 
 _APP_PROTOCOLS = {"kubernetes.io/h2c": "h2c", "kubernetes.io/wss": "https", "https": "https"}
 _OVER_TLS = {
@@ -86,7 +86,7 @@ def _manner_of(view: View, kind: str, backend: Backend) -> tuple[str | None, Ver
 
 def add_backends(
     view: View,
-    needs: Needs,
+    draft: OutcomeDraft,
     route: AnyRoute,
     name: str,
     backends: Backends,
@@ -97,7 +97,7 @@ def add_backends(
     """Add the service and its upstream, and name it. With None, the routes to it are to be closed."""
     upstream = upstream_name(backends.valid)
     if verification := backends.verification:
-        needs.entities += verification.authorities
+        draft.entities += verification.authorities
         overrides |= {
             "force_protocol": _OVER_TLS[protocol],
             "tls_verify": True,
@@ -110,12 +110,12 @@ def add_backends(
             overrides["host_header"] = verification.hostname
             upstream += ".tls"
         if client:
-            needs.entities.append(client)
+            draft.entities.append(client)
             overrides["client_certificate"] = client.name
             name += f".{digest(client.name)}"
     service = add_service(
         view,
-        needs,
+        draft,
         name=name,
         upstream=upstream,
         backends=backends.valid,

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from controlplane.model.tls import CaCertificate
 from controlplane.resources.base import Key
 from controlplane.resources.gateway import BackendTLSPolicy, PolicyTarget
+from controlplane.translate.core.reports import Condition
+from controlplane.translate.core.view import Index, View
 from controlplane.translate.gateway.certificates import authorities_of
 from controlplane.translate.gateway.conditions import RESOLVED, Unresolved, refused, resolved_refs
-from controlplane.translate.reports import Condition
-from controlplane.translate.view import Index, View
 
 _DEPTH_OPTION = "tls-verify-depth"
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from controlplane.model.tls import CaCertificate, Certificate
 from controlplane.resources.base import Key
 from controlplane.resources.gateway import Gateway, Reference, SecretReference
-from controlplane.translate.certificates import ca_certificates_of, certificate_of
+from controlplane.translate.backends.certificates import ca_certificates_of, certificate_of
+from controlplane.translate.backends.grants import is_granted
+from controlplane.translate.core.outcome import Invalid
+from controlplane.translate.core.reports import Condition
+from controlplane.translate.core.view import View
 from controlplane.translate.gateway.conditions import Unresolved, refused, resolved_refs, unresolved
-from controlplane.translate.gateway.listeners import Layout, Slot, terminates_tls
-from controlplane.translate.grants import is_granted
-from controlplane.translate.outcome import Invalid
-from controlplane.translate.reports import Condition
-from controlplane.translate.view import View
+from controlplane.translate.gateway.listeners import Layout, ListenerSlot, terminates_tls
 
 
 class ListenerTls(NamedTuple):
@@ -23,7 +23,7 @@ class ListenerTls(NamedTuple):
     obstacle: Condition | None  # What keeps the listener from serving.
 
 
-def listener_tls(view: View, layout: Layout, slot: Slot) -> ListenerTls:
+def listener_tls(view: View, layout: Layout, slot: ListenerSlot) -> ListenerTls:
     certificate, obstacle, refusal = None, None, slot.refusal
     try:
         certificate = _listener_certificate(view, slot)
@@ -72,7 +72,7 @@ def client_certificate(view: View, key: Key) -> Certificate | None:
     return _follow(view, key, reference, "InvalidClientCertificateRef") if reference else None
 
 
-def _listener_certificate(view: View, slot: Slot) -> Certificate | None:
+def _listener_certificate(view: View, slot: ListenerSlot) -> Certificate | None:
     tls = slot.listener.tls
     if tls is None or not tls.certificate_refs or not terminates_tls(slot.listener):
         return None

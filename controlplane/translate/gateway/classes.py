@@ -1,12 +1,12 @@
 """GatewayClasses: which are ours, and which fleet their Gateways ask for."""
 
 from controlplane.resources.gateway import GatewayClass
+from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.outcome import Outcome
+from controlplane.translate.core.reports import ClassReport, Condition
+from controlplane.translate.core.view import View
 from controlplane.translate.gateway.conditions import ACCEPTED, refused
 from controlplane.translate.gateway.features import supported_features
-from controlplane.translate.needs import Needs
-from controlplane.translate.outcome import Outcome
-from controlplane.translate.reports import ClassReport, Condition
-from controlplane.translate.view import View
 
 FLEET_ANNOTATION = "fleetgate.io/fleet"
 PER_GATEWAY = "per-gateway"
@@ -30,11 +30,11 @@ def class_refusal(gateway_class: GatewayClass) -> Condition | None:
 def translate_class(view: View, gateway_class: GatewayClass) -> Outcome | None:
     if not is_ours(view, gateway_class):
         return None
-    needs = Needs()
+    draft = OutcomeDraft()
     accepted = class_refusal(gateway_class) or ACCEPTED
     if accepted.status and gateway_class.spec.parameters_ref:
         accepted = accepted._replace(message="parametersRef has no effect: Fleetgate deploys no proxies")
     if accepted.message:
-        needs.warn(accepted.message)
+        draft.warn(accepted.message)
     features = supported_features(view, own_fleets=FLEET_ANNOTATION in gateway_class.metadata.annotations)
-    return needs.outcome(gateway_class, (), ClassReport((accepted,), features))
+    return draft.outcome(gateway_class, (), ClassReport((accepted,), features))

@@ -1,7 +1,7 @@
 """The conditions that most Gateway API objects share."""
 
-from controlplane.translate.outcome import Invalid
-from controlplane.translate.reports import Condition
+from controlplane.translate.core.outcome import Invalid
+from controlplane.translate.core.reports import Condition
 
 ACCEPTED = Condition("Accepted", True, "Accepted")
 RESOLVED = Condition("ResolvedRefs", True, "ResolvedRefs")

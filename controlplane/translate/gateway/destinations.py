@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from controlplane.model.tls import Certificate
 from controlplane.resources.routes import AnyRoute
+from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.outcome import Effect, Outcome
+from controlplane.translate.core.reports import Condition, RouteReport
+from controlplane.translate.core.view import View
 from controlplane.translate.gateway.attachment import Attachment
 from controlplane.translate.gateway.backend_refs import Backends
 from controlplane.translate.gateway.certificates import client_certificate
 from controlplane.translate.gateway.conditions import Unresolved, resolved_refs
-from controlplane.translate.needs import Needs
-from controlplane.translate.outcome import Effect, Outcome
-from controlplane.translate.reports import Condition, RouteReport
-from controlplane.translate.view import View
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,16 +24,16 @@ class Destination:
     client: Certificate | None = None
     client_fault: str = ""
 
-    def can_reach(self, needs: Needs, backends: Backends) -> bool:
+    def can_reach(self, draft: OutcomeDraft, backends: Backends) -> bool:
         if backends.verification and self.client_fault:
-            needs.close(f"the Gateway's client certificate cannot be used: {self.client_fault}")
+            draft.close(f"the Gateway's client certificate cannot be used: {self.client_fault}")
             return False
         return bool(backends.valid)
 
 
 def place_route(
     view: View,
-    needs: Needs,
+    draft: OutcomeDraft,
     route: AnyRoute,
     attachments: list[Attachment],
     backends: list[Backends],
@@ -51,22 +51,22 @@ def place_route(
     for fleet, destinations in fleets.items():
         for destination, attached in destinations.items():
             add(destination, attached)
-        placements.append(needs.placement(fleet))
-        needs.entities.clear()
-        needs.upstreams.clear()
+        placements.append(draft.placement(fleet))
+        draft.entities.clear()
+        draft.upstreams.clear()
 
     backend_failures = [failure for each in backends for failure in each.failures]
     for failure in backend_failures:
-        needs.unresolved(failure.message)
+        draft.unresolved(failure.message)
     resolved = resolved_refs(backend_failures + failures)
-    faults = [problem.message for problem in needs.problems if problem.effect is Effect.BROKEN]
+    faults = [problem.message for problem in draft.problems if problem.effect is Effect.BROKEN]
     parents = tuple(attachment.report(faults, resolved) for attachment in attachments)
     for attachment, parent in zip(attachments, parents, strict=True):
         if not attachment.doors:
-            needs.warn(parent.conditions[0].message)
+            draft.warn(parent.conditions[0].message)
         elif not attachment.serving:
-            needs.warn(attachment.doors[0][0].obstacle)
-    return needs.outcome(route, placements, RouteReport(parents))
+            draft.warn(attachment.doors[0][0].obstacle)
+    return draft.outcome(route, placements, RouteReport(parents))
 
 
 def _destination(view: View, attachment: Attachment, secured: bool) -> Destination:

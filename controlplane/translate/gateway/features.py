@@ -1,7 +1,7 @@
 """What each dialect can do, in the names of the conformance suite."""
 
 from controlplane.model.dialect import Dialect
-from controlplane.translate.view import View
+from controlplane.translate.core.view import View
 
 # Each feature that both proxies have, with the bundled plugins that Kong needs for it.
 _SHARED: dict[str, tuple[str, ...]] = {

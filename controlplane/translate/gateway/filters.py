@@ -15,9 +15,9 @@ from controlplane.resources.routes import (
     PathModifier,
     RedirectFilter,
 )
+from controlplane.translate.core.outcome import Invalid
 from controlplane.translate.gateway.matches import RuleMatch
 from controlplane.translate.gateway.text import field_name, field_value, milliseconds, path_text
-from controlplane.translate.outcome import Invalid
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 _ORIGIN = re.compile(r"\*|https?://(\*|(\*\.)?[a-zA-Z0-9-]+(\.[a-zA-Z0-9-]+)*)(:[0-9]{1,5})?")

@@ -7,11 +7,11 @@ from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.resources.base import Key
 from controlplane.resources.core import Service
 from controlplane.resources.gateway import Gateway, GatewayClass
+from controlplane.translate.backends.published import PublishedPort, published_ports
+from controlplane.translate.core.reports import Condition
+from controlplane.translate.core.view import Index, View
 from controlplane.translate.gateway.classes import FLEET_ANNOTATION, class_refusal, is_ours
 from controlplane.translate.gateway.conditions import refused
-from controlplane.translate.published import PublishedPort, published_ports
-from controlplane.translate.reports import Condition
-from controlplane.translate.view import Index, View
 
 GATEWAY_NAME_LABEL = "gateway.networking.k8s.io/gateway-name"
 

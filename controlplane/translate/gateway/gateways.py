@@ -7,6 +7,10 @@ from controlplane.model import tls
 from controlplane.resources.base import Key
 from controlplane.resources.core import Service
 from controlplane.resources.gateway import GROUP, Gateway, ListenerSet
+from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.outcome import Outcome
+from controlplane.translate.core.reports import Condition, GatewayReport, ListenerReport
+from controlplane.translate.core.view import View
 from controlplane.translate.gateway.certificates import ListenerTls, client_certificate, listener_tls
 from controlplane.translate.gateway.conditions import (
     ACCEPTED,
@@ -18,15 +22,11 @@ from controlplane.translate.gateway.conditions import (
     unresolved,
 )
 from controlplane.translate.gateway.fleets import Home
-from controlplane.translate.gateway.listeners import CONFLICTS, Layout, Slot, gateway_of, layout_of
-from controlplane.translate.needs import Needs
-from controlplane.translate.outcome import Outcome
-from controlplane.translate.reports import Condition, GatewayReport, ListenerReport
-from controlplane.translate.view import View
+from controlplane.translate.gateway.listeners import CONFLICTS, Layout, ListenerSlot, gateway_of, layout_of
 
 
 class _Verdict(NamedTuple):
-    slot: Slot
+    slot: ListenerSlot
     tls: ListenerTls
     report: ListenerReport
 
@@ -54,12 +54,12 @@ def translate_gateway(view: View, gateway: Gateway) -> Outcome | None:
         message = "clients with no valid certificate are let in"
         conditions.append(Condition("InsecureFrontendValidationMode", True, "ConfigurationChanged", message))
 
-    needs = Needs()
+    draft = OutcomeDraft()
     infrastructure = gateway.spec.infrastructure
     if infrastructure.labels or infrastructure.annotations:
-        needs.warn("labels and annotations under infrastructure have no effect: Fleetgate deploys no proxies")
+        draft.warn("labels and annotations under infrastructure have no effect: Fleetgate deploys no proxies")
     report = GatewayReport(layout.home.fleet, tuple(conditions), _reports(verdicts), serving_sets)
-    return replace(_outcome(view, needs, gateway, layout, verdicts, report), own_fleet=layout.home.own_fleet)
+    return replace(_outcome(view, draft, gateway, layout, verdicts, report), own_fleet=layout.home.own_fleet)
 
 
 def translate_listener_set(view: View, listener_set: ListenerSet) -> Outcome | None:
@@ -79,7 +79,7 @@ def translate_listener_set(view: View, listener_set: ListenerSet) -> Outcome | N
         (accepted,) if accepted.status else (accepted, unprogrammed(accepted.reason, accepted.message))
     )
     report = GatewayReport(layout.home.fleet, conditions, _reports(verdicts))
-    return _outcome(view, Needs(), listener_set, layout, verdicts, report)
+    return _outcome(view, OutcomeDraft(), listener_set, layout, verdicts, report)
 
 
 def _acceptance(invalid: list[str], any_valid: bool) -> Condition:
@@ -97,7 +97,7 @@ def _verdicts(view: View, layout: Layout, owner: Key) -> list[_Verdict]:
     return [_verdict(view, layout, slot) for slot in layout.slots.get(owner, ())]
 
 
-def _verdict(view: View, layout: Layout, slot: Slot) -> _Verdict:
+def _verdict(view: View, layout: Layout, slot: ListenerSlot) -> _Verdict:
     secured = listener_tls(view, layout, slot)
     obstacle, failures = secured.obstacle, list(secured.failures)
     for asked in slot.listener.allowed_routes.kinds:
@@ -118,7 +118,7 @@ def _verdict(view: View, layout: Layout, slot: Slot) -> _Verdict:
 
 def _outcome(
     view: View,
-    needs: Needs,
+    draft: OutcomeDraft,
     owner: Gateway | ListenerSet,
     layout: Layout,
     verdicts: list[_Verdict],
@@ -126,28 +126,28 @@ def _outcome(
 ) -> Outcome:
     for condition in report.conditions:
         if not condition.status:
-            needs.warn(condition.message)
+            draft.warn(condition.message)
     shown: dict[str, tls.Certificate] = {}
     for slot, secured, _ in verdicts:
         listener, certificate, obstacle = slot.listener, secured.certificate, secured.obstacle
         if obstacle:
-            report_it = needs.unresolved if obstacle in secured.failures else needs.warn
+            report_it = draft.unresolved if obstacle in secured.failures else draft.warn
             report_it(f"listener {listener.name} does not serve: {obstacle.message}")
             continue
         if listener.tls and listener.tls.options:
-            needs.warn(f"the TLS options of listener {listener.name} have no effect")
+            draft.warn(f"the TLS options of listener {listener.name} have no effect")
         # Where the default fleet has a proxy Service, that decides its ports.
         if view.dialect.proxy == "caddy" and (layout.home.own_fleet or layout.home.ports is None):
-            needs.entities.append(_port_of(slot, secured))
+            draft.entities.append(_port_of(slot, secured))
         if certificate and shown.setdefault(listener.hostname or "*", certificate).name != certificate.name:
-            needs.warn(f"listener {listener.name} shows the certificate of an earlier one with its hostname")
+            draft.warn(f"listener {listener.name} shows the certificate of an earlier one with its hostname")
     for name, certificate in shown.items():
-        needs.entities += (certificate, tls.Sni(name, certificate.name))
-    placements = (needs.placement(layout.home.fleet),) if report.conditions[0].status else ()
-    return needs.outcome(owner, placements, report)
+        draft.entities += (certificate, tls.Sni(name, certificate.name))
+    placements = (draft.placement(layout.home.fleet),) if report.conditions[0].status else ()
+    return draft.outcome(owner, placements, report)
 
 
-def _port_of(slot: Slot, secured: ListenerTls) -> tls.Listener:
+def _port_of(slot: ListenerSlot, secured: ListenerTls) -> tls.Listener:
     if slot.clients is None:
         return tls.Listener(slot.target, "https" if slot.listener.protocol == "HTTPS" else "http")
     return tls.Listener(
@@ -158,7 +158,7 @@ def _port_of(slot: Slot, secured: ListenerTls) -> tls.Listener:
     )
 
 
-def _lets_anyone_in(slot: Slot) -> bool:
+def _lets_anyone_in(slot: ListenerSlot) -> bool:
     return slot.clients is not None and slot.clients.mode == "AllowInsecureFallback"
 
 

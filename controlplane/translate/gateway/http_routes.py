@@ -6,7 +6,9 @@ from dataclasses import replace
 from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.model.routes import Handling, Route, precedence
 from controlplane.resources.routes import GRPCRoute, HTTPRoute
-from controlplane.translate.annotations import RouteAnnotations, route_annotations
+from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.outcome import Outcome
+from controlplane.translate.core.view import View
 from controlplane.translate.gateway.attachment import Attachment, attachments_of
 from controlplane.translate.gateway.destinations import Destination, place_route
 from controlplane.translate.gateway.features import has_full_router
@@ -15,9 +17,7 @@ from controlplane.translate.gateway.http_rules import ReadRule, read_rules
 from controlplane.translate.gateway.http_services import Services
 from controlplane.translate.gateway.names import RouteNames
 from controlplane.translate.gateway.scopes import Scope, scopes_of
-from controlplane.translate.needs import Needs
-from controlplane.translate.outcome import Outcome
-from controlplane.translate.view import View
+from controlplane.translate.ingress.annotations import RouteAnnotations, route_annotations
 
 # Hosts times matches. It keeps one object from filling a shared fleet's config.
 MOST_ROUTES = 10_000
@@ -27,51 +27,51 @@ def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Outcome | 
     attachments = attachments_of(view, route)
     if not attachments:
         return None
-    needs = Needs()
-    annotations = _annotations(view, needs, route)
-    rules = read_rules(view, needs, route, annotations)
+    draft = OutcomeDraft()
+    annotations = _annotations(view, draft, route)
+    rules = read_rules(view, draft, route, annotations)
 
     def add(destination: Destination, attached: list[Attachment]) -> None:
         scopes = scopes_of(attached, has_full_router(view.dialect))
         if destination.fleet != DEFAULT_FLEET:
-            scopes = _within_listeners(needs, scopes, annotations)
+            scopes = _within_listeners(draft, scopes, annotations)
         elif scopes and scopes[0].host:
             scopes += [scopes[0]._replace(host=alias) for alias in annotations.host_aliases]
         if (count := len(scopes) * sum(len(rule.matches) for rule in rules)) > MOST_ROUTES:
-            needs.broken(f"its hostnames and matches make {count} routes, and the limit is {MOST_ROUTES}")
+            draft.broken(f"its hostnames and matches make {count} routes, and the limit is {MOST_ROUTES}")
             return
         plain = any(socket.scheme == "http" for scope in scopes for socket in scope.sockets)
-        services = Services(view, needs, route, destination, plain)
+        services = Services(view, draft, route, destination, plain)
         routes = list(_routes(view, route, annotations, rules, scopes, services))
-        needs.entities += routes
+        draft.entities += routes
 
     failures = [failure for rule in rules for failure in rule.failures]
-    return place_route(view, needs, route, attachments, [rule.backends for rule in rules], failures, add)
+    return place_route(view, draft, route, attachments, [rule.backends for rule in rules], failures, add)
 
 
-def _annotations(view: View, needs: Needs, route: HTTPRoute | GRPCRoute) -> RouteAnnotations:
+def _annotations(view: View, draft: OutcomeDraft, route: HTTPRoute | GRPCRoute) -> RouteAnnotations:
     """As in KIC, those that replace a route's own matches hold only on Kong's traditional routers."""
-    annotations = route_annotations(needs, route, view.dialect)
+    annotations = route_annotations(draft, route, view.dialect)
     if annotations.host_aliases and has_full_router(view.dialect):
-        needs.warn("the host-aliases annotation has no effect here: list the hosts under hostnames")
+        draft.warn("the host-aliases annotation has no effect here: list the hosts under hostnames")
         annotations = replace(annotations, host_aliases=())
     if (annotations.methods or annotations.headers) and view.dialect.router == "expressions":
-        needs.warn("the methods and headers annotations have no effect here: use the rules' matches")
+        draft.warn("the methods and headers annotations have no effect here: use the rules' matches")
         annotations = replace(annotations, methods=(), headers=())
     if "konghq.com/rewrite" in route.metadata.annotations:
-        needs.warn("the rewrite annotation has no effect here: use a URLRewrite filter")
+        draft.warn("the rewrite annotation has no effect here: use a URLRewrite filter")
     return annotations
 
 
-def _within_listeners(needs: Needs, scopes: list[Scope], annotations: RouteAnnotations) -> list[Scope]:
+def _within_listeners(draft: OutcomeDraft, scopes: list[Scope], annotations: RouteAnnotations) -> list[Scope]:
     """As in KIC, annotations can take a route beyond its listeners, but not on a Gateway's own fleet."""
     if annotations.host_aliases:
-        needs.warn("the host-aliases annotation has no effect on a Gateway's own fleet")
+        draft.warn("the host-aliases annotation has no effect on a Gateway's own fleet")
     if not annotations.schemes:
         return scopes
     kept = [scope for scope in scopes if scope.schemes in ((), annotations.schemes)]
     if scopes and not kept:
-        needs.broken(f"its annotations allow only {annotations.schemes[0]}, and it is on no such listener")
+        draft.broken(f"its annotations allow only {annotations.schemes[0]}, and it is on no such listener")
     return kept
 
 

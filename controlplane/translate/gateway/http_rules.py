@@ -11,18 +11,18 @@ from controlplane.resources.base import Key
 from controlplane.resources.core import Service
 from controlplane.resources.kinds import KONG
 from controlplane.resources.routes import GRPCRoute, GRPCRule, HTTPRoute, HTTPRule
-from controlplane.translate.annotations import RouteAnnotations
+from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.origins import origin_of
+from controlplane.translate.core.outcome import Invalid
+from controlplane.translate.core.reports import Condition
+from controlplane.translate.core.view import View
 from controlplane.translate.gateway.backend_refs import Backends, backends_of
 from controlplane.translate.gateway.conditions import unresolved
 from controlplane.translate.gateway.filters import Treatment, treatment_of
 from controlplane.translate.gateway.matches import RuleMatch, matches_of
-from controlplane.translate.needs import Needs
-from controlplane.translate.origins import origin_of
-from controlplane.translate.outcome import Invalid
-from controlplane.translate.plugin_references import plugin_names
-from controlplane.translate.plugins import attach_plugins
-from controlplane.translate.reports import Condition
-from controlplane.translate.view import View
+from controlplane.translate.ingress.annotations import RouteAnnotations
+from controlplane.translate.kong_crds.plugin_references import plugin_names
+from controlplane.translate.kong_crds.plugins import attach_plugins
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +39,13 @@ class ReadRule:
 
 
 def read_rules(
-    view: View, needs: Needs, route: HTTPRoute | GRPCRoute, annotations: RouteAnnotations
+    view: View, draft: OutcomeDraft, route: HTTPRoute | GRPCRoute, annotations: RouteAnnotations
 ) -> list[ReadRule]:
-    shared_plugins = attach_plugins(view, needs, route)
+    shared_plugins = attach_plugins(view, draft, route)
     plugins = None if annotations.closed else shared_plugins
     written: Sequence[HTTPRule | GRPCRule] = route.spec.rules
     return [
-        _read(view, needs, route, annotations.handling, plugins, index, part, share)
+        _read(view, draft, route, annotations.handling, plugins, index, part, share)
         for index, rule in enumerate(written)
         for part, share in _parts(view, rule)
     ]
@@ -64,7 +64,7 @@ def _parts(view: View, rule: HTTPRule | GRPCRule) -> Iterator[tuple[HTTPRule | G
 
 def _read(
     view: View,
-    needs: Needs,
+    draft: OutcomeDraft,
     route: HTTPRoute | GRPCRoute,
     handling: Handling,
     plugins: tuple[Plugin, ...] | None,
@@ -84,11 +84,11 @@ def _read(
         if view.dialect.proxy == "kong" and backends.verification:
             treatment = _verified_by_host(treatment, backends.verification.hostname)
     except Invalid as error:
-        needs.broken(f"rules[{index}]: {error}")
+        draft.broken(f"rules[{index}]: {error}")
         treatment, plugins = Treatment(handling), None
     failures: list[Condition] = []
     if treatment.extensions:
-        extended, failures = _extended_plugins(view, needs, route, treatment)
+        extended, failures = _extended_plugins(view, draft, route, treatment)
         plugins = None if plugins is None else extended
     origin = origin_of(route, f"k8s-named-route-rule:{rule.name}") if rule.name else origin_of(route)
     return ReadRule(index, share, rule, origin, matches, treatment, backends, plugins, failures)
@@ -110,18 +110,18 @@ def _verified_by_host(treatment: Treatment, hostname: str) -> Treatment:
 
 
 def _extended_plugins(
-    view: View, needs: Needs, route: HTTPRoute | GRPCRoute, treatment: Treatment
+    view: View, draft: OutcomeDraft, route: HTTPRoute | GRPCRoute, treatment: Treatment
 ) -> tuple[tuple[Plugin, ...] | None, list[Condition]]:
     names, failures = [], []
     for reference in treatment.extensions:
         if (reference.group, reference.kind) != (KONG, "KongPlugin"):
             message = f"ExtensionRef {reference.name} is not a KongPlugin of group {KONG}"
-            needs.close(message)
+            draft.close(message)
             failures.append(unresolved("InvalidKind", message))
             continue
         names.append(reference.name)
         plugin = Key("KongPlugin", route.metadata.namespace, reference.name)
         if not (view.peek(plugin) or view.peek(Key("KongClusterPlugin", "", reference.name))):
             failures.append(unresolved("ExtensionRefNotFound", f"{plugin} does not exist"))
-    plugins = attach_plugins(view, needs, route, names)
+    plugins = attach_plugins(view, draft, route, names)
     return None if failures else plugins, failures

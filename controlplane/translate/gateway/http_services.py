@@ -4,14 +4,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from controlplane.resources.routes import GRPCRoute, HTTPRoute
+from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.view import View
 from controlplane.translate.gateway.backend_refs import add_backends, digest
 from controlplane.translate.gateway.destinations import Destination
 from controlplane.translate.gateway.filters import Treatment
 from controlplane.translate.gateway.http_rules import ReadRule
 from controlplane.translate.gateway.names import combined_service_name, host_part, stem
 from controlplane.translate.gateway.scopes import Scope
-from controlplane.translate.needs import Needs
-from controlplane.translate.view import View
 
 _NO_TIMEOUT_MS = 2**31 - 2  # The longest that Kong takes: 24 days.
 
@@ -21,7 +21,7 @@ class Services:
     """Adds each service that one destination needs, once."""
 
     view: View
-    needs: Needs
+    draft: OutcomeDraft
     route: HTTPRoute | GRPCRoute
     destination: Destination
     has_plain_listener: bool
@@ -29,7 +29,7 @@ class Services:
 
     def of(self, rule: ReadRule, scope: Scope) -> str | None:
         """None where the rule has no backend that it may use."""
-        if not self.destination.can_reach(self.needs, rule.backends):
+        if not self.destination.can_reach(self.draft, rule.backends):
             return None
         timeouts = self._timeouts(rule.treatment)
         name = self._name(rule, scope, timeouts)
@@ -38,7 +38,7 @@ class Services:
         if identity not in self._added:
             self._added[identity] = add_backends(
                 self.view,
-                self.needs,
+                self.draft,
                 self.route,
                 name,
                 rule.backends,

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from controlplane.model.dialect import Dialect, Listen
 from controlplane.resources.base import Key
 from controlplane.resources.gateway import GROUP, ClientValidation, Gateway, Listener, ListenerSet
+from controlplane.translate.core.reports import Condition, ListenerId
+from controlplane.translate.core.view import Index, View
 from controlplane.translate.gateway.conditions import refused
 from controlplane.translate.gateway.fleets import Home, home_of
 from controlplane.translate.gateway.namespaces import admits
-from controlplane.translate.reports import Condition, ListenerId
-from controlplane.translate.view import Index, View
 
 ROUTE_KINDS = {
     "HTTP": ("HTTPRoute", "GRPCRoute"),
@@ -25,7 +25,7 @@ CONFLICTS = ("ProtocolConflict", "HostnameConflict")
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class ListenerSlot:
     """A listener and the verdict on it, its certificate aside."""
 
     id: ListenerId
@@ -41,8 +41,8 @@ class Layout:
     gateway: Key
     home: Home
     refusal: Condition | None  # Of the Gateway as a whole.
-    slots: dict[Key, tuple[Slot, ...]]  # For the Gateway, and for each ListenerSet that it allows.
-    accepted: tuple[Slot, ...]
+    slots: dict[Key, tuple[ListenerSlot, ...]]  # For the Gateway, and for each ListenerSet that it allows.
+    accepted: tuple[ListenerSlot, ...]
     web_ports: frozenset[Listen]  # Where HTTP requests can arrive. Empty where that is not known.
 
 
@@ -69,7 +69,7 @@ def layout_of(view: View, key: Key) -> Layout | None:
         for each in view.select(_LISTENER_SETS, key)
         if admits(view, allowed, key.namespace, each.metadata.namespace)
     )
-    slots: dict[Key, tuple[Slot, ...]] = {}
+    slots: dict[Key, tuple[ListenerSlot, ...]] = {}
     taken = _Taken()
     for owner in owners:
         slots[owner.key] = tuple(_slots_of(view.dialect, gateway, home, owner, taken))
@@ -97,10 +97,10 @@ class _Taken:
     """What earlier owners' listeners hold: the Gateway comes first, then its ListenerSets by age."""
 
     def __init__(self) -> None:
-        self._sockets: dict[tuple[int, bool], Slot] = {}
-        self._hosts: dict[tuple[tuple[int, bool], str | None], Slot] = {}
+        self._sockets: dict[tuple[int, bool], ListenerSlot] = {}
+        self._hosts: dict[tuple[tuple[int, bool], str | None], ListenerSlot] = {}
 
-    def add(self, slots: tuple[Slot, ...]) -> None:
+    def add(self, slots: tuple[ListenerSlot, ...]) -> None:
         for slot in slots:
             if slot.refusal is None:
                 self._sockets.setdefault(_socket(slot.listener), slot)
@@ -119,7 +119,7 @@ class _Taken:
 
 def _slots_of(
     dialect: Dialect, gateway: Gateway, home: Home, owner: Gateway | ListenerSet, taken: _Taken
-) -> Iterator[Slot]:
+) -> Iterator[ListenerSlot]:
     # Among one owner's listeners the spec lets none of those in conflict win.
     protocols = defaultdict(set)
     for listener in owner.spec.listeners:
@@ -142,7 +142,7 @@ def _slots_of(
         else:
             refusal = refusal or _tls_refusal(dialect, home, listener, target, clients)
         kinds = _kinds(dialect, listener)
-        yield Slot(ListenerId(owner.key, listener.name), listener, kinds, target, refusal, clients)
+        yield ListenerSlot(ListenerId(owner.key, listener.name), listener, kinds, target, refusal, clients)
 
 
 def _kinds(dialect: Dialect, listener: Listener) -> tuple[str, ...]:
@@ -201,7 +201,7 @@ def terminates_tls(listener: Listener) -> bool:
     )
 
 
-def _web_ports(dialect: Dialect, home: Home, accepted: tuple[Slot, ...]) -> frozenset[Listen]:
+def _web_ports(dialect: Dialect, home: Home, accepted: tuple[ListenerSlot, ...]) -> frozenset[Listen]:
     if dialect.proxy == "kong" and home.ports is None:
         return frozenset()
     if home.ports is not None and dialect.listens is not None:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from controlplane.model.dialect import Dialect
 from controlplane.model.routes import FieldMatch, Match, Path
 from controlplane.resources.routes import GRPCMatch, GRPCRule, HTTPMatch, HTTPRule, MethodMatch, ValueMatch
+from controlplane.translate.core.outcome import Invalid
+from controlplane.translate.core.patterns import check_regex, literal_start
 from controlplane.translate.gateway.text import field_name, field_value, path_text
-from controlplane.translate.outcome import Invalid
-from controlplane.translate.patterns import check_regex, literal_start
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"}
 _ROOT = Path("prefix", "/")

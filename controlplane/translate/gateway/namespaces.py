@@ -2,7 +2,7 @@
 
 from controlplane.resources.core import Namespace
 from controlplane.resources.gateway import Namespaces
-from controlplane.translate.view import View
+from controlplane.translate.core.view import View
 
 
 def admits(view: View, allowed: Namespaces, own: str, other: str) -> bool:

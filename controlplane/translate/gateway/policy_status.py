@@ -9,13 +9,13 @@ from controlplane.resources.base import Key
 from controlplane.resources.core import Service
 from controlplane.resources.gateway import GROUP, BackendTLSPolicy
 from controlplane.resources.routes import AnyRoute, GRPCRoute, HTTPRoute, TCPRoute, TLSRoute
+from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.outcome import Outcome
+from controlplane.translate.core.reports import Condition, ParentReport, PolicyReport
+from controlplane.translate.core.view import Index, View
 from controlplane.translate.gateway.attachment import attachments_of
 from controlplane.translate.gateway.backend_tls import service_targets, verification_of, winning_policy
 from controlplane.translate.gateway.conditions import ACCEPTED, refused
-from controlplane.translate.needs import Needs
-from controlplane.translate.outcome import Outcome
-from controlplane.translate.reports import Condition, ParentReport, PolicyReport
-from controlplane.translate.view import Index, View
 
 _MOST_ANCESTORS = 16  # The CRD's limit.
 
@@ -44,15 +44,15 @@ def translate_policy(view: View, policy: BackendTLSPolicy) -> Outcome | None:
         return None
     verification = verification_of(view, policy)
     conditions = (_target_refusal(view, policy) or verification.refusal or ACCEPTED, verification.resolved)
-    needs = Needs()
+    draft = OutcomeDraft()
     for condition in conditions:
         if not condition.status:
-            needs.warn(condition.message)
+            draft.warn(condition.message)
     ancestors = tuple(
         ParentReport(_reference(gateway), fleets[gateway], conditions)
         for gateway in sorted(fleets)[:_MOST_ANCESTORS]
     )
-    return needs.outcome(policy, (), PolicyReport(ancestors))
+    return draft.outcome(policy, (), PolicyReport(ancestors))
 
 
 def _gateways_to(view: View, namespace: str, service: str) -> frozenset[tuple[Key, str]]:

@@ -4,19 +4,19 @@ from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.model.routes import StreamRoute
 from controlplane.resources.kong_stream import StreamRule, TCPIngress, UDPIngress
 from controlplane.resources.networking import Ingress
-from controlplane.translate.backends import resolve_backend
-from controlplane.translate.classes import has_our_class
+from controlplane.translate.backends.ports import resolve_backend
+from controlplane.translate.backends.services import add_service
+from controlplane.translate.core.classes import has_our_class
+from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.origins import check_tags, origin_of
+from controlplane.translate.core.outcome import Invalid, Outcome
+from controlplane.translate.core.reports import AddressReport
+from controlplane.translate.core.values import Annotations, list_of, one_of, wildcard_hostname
+from controlplane.translate.core.view import Index, View
 from controlplane.translate.gateway.backend_refs import upstream_name
 from controlplane.translate.gateway.stream_routes import StreamProtocol, add_dead_end, stream_precedence
-from controlplane.translate.ingress_tls import add_tls
-from controlplane.translate.needs import Needs
-from controlplane.translate.origins import check_tags, origin_of
-from controlplane.translate.outcome import Invalid, Outcome
-from controlplane.translate.plugins import attach_plugins
-from controlplane.translate.reports import AddressReport
-from controlplane.translate.services import add_service
-from controlplane.translate.values import Annotations, list_of, one_of, wildcard_hostname
-from controlplane.translate.view import Index, View
+from controlplane.translate.ingress.tls import add_tls
+from controlplane.translate.kong_crds.plugins import attach_plugins
 
 StreamIngress = TCPIngress | UDPIngress
 
@@ -27,43 +27,43 @@ _INGRESSES = Index(Ingress, lambda _view, ingress: _services_of(ingress))
 def translate_stream_ingress(view: View, ingress: StreamIngress) -> Outcome | None:
     if not has_our_class(view, ingress):
         return None
-    needs = Needs()
+    draft = OutcomeDraft()
     udp = isinstance(ingress, UDPIngress)
-    check_tags(needs, ingress)
-    add_tls(view, needs, ingress, ingress.spec.tls)
-    given, guards = Annotations(ingress), Needs()
+    check_tags(draft, ingress)
+    add_tls(view, draft, ingress, ingress.spec.tls)
+    given, guards = Annotations(ingress), OutcomeDraft()
     asked = given.read("protocols", list_of(one_of("udp") if udp else _TCP_PROTOCOL), guards.broken) or ()
     snis = given.read("snis", list_of(wildcard_hostname), guards.broken) or ()
-    needs.problems += guards.problems
-    plugins = attach_plugins(view, needs, ingress)
+    draft.problems += guards.problems
+    plugins = attach_plugins(view, draft, ingress)
 
     _, namespace, name = ingress.key
     for index, rule in enumerate(ingress.spec.rules):
         try:
             hosts = snis or ((wildcard_hostname(rule.host),) if rule.host else ())
         except ValueError as error:
-            needs.broken(f"rules[{index}]: host must be {error}")
+            draft.broken(f"rules[{index}]: host must be {error}")
             continue
         protocol = "udp" if udp else _tcp_protocol(view, rule, asked, bool(hosts))
         listen = (rule.port, protocol.removesuffix("_passthrough"))
         if view.dialect.listens is not None and listen not in view.dialect.listens:
-            needs.broken(f"rules[{index}]: Kong does not listen for {listen[1].upper()} on port {rule.port}")
+            draft.broken(f"rules[{index}]: Kong does not listen for {listen[1].upper()} on port {rule.port}")
             continue
-        service = None if plugins is None or guards.problems else _add_backend(view, needs, ingress, rule)
-        needs.entities += [
+        service = None if plugins is None or guards.problems else _add_backend(view, draft, ingress, rule)
+        draft.entities += [
             StreamRoute(
                 f"{namespace}.{name}.{index}{'.udp' if udp else ''}",
                 origin_of(ingress),
                 protocol,
                 stream_precedence(host, ingress, index),
-                service or add_dead_end(needs, ingress, protocol),
+                service or add_dead_end(draft, ingress, protocol),
                 (rule.port,),
                 (host,) if host else (),
                 plugins or (),
             )
             for host in hosts or (None,)
         ]
-    return needs.outcome(ingress, (needs.placement(DEFAULT_FLEET),), AddressReport(udp))
+    return draft.outcome(ingress, (draft.placement(DEFAULT_FLEET),), AddressReport(udp))
 
 
 def _tcp_protocol(view: View, rule: StreamRule, asked: tuple[str, ...], named: bool) -> StreamProtocol:
@@ -74,7 +74,7 @@ def _tcp_protocol(view: View, rule: StreamRule, asked: tuple[str, ...], named: b
     return "tls" if asked != ("tcp",) and (rule.port, "tls") in (view.dialect.listens or ()) else "tcp"
 
 
-def _add_backend(view: View, needs: Needs, ingress: StreamIngress, rule: StreamRule) -> str | None:
+def _add_backend(view: View, draft: OutcomeDraft, ingress: StreamIngress, rule: StreamRule) -> str | None:
     transport = "UDP" if isinstance(ingress, UDPIngress) else "TCP"
     namespace, wanted = ingress.metadata.namespace, rule.backend
     try:
@@ -82,7 +82,7 @@ def _add_backend(view: View, needs: Needs, ingress: StreamIngress, rule: StreamR
             view, namespace, wanted.service_name, wanted.service_port, protocol=transport
         )
     except Invalid as error:
-        needs.unresolved(str(error))
+        draft.unresolved(str(error))
         return None
     name = f"{namespace}.{backend.service}.{backend.port}"
     if transport == "UDP":
@@ -93,7 +93,7 @@ def _add_backend(view: View, needs: Needs, ingress: StreamIngress, rule: StreamR
     backends = (backend,)
     service = add_service(
         view,
-        needs,
+        draft,
         name=name,
         upstream=upstream_name(backends),
         backends=backends,

@@ -8,15 +8,15 @@ from controlplane.model.backends import Service
 from controlplane.model.routes import Precedence, StreamRoute
 from controlplane.resources.base import Resource
 from controlplane.resources.routes import TCPRoute, TLSRoute, UDPRoute
-from controlplane.translate.gateway.attachment import Attachment, Door, attachments_of
+from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.origins import check_tags, origin_of
+from controlplane.translate.core.outcome import Outcome, UpstreamRef
+from controlplane.translate.core.view import View
+from controlplane.translate.gateway.attachment import AttachedListener, Attachment, attachments_of
 from controlplane.translate.gateway.backend_refs import add_backends, backends_of, upstream_name
 from controlplane.translate.gateway.destinations import Destination, place_route
 from controlplane.translate.gateway.names import stem
-from controlplane.translate.needs import Needs
-from controlplane.translate.origins import check_tags, origin_of
-from controlplane.translate.outcome import Outcome, UpstreamRef
-from controlplane.translate.plugins import attach_plugins
-from controlplane.translate.view import View
+from controlplane.translate.kong_crds.plugins import attach_plugins
 
 StreamProtocol = Literal["tcp", "udp", "tls", "tls_passthrough"]
 
@@ -25,12 +25,12 @@ def translate_stream_route(view: View, route: TLSRoute | TCPRoute | UDPRoute) ->
     attachments = attachments_of(view, route)
     if not attachments:
         return None
-    needs = Needs()
-    check_tags(needs, route)
-    plugins = attach_plugins(view, needs, route)
+    draft = OutcomeDraft()
+    check_tags(draft, route)
+    plugins = attach_plugins(view, draft, route)
     rules = [backends_of(view, route, rule) for rule in route.spec.rules]
     if len(rules) > 1:
-        needs.warn("only the first rule gets connections, since rules of this kind have nothing to match on")
+        draft.warn("only the first rule gets connections, since rules of this kind have nothing to match on")
 
     rule_tags = [f"k8s-named-route-rule:{rule.name}" for rule in route.spec.rules[:1] if rule.name]
 
@@ -40,23 +40,23 @@ def translate_stream_route(view: View, route: TLSRoute | TCPRoute | UDPRoute) ->
             if protocol == "tls_passthrough" and backends.verification:
                 # The client verifies such a backend itself.
                 name, backends = f"{name}.passthrough", replace(backends, verification=None)
-            if plugins is not None and destination.can_reach(needs, backends):
+            if plugins is not None and destination.can_reach(draft, backends):
                 carrier = "udp" if protocol == "udp" else "tcp"
-                service = add_backends(view, needs, route, name, backends, carrier, destination.client)
-            needs.entities.append(
+                service = add_backends(view, draft, route, name, backends, carrier, destination.client)
+            draft.entities.append(
                 StreamRoute(
                     f"{stem(route.key)}.0.0",
                     origin_of(route, *rule_tags),
                     protocol,
                     stream_precedence(host, route, 0),
-                    service or add_dead_end(needs, route, protocol),
+                    service or add_dead_end(draft, route, protocol),
                     tuple(sorted(ports)),
                     (host,) if host else (),
                     plugins or (),
                 )
             )
 
-    return place_route(view, needs, route, attachments, rules, [], add)
+    return place_route(view, draft, route, attachments, rules, [], add)
 
 
 def _entrances(attachments: list[Attachment]) -> dict[tuple[StreamProtocol, str | None], set[int]]:
@@ -68,7 +68,7 @@ def _entrances(attachments: list[Attachment]) -> dict[tuple[StreamProtocol, str 
     return ports
 
 
-def _protocol_of(door: Door) -> StreamProtocol:
+def _protocol_of(door: AttachedListener) -> StreamProtocol:
     if door.protocol == "TLS":
         return "tls" if door.terminates_tls else "tls_passthrough"
     return "udp" if door.protocol == "UDP" else "tcp"
@@ -80,11 +80,11 @@ def stream_precedence(host: str | None, resource: Resource, rule: int) -> Preced
     return rank, -len(host or ""), *resource.seniority, resource.key.kind, rule
 
 
-def add_dead_end(needs: Needs, resource: Resource, protocol: StreamProtocol) -> str:
+def add_dead_end(draft: OutcomeDraft, resource: Resource, protocol: StreamProtocol) -> str:
     """A service with no targets. Its connections are closed, and so do not reach a broader route."""
     origin, upstream = origin_of(resource), upstream_name(())
     carrier = "udp" if protocol == "udp" else "tcp"
     service = Service(f"{stem(resource.key)}.closed", origin, upstream, 80, carrier)
-    needs.entities.append(service)
-    needs.upstreams.append(UpstreamRef(upstream, origin, ()))
+    draft.entities.append(service)
+    draft.upstreams.append(UpstreamRef(upstream, origin, ()))
     return service.name

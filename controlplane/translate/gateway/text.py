@@ -2,7 +2,7 @@
 
 import re
 
-from controlplane.translate.outcome import Invalid
+from controlplane.translate.core.outcome import Invalid
 
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,256}")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")

@@ -7,10 +7,10 @@ from dataclasses import replace
 from controlplane.model.plugins import Plugin
 from controlplane.model.routes import KicForm, KongPath, Path, Route
 from controlplane.resources.base import Resource
-from controlplane.translate.outcome import Invalid
-from controlplane.translate.patterns import check_regex
-from controlplane.translate.values import Annotations, items
-from controlplane.translate.view import View
+from controlplane.translate.core.outcome import Invalid
+from controlplane.translate.core.patterns import check_regex
+from controlplane.translate.core.values import Annotations, items
+from controlplane.translate.core.view import View
 
 ANY_PATH = KongPath("^=", "/")
 # A dot aside, which nearly always stands for itself.

@@ -10,18 +10,18 @@ from dataclasses import replace
 from controlplane.model.backends import Service
 from controlplane.model.routes import FieldMatch, Handling, Host, KicForm, KongPath, Match, PathChange, Route
 from controlplane.resources.routes import GRPCMatch, GRPCRoute, HTTPMatch, HTTPRoute
-from controlplane.translate.annotations import RouteAnnotations
+from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.values import Annotations, quoted
+from controlplane.translate.core.view import View
 from controlplane.translate.gateway.destinations import Destination
 from controlplane.translate.gateway.http_rules import ReadRule
 from controlplane.translate.gateway.http_services import Services
 from controlplane.translate.gateway.matches import RuleMatch, matches_of
 from controlplane.translate.gateway.names import host_part, stem
 from controlplane.translate.gateway.scopes import Scheme, Scope
+from controlplane.translate.ingress.annotations import RouteAnnotations
 from controlplane.translate.kic import forms, gateway_forms
 from controlplane.translate.kic.listeners import Reach
-from controlplane.translate.needs import Needs
-from controlplane.translate.values import Annotations, quoted
-from controlplane.translate.view import View
 
 _KICS_DEFAULT_TIMEOUT_MS = 60_000
 
@@ -30,16 +30,16 @@ class KicRoutes:
     def __init__(
         self,
         view: View,
-        needs: Needs,
+        draft: OutcomeDraft,
         route: HTTPRoute | GRPCRoute,
         annotations: RouteAnnotations,
         reach: Reach,
         destination: Destination,
     ) -> None:
-        self._view, self._needs, self._route, self._annotations = view, needs, route, annotations
+        self._view, self._draft, self._route, self._annotations = view, draft, route, annotations
         self._by_host = forms.has_expressions(view)
         self._is_grpc = isinstance(route, GRPCRoute)
-        self._services = Services(view, needs, route, destination, "http" in reach.schemes)
+        self._services = Services(view, draft, route, destination, "http" in reach.schemes)
         self._schemes = self._schemes_on(reach)
         named = [Host(name) for name in reach.hosts if name]
         # Aliases narrow a route that has no host.
@@ -50,7 +50,7 @@ class KicRoutes:
     def of(self, rules: list[ReadRule]) -> Iterator[Route]:
         if not self._by_host and any(each.match.query for rule in rules for each in rule.matches):
             router = self._view.dialect.router
-            self._needs.broken(
+            self._draft.broken(
                 f"Kong's {router} router cannot match query parameters; the expressions router can"
             )
             return
@@ -117,7 +117,7 @@ class KicRoutes:
         if rule.plugins is None:
             return None
         name = self._services.of(rule, Scope(host, (), (), frozenset()))
-        found = (each for each in reversed(self._needs.entities) if isinstance(each, Service))
+        found = (each for each in reversed(self._draft.entities) if isinstance(each, Service))
         return next(each for each in found if each.name == name) if name else None
 
     def _handling(self, rule: ReadRule) -> Handling:
@@ -149,7 +149,7 @@ class KicRoutes:
         """Of the prefixes that share a Kong route and a rewrite, KIC keeps the first."""
         path = own.match.path.value
         if (first := self._rewritten.setdefault(name, path)) != path:
-            self._needs.warn(
+            self._draft.warn(
                 f"rules[{rule.index}] is left out, as KIC leaves it out: it has the backends and the "
                 f"rewrite of the rule for {quoted(first)}. Move it to an HTTPRoute of its own"
             )

@@ -2,8 +2,8 @@
 
 from controlplane.model.routes import KongPath
 from controlplane.resources.routes import GRPCMatch, HTTPMatch, MethodMatch, PathMatch
+from controlplane.translate.core.view import View
 from controlplane.translate.kic.forms import ANY_PATH, anchored, has_expressions, segments, size, unescaped
-from controlplane.translate.view import View
 
 _HTTP_KIND, _GRPC_KIND = 2 << 44, 1 << 44
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from controlplane.model.routes import Host, KicForm, KongPath, Match, Path, Route
 from controlplane.resources.networking import Ingress, IngressBackend, IngressPath
-from controlplane.translate import ingress_paths
-from controlplane.translate.annotations import RouteAnnotations
-from controlplane.translate.classes import class_parameters
+from controlplane.translate.core.classes import class_parameters
+from controlplane.translate.core.values import Annotations
+from controlplane.translate.core.view import View
+from controlplane.translate.ingress import paths as ingress_paths
+from controlplane.translate.ingress.annotations import RouteAnnotations
 from controlplane.translate.kic import forms
 from controlplane.translate.kic.forms import ANY_PATH, anchored, size
-from controlplane.translate.values import Annotations
-from controlplane.translate.view import View
 
 _KIND = 3 << 44
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from controlplane.resources.base import Key
 from controlplane.resources.routes import GRPCRoute, HTTPRoute, ParentReference
+from controlplane.translate.core.view import View
 from controlplane.translate.gateway.attachment import Attachment
 from controlplane.translate.gateway.hostnames import intersection
 from controlplane.translate.gateway.listeners import layout_of
 from controlplane.translate.gateway.scopes import Scheme
 from controlplane.translate.kic.forms import has_expressions
-from controlplane.translate.view import View
 
 _SCHEMES: dict[str, Scheme] = {"HTTP": "http", "HTTPS": "https"}
 

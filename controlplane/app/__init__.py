@@ -1,0 +1,1 @@
+"""One running replica: its settings, and the one assembly of its parts."""

@@ -1,0 +1,93 @@
+"""Tunes the process for its two kinds of memory: many long-lived small objects, and a few large configs."""
+
+import asyncio
+import asyncio.sslproto
+import contextlib
+import ctypes
+import gc
+import math
+import platform
+import sys
+import time
+from collections.abc import Callable, Iterable
+from typing import NoReturn
+
+from controlplane.building.series import ConfigSeries
+
+M_MMAP_THRESHOLD = -3  # From glibc's malloc.h.
+TLS_RECORD_SIZE = 16 * 1024
+# A replica that cannot get a whole view goes on retrying, which does make garbage.
+LONGEST_START = 60.0
+COLLECT_EVERY = 5.0
+LONGEST_COLLECTION = 0.01
+# Any of these earns a thaw.
+THAW_GROWTH, THAW_RETIRED_BYTES, THAW_EVERY = 1.25, 2**20, 24 * 3600.0
+# Lets proxies move off a retired config first.
+THAW_AFTER = 60.0
+REST_IN_THAW_TIMES = 100
+
+
+class RetiredConfigs:
+    """Adds up the configs of the series that have been dropped, whose objects only a thaw can free."""
+
+    def __init__(self, in_use: Callable[[], Iterable[ConfigSeries]]) -> None:
+        self.bytes = 0
+        self._in_use = in_use
+        self._all_series: set[ConfigSeries] = set()
+
+    def count(self) -> None:
+        before, self._all_series = self._all_series, set(self._in_use())
+        self.bytes += sum(len(each.config.body) for each in before - self._all_series if each.config)
+
+
+def size_buffers() -> None:
+    # Left to itself, glibc comes to put configs on the heap, and keeps the holes that old ones leave.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 1024 * 1024)
+    # asyncio gives each watch's connection a 256 KiB buffer, 11 MiB in all, and has no setting for it.
+    asyncio.sslproto.SSLProtocol.max_size = TLS_RECORD_SIZE
+
+
+async def spare_collections(whole: asyncio.Event, retired_bytes: Callable[[], int]) -> NoReturn:
+    """Keep the garbage collector off the cluster's objects: walking them all stalls the event loop.
+
+    Frozen objects are still freed once nothing refers to them. Only those in a cycle need a thaw, and there
+    are many of those only once a large config has been retired or the heap has grown.
+    """
+    gc.disable()
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(LONGEST_START):
+            await whole.wait()
+    gc.freeze()
+    gc.enable()
+    retired, pause = 0, 0.0
+    while True:
+        retired = await _cause_to_thaw(retired, retired_bytes, max(THAW_AFTER, REST_IN_THAW_TIMES * pause))
+        gc.unfreeze()
+        pause = _collect()
+        gc.freeze()
+
+
+async def _cause_to_thaw(retired: int, retired_bytes: Callable[[], int], lasting: float) -> int:
+    """Wait for a cause that lasts, as a preview's growth does not. Returns what was retired as it began."""
+    clock = asyncio.get_running_loop().time
+    blocks, due = sys.getallocatedblocks(), clock() + THAW_EVERY
+    since, retired_then = math.inf, retired
+    while clock() < since + lasting:
+        await asyncio.sleep(COLLECT_EVERY)
+        # Edits replace frozen objects by new ones, which would make each pass longer than the last.
+        if _collect() > LONGEST_COLLECTION:
+            gc.freeze()
+        has_grown = sys.getallocatedblocks() >= THAW_GROWTH * blocks
+        if not (has_grown or retired_bytes() >= retired + THAW_RETIRED_BYTES or clock() >= due):
+            since = math.inf
+        elif since == math.inf:
+            since, retired_then = clock(), retired_bytes()
+    return retired_then
+
+
+def _collect() -> float:
+    """Returns the CPU time that it took."""
+    began = time.thread_time()
+    gc.collect()
+    return time.thread_time() - began

@@ -1,0 +1,38 @@
+"""A built config, and its place in a series."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from controlplane.proxies.contents import Contents
+from controlplane.resources.base import Key
+from controlplane.translate.core.outcome import Outcome
+
+
+class Series(Protocol):
+    """A series of versions, which knows from which of them on it has each object's present version."""
+
+    def first_with(self, key: Key, outcome: Outcome) -> int | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class ConfigVersion:
+    """Two versions have one hash when an edit changed no bytes, or undid an earlier one."""
+
+    series: Series
+    number: int
+    hash: str
+    beacon: str | None
+
+    def contains(self, key: Key, outcome: Outcome) -> bool:
+        since = self.series.first_with(key, outcome)
+        return since is not None and since <= self.number
+
+    def precedes(self, other: "ConfigVersion") -> bool:
+        """Whether `other` contains every present version that this one does."""
+        return self.series is other.series and self.number <= other.number
+
+
+class Config(NamedTuple):
+    version: ConfigVersion
+    body: bytes
+    contents: Contents | None = None  # Where configs can be compared.

@@ -1,0 +1,60 @@
+"""The beacon's two routes, above all others. `other` must never take a probe that `serving` matches."""
+
+from typing import Any
+
+from controlplane.model.dialect import Dialect
+from controlplane.model.ids import entity_id
+from dataplane_client import beacon
+
+_TOP_EXPRESSION = 2**46 - 1
+_TOP_TRADITIONAL = 2**31 - 1
+# `traditional_compatible` shifts this by 19 within a signed 32-bit number, so one more is negative.
+_TOP_COMPATIBLE = 2**12 - 1
+
+_Match = dict[str, Any]
+
+
+def beacon_routes(dialect: Dialect, digest: str) -> list[dict[str, Any]]:
+    matches = _expressions if dialect.router == "expressions" else _traditional
+    serving, other = matches(dialect, beacon.host(digest))
+    return [
+        {
+            "id": entity_id("routes", f"fleetgate-beacon~{name}"),
+            "name": f"fleetgate-beacon~{name}",
+            "protocols": ["https"],
+            "https_redirect_status_code": status,
+            **match,
+        }
+        for name, status, match in (
+            ("serving", beacon.SERVING, serving),
+            ("other", beacon.NOT_SERVING, other),
+        )
+    ]
+
+
+def _expressions(dialect: Dialect, host: str) -> tuple[_Match, _Match]:
+    """They share no request, since some builds of LuaJIT keep all of a priority in compiled code only."""
+    # Kong caches matches by the fields in use, less the scheme. These two tell HTTP's from HTTPS's.
+    always = 'http.path ^= "/"' if dialect.is_before(3, 6) else "net.dst.port >= 0"
+    rest = f'({always} || tls.sni != "")'
+    serving = f'http.host == "{host}" && {rest}'
+    other = f'http.host =^ "{beacon.HOST_SUFFIX}" && http.host != "{host}" && {rest}'
+    return (
+        {"expression": serving, "priority": _TOP_EXPRESSION},
+        {"expression": other, "priority": _TOP_EXPRESSION},
+    )
+
+
+def _traditional(dialect: Dialect, host: str) -> tuple[_Match, _Match]:
+    probe = {"paths": [f"~{beacon.PATH}$"], "headers": {beacon.HEADER: [beacon.HEADER_VALUE]}}
+    serving = {"hosts": [host], **probe, "methods": [beacon.METHOD]}
+    if dialect.router == "traditional":
+        other = serving | {"hosts": [beacon.ANY_HOST]}
+        return serving | {"regex_priority": _TOP_TRADITIONAL}, other | {
+            "regex_priority": _TOP_TRADITIONAL - 1
+        }
+    # A fourth kind of match overflows Kong's `get_priority`. Such a route is above all that have three, but
+    # its rank among its like depends on whether LuaJIT had compiled that function. So `other` has three.
+    # Naming a port puts the listener's in the key of Kong's cache of matches, which lacks the scheme.
+    other = {"hosts": [beacon.ANY_HOST, f"{beacon.ANY_HOST}:80"], **probe}
+    return serving | {"regex_priority": _TOP_COMPATIBLE}, other | {"regex_priority": _TOP_COMPATIBLE}

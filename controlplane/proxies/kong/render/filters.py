@@ -1,0 +1,207 @@
+"""A route's handling as configs of Kong's bundled plugins.
+
+Lua is the last resort. It is constant code, and users' text enters it through `lua_string` alone.
+"""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+from controlplane.model.dialect import Dialect
+from controlplane.model.routes import Cors, HeaderChanges, Host, PathChange, Redirect, Route
+from controlplane.proxies.kong.render.expressions import can_negate
+from controlplane.proxies.kong.render.quoting import lua_string, normal_path, regex_literal, template_literal
+
+Config = dict[str, Any]
+
+CORS_METHODS = ("GET", "HEAD", "PUT", "PATCH", "POST", "DELETE", "OPTIONS", "TRACE", "CONNECT")
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_ECHO_METHOD = (
+    'local asked = kong.request.get_header("Access-Control-Request-Method") '
+    'if asked and kong.response.get_header("Access-Control-Allow-Methods") then '
+    'kong.response.set_header("Access-Control-Allow-Methods", asked) end'
+)
+
+
+def runs(dialect: Dialect, function_plugin: str) -> bool:
+    return dialect.runs_lua and dialect.has_plugin(function_plugin)
+
+
+def filters_of(dialect: Dialect, route: Route) -> dict[str, Config]:
+    """By plugin name."""
+    handling = route.handling
+    parts: list[tuple[str, Config]] = []
+    if guard := _host_guard(dialect, route):
+        parts.append(("pre-function", {"access": [guard]}))
+    if handling.request_headers:
+        parts.append(("request-transformer", _request_headers(handling.request_headers)))
+    if handling.rewrite_host:
+        host = f"host:{template_literal(handling.rewrite_host)}"
+        parts.append(("request-transformer", {"replace": {"headers": [host]}}))
+    if handling.rewrite_path:
+        parts.append(("request-transformer", {"replace": {"uri": _uri(route, handling.rewrite_path)}}))
+    if handling.response_headers:
+        parts.append(("response-transformer", _header_changes(handling.response_headers)))
+    if handling.cors:
+        parts += _cors(dialect, handling.cors)
+    if handling.redirect:
+        parts.append(_redirect(dialect, route, handling.redirect))
+    elif route.failing_share and route.service:
+        fail = f"if math.random() < {float(route.failing_share)!r} then return kong.response.error(500) end"
+        parts.append(("post-function", {"access": [fail]}))
+    configs: dict[str, Config] = {}
+    for name, config in parts:
+        if config:
+            configs[name] = combined(configs.get(name), config)
+    return configs
+
+
+def combined(first: Any, second: Any) -> Any:
+    """Join lists, and let the second value win. A first of the wrong shape stays, for Kong to refuse."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first | {name: combined(first.get(name), value) for name, value in second.items()}
+    if isinstance(first, list) and isinstance(second, list):
+        return first + second
+    return second if first is None or type(first) is type(second) else first
+
+
+def _host_guard(dialect: Dialect, route: Route) -> str:
+    """Turn away the hosts that the router cannot leave out. Without Lua they are served, as Kong would."""
+    host = route.match.host
+    tests = [] if can_negate(dialect) else [_is_host(each) for each in route.match.except_hosts]
+    if host and host.is_wildcard and host.one_label and dialect.router != "expressions":
+        tests.append(f"not ({_is_host(host)})")
+    if not tests or not runs(dialect, "pre-function"):
+        return ""
+    return (
+        f"local host = kong.request.get_host() if {' or '.join(tests)} then "
+        'return kong.response.error(404, "no Route matched with those values") end'
+    )
+
+
+def _is_host(host: Host) -> str:
+    if not host.is_wildcard:
+        return f"host == {lua_string(host.name)}"
+    suffix = host.name[1:]
+    found = 'host:match("%..*")' if host.one_label else f"host:sub({-len(suffix)})"
+    return f"{found} == {lua_string(suffix)}"
+
+
+def _header_changes(changes: HeaderChanges) -> Config:
+    # `replace` touches only a header that is there, and `add` only one that is not.
+    to_set = [f"{name}:{value}" for name, value in changes.set]
+    to_append = [f"{name}:{value}" for name, value in changes.add]
+    steps = {"remove": list(changes.remove), "replace": to_set, "add": to_set, "append": to_append}
+    return {step: {"headers": headers} for step, headers in steps.items() if headers}
+
+
+def _request_headers(changes: HeaderChanges) -> Config:
+    def literal(pairs: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
+        return tuple((name.lower(), template_literal(value)) for name, value in pairs)
+
+    return _header_changes(HeaderChanges(literal(changes.set), literal(changes.add), changes.remove))
+
+
+def _url_path(text: str) -> str:
+    return quote(text, safe="/%:@!$&'()*+,;=")
+
+
+def _uri(route: Route, change: PathChange) -> str:
+    if change.type == "template":
+        text = "".join(
+            f'$(uri_captures[{part}] or "")' if isinstance(part, int) else _template_path(part)
+            for part in change.parts
+        )
+        starts_with_slash = text.startswith(("/", '$("/'))
+        return text if starts_with_slash else f"/{text}"
+    path = "".join(map(str, change.parts))
+    if change.type == "full":
+        return _template_path(path) or "/"
+    rest = '(uri_captures[1] or "")'
+    if route.match.path.value == "/":
+        rest = f'({rest} == "" and "" or "/" .. {rest})'
+    if stem := path.rstrip("/"):
+        return f"{_template_path(stem)}${rest}"
+    return f'$({rest} == "" and "/" or {rest})'
+
+
+def _template_path(text: str) -> str:
+    # A final `$` is quoted too: the next part may start with a bracket.
+    path = _url_path(text)
+    return f"$({lua_string(path)})" if "$(" in path or path.endswith("$") else path
+
+
+def _redirect(dialect: Dialect, route: Route, redirect: Redirect) -> tuple[str, Config]:
+    match, change = route.match, redirect.path
+    scheme = redirect.scheme or (match.schemes[0] if len(match.schemes) == 1 else None)
+    host = redirect.host or (match.host.name if match.host and not match.host.is_wildcard else None)
+    path = _url_path("".join(map(str, change.parts))) if change else ""
+    # The plugin needs a fixed origin, and keeps the query only together with the path.
+    fits = change is None or (change.type == "full" and not runs(dialect, "post-function"))
+    available = dialect.has_plugin("redirect") and not dialect.is_before(3, 9)
+    if scheme and host and redirect.port and fits and available:
+        port = "" if redirect.port == _DEFAULT_PORTS.get(scheme) else f":{redirect.port}"
+        return "redirect", {
+            "status_code": redirect.status,
+            "location": f"{scheme}://{host}{port}{path or '/'}",
+            "keep_incoming_path": change is None,
+        }
+    own_port = 'tonumber((ngx.var.http_host or ""):match(":(%d+)$"))'
+    code = (
+        f"local scheme = {lua_string(scheme) if scheme else 'kong.request.get_scheme()'}",
+        f"local host = {lua_string(host) if host else 'kong.request.get_host()'}",
+        f"local port = {int(redirect.port) if redirect.port else own_port}",
+        'if port and port ~= (scheme == "https" and 443 or 80) then host = host .. ":" .. port end',
+        f"local path = {_redirect_path(route, change, path)}",
+        'if path == "" then path = "/" end',
+        'local location = scheme .. "://" .. host .. path .. ngx.var.is_args .. (ngx.var.args or "")',
+        f"return kong.response.exit({int(redirect.status)}, nil, {{Location = location}})",
+    )
+    return "post-function", {"access": [" ".join(code)]}
+
+
+def _redirect_path(route: Route, change: PathChange | None, replacement: str) -> str:
+    if change is None:
+        return "kong.request.get_raw_path()"
+    if change.type == "full":
+        return lua_string(replacement)
+    matched = len(normal_path(route.match.path.value).rstrip("/").encode())
+    # `get_path` is decoded, as the router saw it.
+    rest = f"kong.request.get_path():sub({matched + 1})"
+    rest += ':gsub("^/$", "")' if not matched else ""
+    encode = 'function(byte) return string.format("%%%02X", byte:byte()) end'
+    return f"""{lua_string(replacement.rstrip("/"))} .. {rest}:gsub("[^%w/%%:@!$&'()*+,;=._~-]", {encode})"""
+
+
+def _cors(dialect: Dialect, cors: Cors) -> list[tuple[str, Config]]:
+    any_method = "*" in cors.methods
+    config: Config = {
+        # Always regexes: the plugin answers every origin with a lone plain one.
+        "origins": ["*"] if "*" in cors.origins else [_origin(each) for each in cors.origins] or ["^(?!)"],
+        "methods": list(CORS_METHODS if any_method else cors.methods or ("GET", "HEAD", "POST")),
+        "max_age": cors.max_age,
+    }
+    parts: list[tuple[str, Config]] = [("cors", config)]
+
+    def respond(step: str, header: str) -> None:
+        parts.append(("response-transformer", {step: {"headers": [header]}}))
+
+    if cors.credentials:
+        config["credentials"] = True
+    if not cors.headers:
+        respond("remove", "Access-Control-Allow-Headers")  # The plugin would allow whatever is asked for.
+    elif "*" not in cors.headers:
+        config["headers"] = list(cors.headers)
+    if cors.expose_headers:
+        config["exposed_headers"] = list(cors.expose_headers)
+        respond("add", f"Access-Control-Expose-Headers:{','.join(cors.expose_headers)}")  # To preflights.
+    if any_method and not cors.credentials:
+        respond("replace", "Access-Control-Allow-Methods:*")
+    elif any_method and runs(dialect, "post-function"):
+        parts.append(("post-function", {"header_filter": [_ECHO_METHOD]}))
+    return parts
+
+
+def _origin(origin: str) -> str:
+    origin = re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin)
+    return "^" + "[^/:]+".join(map(regex_literal, origin.split("*"))) + "$"

@@ -1,0 +1,172 @@
+"""Renders again only what a change touches.
+
+The unit is an entity or, for routes, all those of one name. A unit is stale when it changes, or when
+something that it looked up does.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+import orjson
+
+from controlplane.model.dialect import Dialect
+from controlplane.model.entity import Entity
+from controlplane.model.plugins import Plugin
+from controlplane.model.routes import Route, StreamRoute
+from controlplane.proxies.kong.render.context import Context, Item
+from controlplane.proxies.kong.render.document import Document
+from controlplane.proxies.kong.render.entities import entity_items
+from controlplane.proxies.kong.render.kic import routes as kic
+from controlplane.proxies.kong.render.kic.order import KicEntry
+from controlplane.proxies.kong.render.order import Entry, Group
+from controlplane.proxies.kong.render.routes import route_items, unmatched_grpc_items
+from controlplane.proxies.renderer import Rendered
+
+Unit = tuple[type, str]
+_UNMATCHED_GRPC: Unit = (Route, "")
+
+
+class _Output(NamedTuple):
+    items: tuple[tuple[str, str], ...]  # Sections and ids.
+    reads: tuple[Hashable, ...]
+
+
+class KongRenderer:
+    def __init__(self, dialect: Dialect, redact: bool) -> None:
+        self._dialect = dialect
+        self._redact = redact
+        self._entities: defaultdict[type, dict[str, Entity]] = defaultdict(dict)
+        self._namesakes: dict[str, dict[Route | StreamRoute, Entry]] = {}
+        self._repeats: dict[Route | StreamRoute, int] = {}
+        self._groups: dict[Group, list[Entry]] = {}
+        self._outputs: dict[Unit, _Output] = {}
+        self._readers: dict[Hashable, set[Unit]] = {}
+        self._stale: set[Unit] = set()
+        self._changed: set[Hashable] = set()
+        # The first position in each group from which ranks may have moved.
+        self._unranked: dict[Group, int] = {}
+        self._grpc_routes = 0
+        self._document = Document(dialect)
+
+    def update(self, removed: Collection[Entity], added: Collection[Entity]) -> None:
+        for entity in removed:
+            if isinstance(entity, Route | StreamRoute):
+                self._remove_route(entity)
+            else:
+                del self._entities[type(entity)][entity.name]
+                self._touch(type(entity), entity.name)
+        for entity in added:
+            if isinstance(entity, Route | StreamRoute):
+                self._add_route(entity)
+            else:
+                self._entities[type(entity)][entity.name] = entity
+                self._touch(type(entity), entity.name)
+
+    def render(self) -> Rendered:
+        for _ in self.prepare():
+            pass
+        return self._document.rendered()
+
+    def prepare(self) -> Iterator[None]:
+        """Do all of `render` but the join, yielding often so that a caller can share the CPU."""
+        for token in (*self._changed, *self._unranked):
+            self._stale.update(self._readers.get(token, ()))
+        for group, start in self._unranked.items():
+            self._rank(self._groups.get(group, []), start)
+        for unit in self._stale:
+            self._erase(unit)
+            yield
+        for unit in self._stale:
+            self._write(unit)
+            yield
+        self._stale, self._changed, self._unranked = set(), set(), {}
+
+    def _touch(self, type_: type, name: str) -> None:
+        self._stale.add((type_, name))
+        self._changed.add((type_, name))
+        if type_ is Plugin:
+            self._changed.add(Plugin)
+
+    def _add_route(self, route: Route | StreamRoute) -> None:
+        if isinstance(route, Route) and route.kic:
+            entry: Entry = KicEntry(self._dialect, route, route.kic)
+        else:
+            entry = Entry(self._dialect, route)
+        if self._namesakes.setdefault(route.name, {}).setdefault(route, entry) is not entry:
+            self._repeats[route] = self._repeats.get(route, 0) + 1
+            return
+        rivals = self._groups.setdefault(entry.group, [])
+        position = bisect_left(rivals, entry)
+        rivals.insert(position, entry)
+        self._regroup(entry, position, 1)
+
+    def _remove_route(self, route: Route | StreamRoute) -> None:
+        if self._repeats and (repeats := self._repeats.pop(route, 0)):
+            if repeats > 1:
+                self._repeats[route] = repeats - 1
+            return
+        namesakes = self._namesakes[route.name]
+        entry = namesakes.pop(route)
+        if not namesakes:
+            del self._namesakes[route.name]
+        rivals = self._groups[entry.group]
+        position = rivals.index(entry, bisect_left(rivals, entry))
+        del rivals[position]
+        if not rivals:
+            del self._groups[entry.group]
+        self._regroup(entry, position, -1)
+
+    def _regroup(self, entry: Entry, position: int, step: int) -> None:
+        if isinstance(entry.route, Route) and entry.route.grpc and not entry.route.kic:
+            self._grpc_routes += step
+            self._stale.add(_UNMATCHED_GRPC)
+        self._stale.add((Route, entry.route.name))
+        self._unranked[entry.group] = min(position, self._unranked.get(entry.group, position))
+
+    def _rank(self, rivals: list[Entry], start: int) -> None:
+        for rank, entry in enumerate(rivals[start:], start):
+            if entry.rank != rank:
+                entry.rank = rank
+                if entry.kong_id:
+                    self._document.renumber(entry.kong_id, entry.priority(self._dialect))
+
+    def _erase(self, unit: Unit) -> None:
+        if output := self._outputs.pop(unit, None):
+            for section, id_ in output.items:
+                self._document.remove(section, id_)
+            for token in output.reads:
+                self._readers[token].remove(unit)
+                if not self._readers[token]:
+                    del self._readers[token]
+
+    def _write(self, unit: Unit) -> None:
+        type_, name = unit
+        context = Context(self._dialect, self._redact, self._entities, self._groups)
+        items: Iterable[Item]
+        if unit == _UNMATCHED_GRPC and self._grpc_routes:
+            items = unmatched_grpc_items(self._dialect)
+        elif type_ is Route and name in self._namesakes:
+            items = _route_items(context, list(self._namesakes[name].values()))
+        elif type_ is not Route and name in self._entities[type_]:
+            items = entity_items(context, self._entities[type_][name])
+        else:
+            return
+        written = []
+        for section, fields in items:
+            # The copy sheds the spare capacity that orjson leaves in its result.
+            self._document.put(section, fields["id"], bytes(memoryview(orjson.dumps(fields))))
+            written.append((section, fields["id"]))
+        self._outputs[unit] = _Output(tuple(written), tuple(context.reads))
+        for token in context.reads:
+            self._readers.setdefault(token, set()).add(unit)
+
+
+def _route_items(context: Context, entries: list[Entry]) -> Iterator[Item]:
+    """A stream route has no form of KIC's, and its name could be that of a route which has."""
+    formed = [entry for entry in entries if isinstance(entry, KicEntry)]
+    others = [entry for entry in entries if not isinstance(entry, KicEntry)]
+    taken: set[str] = set()
+    yield from kic.route_items(context, formed, taken) if formed else ()
+    yield from route_items(context, others, taken) if others else ()

@@ -1,0 +1,76 @@
+"""The routes of one name as one Kong route. It is split only where they cannot be served alike."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import orjson
+
+from controlplane.model.ids import entity_id
+from controlplane.model.routes import Match
+from controlplane.proxies.kong.render.context import Context, Item
+from controlplane.proxies.kong.render.kic import matches
+from controlplane.proxies.kong.render.kic.filters import filters_of
+from controlplane.proxies.kong.render.kic.order import KicEntry
+from controlplane.proxies.kong.render.routes import common_fields, free_name, plugins_of
+
+
+def route_items(context: Context, entries: Sequence[KicEntry], taken: set[str]) -> Iterator[Item]:
+    for entry in entries:
+        entry.kong_id = ""
+    alike: dict[Hashable, list[KicEntry]] = {}
+    for entry in sorted(entries, key=_claim_to_name):
+        alike.setdefault(_behaviour(context, entry) if len(entries) > 1 else (), []).append(entry)
+    for members in alike.values():
+        name = free_name(members[0].route, taken)
+        taken.add(name)
+        if context.dialect.router == "traditional_compatible":
+            members = _without_lost_ties(context, members)
+        if members:
+            yield from _items(context, name, members)
+
+
+def _claim_to_name(entry: KicEntry) -> tuple[object, ...]:
+    """The older object, and in it the order in which the paths are written."""
+    return entry.route.precedence[2:], entry
+
+
+def _behaviour(context: Context, entry: KicEntry) -> Hashable:
+    route = entry.route
+    conditions = replace(route.match, host=None, path=Match().path)
+    return (
+        replace(route, origin=replace(route.origin, tags=()), match=conditions, precedence=(), kic=None),
+        entry.form.priority,
+        orjson.dumps(filters_of(context.dialect, route)),
+    )
+
+
+def _without_lost_ties(context: Context, members: list[KicEntry]) -> list[KicEntry]:
+    """This router has no number to break a tie with. An open route gives up what a guarded one repeats."""
+    if members[0].form.guarded:
+        return members
+    kept = {
+        entry.form.paths
+        for entry in members
+        if not any(
+            rival.form.guarded and rival.form.priority == entry.form.priority
+            for rival in cast(Sequence[KicEntry], context.group(entry.group))
+        )
+    }
+    return [entry for entry in members if entry.form.paths in kept]
+
+
+def _items(context: Context, name: str, members: list[KicEntry]) -> Iterator[Item]:
+    """A route's last field is its place in the order, if it has one, so it can be renumbered."""
+    dialect, first = context.dialect, members[0]
+    routes = [member.route for member in members]
+    fields: dict[str, Any] = common_fields(context, name, routes)
+    if dialect.router == "expressions":
+        fields["expression"] = matches.expression(routes)
+    else:
+        fields |= matches.traditional_fields(dialect, routes)
+    if dialect.router != "traditional_compatible":
+        first.kong_id = entity_id("routes", name)
+        fields["priority" if dialect.router == "expressions" else "created_at"] = first.priority(dialect)
+    yield Item("routes", fields)
+    yield from plugins_of(context, name, first.route, filters_of(dialect, first.route))

@@ -1,0 +1,118 @@
+"""`Route.precedence` as Kong's integer priorities, such that one route's arrival renumbers few others.
+
+A priority is a band and a rank. The band comes from the route alone: how specific its host and path are.
+Two routes of one band can match the same request only if they share a host and a path (or both have a
+regex), and such rivals form a group, where they are ranked by their whole precedence.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple, cast
+
+from controlplane.model.dialect import Dialect
+from controlplane.model.routes import Route, StreamRoute
+from controlplane.proxies.kong.render.quoting import normal_path
+
+MAX_PATH_LENGTH = 2000
+_PATH_BITS = 11
+_EXACT_PATH, _REGEX_PATH = MAX_PATH_LENGTH + 2, MAX_PATH_LENGTH + 1
+MAX_WILDCARD_LABELS = 29
+_EXACT_HOST = MAX_WILDCARD_LABELS + 1  # The beacon is above it.
+# The schema allows 46 bits, but some builds of LuaJIT, every arm64 one among them, keep only 31.
+_RANK_BITS = 15
+
+
+class Group(NamedTuple):
+    host: str
+    kind: str  # exact, regex, prefix or stream.
+    path: str
+    # The traditional routers rank first by which conditions a route has: methods, how many headers, SNIs.
+    conditions: tuple[int, ...] = ()
+
+
+class Entry:
+    """A route in its group."""
+
+    __slots__ = ("band", "group", "kong_id", "order", "rank", "route")
+
+    def __init__(self, dialect: Dialect, route: Route | StreamRoute) -> None:
+        self.route = route
+        self.rank = 0
+        self.kong_id = ""  # Of the Kong route that has this entry's priority, if one does.
+        self.order = route.precedence
+        if isinstance(route, StreamRoute):
+            self.group, self.band = Group("", "stream", ""), 0
+            return
+        self.group, self.band = _group(dialect, route), _band(route)
+        if dialect.router != "expressions" and _redirects_plain_http(route):
+            # These routers ignore the scheme, so it would also take the requests that it redirected.
+            self.order = (2, *route.precedence[1:])
+
+    def __lt__(self, other: "Entry") -> bool:
+        if self.order != other.order:
+            return self.order < other.order
+        return repr(self.route) < repr(other.route)
+
+    def priority(self, dialect: Dialect) -> int:
+        if dialect.router != "expressions" and self.group.kind == "stream":
+            return self.rank + 1  # As `created_at`, of which the lowest wins.
+        if dialect.router == "traditional_compatible":
+            return self._ten_bit_priority()
+        return self.band << _RANK_BITS | max((1 << _RANK_BITS) - 1 - self.rank, 1)
+
+    def _ten_bit_priority(self) -> int:
+        """This router shifts `regex_priority` as a 32-bit number, which leaves it ten bits of its own.
+
+        It ORs the number of headers into those from the second up, and ranks exact hosts first by itself.
+        """
+        host, kind, path, (_, headers, _) = self.group
+        rank = self.rank
+        if host.startswith("*"):
+            depth = {"exact": 15, "regex": 14}.get(kind, min(path.rstrip("/").count("/"), 13))
+            step = min(host.count(".") - 1, 7) << 4 | depth
+        elif kind == "regex":
+            further, rank = (rank, 0) if headers else divmod(rank, 8)
+            step = max(126 - further, 96)
+        else:
+            step = 127 if kind == "exact" else min(self.band & (1 << _PATH_BITS) - 1, 95)
+        return step << 3 | (rank == 0 if headers else max(7 - rank, 0))
+
+    @property
+    def tier(self) -> tuple[int, bool]:
+        """Entries can share a priority only within a tier."""
+        return self.band >> _PATH_BITS, self.group.kind == "regex"
+
+    def groups_down_to(self, floor: "Entry") -> Iterator[Group]:
+        """The groups, besides its own, that share requests with it and lie between it and `floor`."""
+        host, kind, path, conditions = self.group
+        if self.band == floor.band:
+            return
+        if kind == "exact":
+            yield Group(host, "regex", "", conditions)
+        longest = len(path) if kind == "exact" else len(path) - 1
+        for length in range(min(len(floor.group.path), longest + 1), longest + 1):
+            yield Group(host, "prefix", path[:length], conditions)
+
+
+def _group(dialect: Dialect, route: Route) -> Group:
+    match = route.match
+    host, (kind, value) = match.host.name if match.host else "", match.path
+    conditions = (
+        () if dialect.router == "expressions" else (bool(match.methods), len(match.headers), bool(match.snis))
+    )
+    if kind == "regex":
+        return Group(host, "regex", "", conditions)
+    return Group(host, "exact" if kind == "exact" else "prefix", normal_path(value), conditions)
+
+
+def _band(route: Route) -> int:
+    last_resort, _, _, path_rank, _, path_length = cast(tuple[int, ...], route.precedence[:6])
+    if last_resort:
+        return 0
+    host = route.match.host
+    # Of two wildcards that share a host, the longer has more labels.
+    labels = 0 if host is None else host.name.count(".") if host.is_wildcard else _EXACT_HOST
+    return labels << _PATH_BITS | (_EXACT_PATH, _REGEX_PATH, min(-path_length, MAX_PATH_LENGTH))[path_rank]
+
+
+def _redirects_plain_http(route: Route) -> bool:
+    return route.handling.redirect is not None and route.match.schemes == ("http",)

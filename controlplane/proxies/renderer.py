@@ -1,0 +1,30 @@
+"""What every renderer offers."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple, Protocol
+
+from controlplane.model.entity import Entity
+from controlplane.proxies.contents import Contents
+
+
+class Rendered(NamedTuple):
+    body: bytes
+    hash: str  # What a proxy that holds the body reports.
+    beacon: str | None  # The digest that the config's beacon answers to, where it has one.
+    # The entities, less the beacon. None for Caddy, whose config is one tree and cannot be compared.
+    contents: Contents | None = None
+
+
+class Renderer(Protocol):
+    """Keeps one fleet's entities as bytes, so that a change costs its own entities and one join.
+
+    The bytes depend on the set of entities alone, never on the order in which they came and went.
+    """
+
+    def update(self, removed: Collection[Entity], added: Collection[Entity]) -> None:
+        """Take `removed` out, then put `added` in. References resolve once `render` is called."""
+
+    def prepare(self) -> Iterator[None]:
+        """Do the long part of `render` ahead of it, yielding often."""
+
+    def render(self) -> Rendered: ...

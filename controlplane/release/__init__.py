@@ -1,0 +1,1 @@
+"""What each proxy may have of what was built: pins, staged rollouts, takeover and the shadow."""

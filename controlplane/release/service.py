@@ -1,0 +1,162 @@
+"""History, pins and rollouts as one part of a replica, and what an operator can ask of them."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import structlog
+
+from controlplane.history import metrics as history_metrics
+from controlplane.history.log import Log
+from controlplane.history.redis_options import RedisOptions
+from controlplane.history.versions import Snapshot
+from controlplane.kube.leadership import Role
+from controlplane.release import metrics
+from controlplane.release.losses import PluginLoss
+from controlplane.release.overlay import as_judged, overlaid
+from controlplane.release.preview import preview
+from controlplane.release.recorder import Recorder
+from controlplane.release.rollout import RolloutController, retire
+from controlplane.release.selector import RevisionSelector
+from controlplane.release.state import FORMAT, Pin, ReleaseState
+from controlplane.release.store import ReleaseStore
+from controlplane.util.tasks import essential
+
+log = structlog.get_logger()
+
+
+class ReleaseService:
+    def __init__(
+        self,
+        revision_selector: RevisionSelector,
+        release_store: ReleaseStore,
+        rollout_controller: RolloutController,
+        history: Log,
+        role: Role,
+        redis: RedisOptions | None = None,
+    ) -> None:
+        self.options = options = rollout_controller.options
+        self.history = history
+        self.revision_selector = revision_selector
+        self.release_store = release_store
+        self.recorder = Recorder(revision_selector, history, role)
+        self.rollout_controller = rollout_controller
+        self._parts: dict[str, Callable[[], Coroutine[Any, Any, object]]] = {
+            "pin": self.release_store.run,
+            "history": self.recorder.run,
+            "rollout": self.rollout_controller.run
+            if options.steps
+            else lambda: retire(role, self.release_store),
+        }
+        self._redis_notices: Callable[[], list[str]] = list
+        if redis:
+            from controlplane.history.replicator import RedisReplicator  # Its client is slow to import.
+
+            replicator = RedisReplicator(self.history, redis, role.may_write)
+            role.on_change.append(replicator.wake)
+            self._parts["redis"], self._redis_notices = replicator.run, replicator.notices
+        self._export()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for name, part in self._parts.items():
+                tasks.create_task(essential(name, part()), name=name)
+
+    @property
+    def cluster(self) -> Snapshot:
+        return self.revision_selector.current_revision.snapshot
+
+    @property
+    def served_id(self) -> str:
+        """Of what a proxy that joined now would get."""
+        return self.revision_selector.record.base or self.cluster.id
+
+    def find(self, id: str) -> Snapshot | None:
+        if id == self.cluster.id:
+            return self.cluster.copy()
+        return self.revision_selector.snapshots.get(id) or self.history.find(id)
+
+    async def plugin_losses(self, target: Snapshot) -> list[PluginLoss]:
+        served = self.revision_selector.serving.objects
+        if not any(key.kind in ("KongPlugin", "KongClusterPlugin") for key in served):
+            return []
+        newest, cluster = self.revision_selector.newest, self.cluster.copy()
+        today = {key: as_judged(newest, key, target, cluster) for key in newest.objects}
+        keys = list(today | target.objects)
+        return (
+            await preview(
+                self.revision_selector, keys, lambda key: overlaid(key, today.get(key), target, cluster)
+            )
+        ).losses
+
+    async def pin(self, target: Snapshot, caller: str) -> None:
+        pin = Pin(by=caller, time=round(time.time()))
+        record = ReleaseState(format=FORMAT, base=target.id, pin=pin, cause=f"Rolled back by {caller}")
+        await self.release_store.commit(self.release_store.stored, record, target)
+        log.warning(
+            "Rolled back: changes are held until `fleetgate resume`", revision=target.id, caller=caller
+        )
+
+    async def resume(self, caller: str) -> bool:
+        """Lift the pin, and try again what was undone. Returns whether anything was held back."""
+        before, is_unreadable = self.release_store.stored, bool(self.revision_selector.unreadable)
+        if not (before.pin or before.undone or is_unreadable):
+            return False
+        after = ReleaseState(format=FORMAT, cause=f"Resumed by {caller}")
+        if self.options.steps and not is_unreadable:
+            after = after.model_copy(update={"base": before.base, "rollout": before.rollout})
+        await self.release_store.commit(before, after)
+        log.info("Resumed", caller=caller)
+        return True
+
+    def notices(self) -> list[str]:
+        revision_selector, record, steps = (
+            self.revision_selector,
+            self.revision_selector.record,
+            self.options.steps,
+        )
+        notices = []
+        if revision_selector.unreadable:
+            notices.append(
+                f"CONFIGURED PROXIES ARE LEFT ALONE, and get no new endpoints: "
+                f"{revision_selector.unreadable}. "
+                "Run `fleetgate resume` or `fleetgate rollback`."
+            )
+        if pin := record.pin:
+            base = revision_selector.overlay(record.base)
+            count = f" Objects that differ in the cluster: {len(base.overrides):,}." if base else ""
+            notices.append(
+                f"Pinned to revision {record.base} by {pin.by} at {pin.date}, "
+                f"until `fleetgate resume`.{count}"
+            )
+        if (rollout := record.rollout) and steps:
+            step = min(max(rollout.step, 1), len(steps))
+            notices.append(
+                f"Rolling out revision {rollout.revision}: step {step} of {len(steps)} ({steps[step - 1]}), "
+                f"on {len(rollout.proxies):,} of the proxies; "
+                f"{self.rollout_controller.progress or 'starting'}."
+            )
+        for undone in record.undone:
+            keys = [str(key) for key in undone.digests]
+            what = ", ".join(keys[:3]) + (f" and {len(keys) - 3:,} more" if keys[3:] else "")
+            notices.append(
+                f"The rollout of revision {undone.revision} was undone: {undone.cause}. "
+                f"Held back until an edit or `fleetgate resume`: {what or 'every change'}."
+            )
+        if steps and (obstacle := self.release_store.forbidden or self.rollout_controller.obstacle):
+            effect = "Changes are held back" if record.base else "Changes are not staged"
+            notices.append(f"{effect}, since {obstacle}.")
+        return notices + self._redis_notices()
+
+    def _export(self) -> None:
+        revision_selector = self.revision_selector
+        history_metrics.REVISIONS.set_function(lambda: len(self.history.entries))
+        history_metrics.BYTES.set_function(lambda: self.history.size)
+        metrics.PIN_AGE.set_function(
+            lambda: max(time.time() - it.time, 1) if (it := revision_selector.record.pin) else 0
+        )
+        metrics.UNREADABLE.set_function(lambda: bool(revision_selector.unreadable))
+        metrics.STEP.set_function(lambda: max(it.step, 1) if (it := revision_selector.record.rollout) else 0)
+        metrics.STEPS.set(len(self.options.steps))
+        metrics.HALTED.set_function(lambda: bool(revision_selector.record.undone))

@@ -1,1 +1,0 @@
-"""The model as bytes, for each dialect. No I/O, no clock."""

@@ -1,1 +1,0 @@
-"""Serving something other than the newest objects: pins, and staged rollouts."""

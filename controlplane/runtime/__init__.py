@@ -1,1 +1,0 @@
-"""The loop that joins the store, translation, fleets and status."""

@@ -1,0 +1,1 @@
+"""Services, endpoints, certificates and grants."""

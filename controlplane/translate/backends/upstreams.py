@@ -1,0 +1,91 @@
+"""From backends to the addresses that take their traffic."""
+
+import math
+from collections import defaultdict
+from fractions import Fraction
+
+from controlplane.model.backends import Target, Upstream
+from controlplane.resources.core import EndpointSlice, Service
+from controlplane.translate.backends.ports import service_port
+from controlplane.translate.core.classes import class_parameters
+from controlplane.translate.core.outcome import Backend, UpstreamRef
+from controlplane.translate.core.values import Annotations, boolean
+from controlplane.translate.core.view import Index, View
+
+SERVICE_UPSTREAM = "ingress.kubernetes.io/service-upstream"
+SLICES = Index(EndpointSlice, lambda _view, each: ((each.metadata.namespace, each.service_name),))
+
+_MAX_WEIGHT = 65535  # Kong's limit.
+# Kong's round robin keeps a slot for each unit of weight, so weights are no finer than they need to be:
+# the lightest target gets at most this many units, which rounds no share by more than 1%.
+_LIGHTEST_WEIGHT = 50
+
+Address = tuple[str, int]
+
+
+def resolve(view: View, ref: UpstreamRef) -> Upstream:
+    shares: dict[Address, Fraction] = defaultdict(Fraction)
+    draining: set[Address] = set()
+    weights: dict[Address, int | None] = {}
+    for backend in ref.backends:
+        if backend.weight == 0:
+            continue
+        ready, terminating = _addresses(view, backend)
+        draining |= terminating
+        if len(ref.backends) == 1:
+            weights = dict.fromkeys(ready)
+            continue
+        for address in ready:
+            shares[address] += Fraction(backend.weight or 1, len(ready))
+    weights = {**dict.fromkeys(draining, 0), **weights, **_whole_weights(shares)}
+    targets = tuple(Target(*address, weights[address]) for address in sorted(weights))
+    return Upstream(ref.name, ref.origin, targets, ref.host_header, ref.balancing)
+
+
+def _whole_weights(shares: dict[Address, Fraction]) -> dict[Address, int]:
+    """Keep each backend's share whatever its number of pods."""
+    if not shares:
+        return {}
+    exact = Fraction(
+        math.lcm(*(share.denominator for share in shares.values())),
+        math.gcd(*(share.numerator for share in shares.values())),
+    )
+    scale = min(exact, _LIGHTEST_WEIGHT / min(shares.values()), _MAX_WEIGHT / max(shares.values()))
+    return {address: max(1, round(share * scale)) for address, share in shares.items()}
+
+
+def _addresses(view: View, backend: Backend) -> tuple[set[Address], set[Address]]:
+    """Those that are ready, and those that are kept only to drain."""
+    ready: set[Address] = set()
+    draining: set[Address] = set()
+    service = view.get(Service, backend.namespace, backend.service)
+    if service is None:
+        return ready, draining
+    if name := _dns_name(view, service):
+        return {(name, backend.port)}, draining
+    if (wanted := service_port(view, backend)) is None:
+        return ready, draining
+    for endpoint_slice in view.select(SLICES, (backend.namespace, backend.service)):
+        for port in endpoint_slice.ports:
+            if not port.port or (port.name, port.protocol) != (wanted.name, wanted.protocol):
+                continue
+            # An endpoint's addresses all lead to one pod, so the first is enough.
+            for endpoint in (each for each in endpoint_slice.endpoints if each.addresses):
+                state = endpoint.conditions
+                if state.ready is not False:
+                    ready.add((endpoint.addresses[0], port.port))
+                elif view.options.drain_support and state.terminating and state.serving is not False:
+                    draining.add((endpoint.addresses[0], port.port))
+    return ready, draining
+
+
+def _dns_name(view: View, service: Service) -> str:
+    """The name that the proxy resolves in place of endpoints, if any."""
+    if service.spec.type == "ExternalName":
+        return service.spec.external_name
+    # What is wrong with the annotation is told to the routes that use the Service.
+    asked = Annotations(service).read(SERVICE_UPSTREAM, boolean, lambda _complaint: None)
+    if asked or view.derive(class_parameters).service_upstream:
+        name = f"{service.metadata.name}.{service.metadata.namespace}.svc"
+        return f"{name}.{view.options.cluster_domain}" if view.options.cluster_domain else name
+    return ""

@@ -1,0 +1,1 @@
+"""The incremental view, and the judging that every kind's translator shares."""

@@ -1,0 +1,46 @@
+"""What is gathered while one object is translated."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from controlplane.model.entity import Entity
+from controlplane.resources.base import Key, Resource
+from controlplane.translate.core.outcome import Effect, Outcome, Placement, Problem, UpstreamRef, version_of
+from controlplane.translate.core.reports import Report
+
+
+@dataclass(slots=True)
+class OutcomeDraft:
+    problems: list[Problem] = field(default_factory=list)
+    versions: list[str] = field(default_factory=list)  # Of what counts towards the object's own version.
+    uses: set[Key] = field(default_factory=set)
+    entities: list[Entity] = field(default_factory=list)
+    upstreams: list[UpstreamRef] = field(default_factory=list)
+
+    def warn(self, message: str) -> None:
+        self.problems.append(Problem(Effect.WARNING, message))
+
+    def unresolved(self, message: str) -> None:
+        """Warn that the object is served without something that it refers to."""
+        self.problems.append(Problem(Effect.WARNING, message, unresolved=True))
+
+    def broken(self, message: str) -> None:
+        self.problems.append(Problem(Effect.BROKEN, message))
+
+    def close(self, message: str) -> None:
+        self.problems.append(Problem(Effect.CLOSED, message))
+
+    def placement(self, fleet: str, *entities: Entity) -> Placement:
+        return Placement(
+            fleet, tuple(dict.fromkeys((*entities, *self.entities))), tuple(dict.fromkeys(self.upstreams))
+        )
+
+    def outcome(self, resource: Resource, placements: Iterable[Placement], report: Report | None) -> Outcome:
+        return Outcome(
+            resource,
+            version_of(resource, self.versions),
+            tuple(placements),
+            tuple(dict.fromkeys(self.problems)),
+            report,
+            uses=frozenset(self.uses),
+        )

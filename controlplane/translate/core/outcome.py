@@ -1,0 +1,89 @@
+"""What translating one object yields."""
+
+import enum
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import orjson
+
+from controlplane.model.entity import Entity
+from controlplane.model.fleets import FleetSpec
+from controlplane.model.origin import Origin
+from controlplane.resources.base import Key, Resource
+from controlplane.translate.core.reports import Report
+
+
+class Effect(enum.Enum):
+    # Served as written, and the owner should know: a missing backend or TLS Secret, an ignored annotation.
+    WARNING = "warning"
+    # The object's own text is at fault. Its last accepted version is served, if there is one.
+    BROKEN = "broken"
+    # Something that guards it is gone or cannot be resolved. It refuses requests at once.
+    CLOSED = "closed"
+
+
+class Problem(NamedTuple):
+    effect: Effect
+    message: str  # The cause, as a sentence for the object's owner. Never a Secret's value.
+    rejected: bool = False  # Found by a proxy rather than by translation.
+    unresolved: bool = False  # A warning about a reference, which KIC's metrics count as broken.
+
+
+class Invalid(Exception):
+    """An object, or something it refers to, cannot be used. The message is for its owner."""
+
+
+class Backend(NamedTuple):
+    namespace: str
+    service: str
+    port: int  # The Service's port, not the pods'.
+    weight: int | None = None
+    protocol: str = "TCP"
+
+
+@dataclass(frozen=True, slots=True)
+class UpstreamRef:
+    """An upstream less its endpoints. It is resolved apart, so that endpoints retranslate no route."""
+
+    name: str
+    origin: Origin
+    backends: tuple[Backend, ...]
+    host_header: str | None = None
+    balancing: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """What an object adds to a fleet, with everything that it refers to. Objects may share entities."""
+
+    fleet: str
+    entities: tuple[Entity, ...] = ()
+    upstreams: tuple[UpstreamRef, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    resource: Resource
+    version: str
+    # Programmed waits for each fleet named here, even for one that is given no entity.
+    placements: tuple[Placement, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    report: Report | None = None
+    own_fleet: FleetSpec | None = None  # Of a Gateway that has one.
+    # The earlier version that the placements come from, while this one is broken.
+    fallback: Resource | None = None
+    uses: frozenset[Key] = frozenset()  # Objects that are ours only while something of ours uses them.
+
+    @property
+    def faults(self) -> tuple[Problem, ...]:
+        """The problems that keep the object from being Programmed."""
+        return tuple(problem for problem in self.problems if problem.effect is not Effect.WARNING)
+
+
+def version_of(resource: Resource, attached: Iterable[str] = ()) -> str:
+    """Digest the UID, the spec, our annotations, and the versions of the attached plugins."""
+    content = resource.model_dump(mode="json", exclude_defaults=True, exclude={"metadata"})
+    parts = (resource.metadata.uid, resource.metadata.annotations, content, sorted(set(attached)))
+    return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)).hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""Ingress, and the annotations that Gateway API routes take too."""

@@ -1,0 +1,212 @@
+"""Ingress."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from controlplane.model.backends import Service
+from controlplane.model.fleets import DEFAULT_FLEET
+from controlplane.model.routes import Host, Match, Path, PathChange, Route, precedence
+from controlplane.resources import core
+from controlplane.resources.base import Key
+from controlplane.resources.networking import Ingress, IngressBackend, IngressPath, ServiceBackend
+from controlplane.translate.backends.ports import resolve_backend
+from controlplane.translate.backends.services import add_service
+from controlplane.translate.core.classes import has_our_class
+from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.origins import origin_of
+from controlplane.translate.core.outcome import Backend, Invalid, Outcome
+from controlplane.translate.core.patterns import check_regex, literal_start
+from controlplane.translate.core.reports import AddressReport
+from controlplane.translate.core.values import PREFIX, Annotations, quoted, wildcard_hostname
+from controlplane.translate.core.view import Index, View
+from controlplane.translate.ingress import paths as ingress_paths
+from controlplane.translate.ingress.annotations import route_annotations
+from controlplane.translate.ingress.tls import add_tls
+from controlplane.translate.kic.forms import are_guards, follows_kic
+from controlplane.translate.kic.ingress import KicIngress
+from controlplane.translate.kong_crds.plugins import attach_plugins
+
+
+def translate_ingress(view: View, ingress: Ingress) -> Outcome | None:
+    if not _is_ours(view, ingress):
+        return None
+    draft = OutcomeDraft()
+    routes = _Routes(view, draft, ingress)
+    for rule_index, rule in enumerate(ingress.spec.rules):
+        for path_index, path in enumerate(rule.http.paths if rule.http else ()):
+            try:
+                routes.add_path(rule.host, path, (rule_index, path_index))
+            except Invalid as error:
+                draft.broken(str(error))
+    if ingress.spec.default_backend:
+        routes.add_default(ingress.spec.default_backend)
+    add_tls(view, draft, ingress, ingress.spec.tls)
+    placement = draft.placement(DEFAULT_FLEET, *routes.by_match.values())
+    return draft.outcome(ingress, [placement], AddressReport())
+
+
+def _is_ours(view: View, ingress: Ingress) -> bool:
+    return has_our_class(view, ingress, ingress.spec.ingress_class_name)
+
+
+_WITH_DEFAULT = Index(
+    Ingress, lambda view, each: [None] if each.spec.default_backend and _is_ours(view, each) else []
+)
+
+
+def _oldest_default(view: View) -> tuple[tuple[str, str, str], Key] | None:
+    return next(((each.seniority, each.key) for each in view.select(_WITH_DEFAULT, None)), None)
+
+
+class _Routes:
+    def __init__(self, view: View, draft: OutcomeDraft, ingress: Ingress) -> None:
+        self.by_match: dict[Hashable, Route] = {}
+        self._view, self._draft, self._ingress = view, draft, ingress
+        self._name = f"{ingress.metadata.namespace}.{ingress.metadata.name}"
+        self._origin = origin_of(ingress)
+        self._given = Annotations(ingress)
+        self._annotations = route_annotations(draft, ingress, view.dialect)
+        self._plugins = attach_plugins(view, draft, ingress)
+        self._closed = self._annotations.closed or self._plugins is None
+        self._services: dict[str, Service | None] = {}
+        self._rewrite = self._read_rewrite()
+        self._kic = KicIngress(view, ingress, self._annotations) if follows_kic(view) else None
+
+    def add_path(self, host: str, given: IngressPath, position: tuple[int, int]) -> None:
+        hosts = self._hosts(host)
+        regex_prefix = self._given.text("regex-prefix") or ingress_paths.DEFAULT_REGEX_PREFIX
+        path = (
+            self._kic.path_of(given) if self._kic else ingress_paths.path_of(self._view, given, regex_prefix)
+        )
+        target = given.backend.service
+        backend_name, port = (target.name, _port(target)) if target else ("resource", "undefined")
+        name = f"{self._name}.{backend_name}.{host.replace('*', '_')}.{port}"
+        service = self._service(given.backend)
+        guarded = self._closed or self._plugins or service is None or service.plugins
+        try:
+            groups = check_regex(path.value, self._view.dialect) if path.type == "regex" else 0
+        except Invalid:
+            # What it should match is unknown. Where it has guards, keep the likely requests off open routes.
+            if guarded and (start := literal_start(path.value)):
+                self._add(name, hosts, start, None, position)
+            raise
+        if self._kic:
+            self._add(name, hosts, path, service, position)
+            return
+        if pattern := ingress_paths.apparent_regex(given, regex_prefix):
+            advice = "a regular expression needs ImplementationSpecific"
+            self._draft.warn(f"path {quoted(path.value)} is literal text: {advice}")
+            if guarded and (start := literal_start(pattern)):
+                self._draft.close(
+                    f"paths that start with {quoted(start.value)} would be unguarded, so get 500"
+                )
+                self._add(name, hosts, start, None, position)
+        try:
+            if self._rewrite:
+                ingress_paths.check_groups(self._rewrite, path, groups)
+        except Invalid as error:
+            self._draft.broken(str(error))
+            service = None
+        self._add(name, hosts, path, service, position)
+
+    def add_default(self, backend: IngressBackend) -> None:
+        oldest = self._view.derive(_oldest_default)
+        if oldest and oldest[0] < self._ingress.seniority:
+            self._draft.warn(f"the default backend is that of {oldest[1]}, which is older")
+        else:
+            self._add(self._name, self._hosts(""), ingress_paths.ROOT, self._service(backend), None)
+
+    def _add(
+        self,
+        name: str,
+        hosts: tuple[Host | None, ...],
+        path: Path,
+        service: Service | None,
+        position: tuple[int, int] | None,
+    ) -> None:
+        """Without a service the route is closed. Without a position it is the default backend's."""
+        annotations, is_default = self._annotations, position is None
+        handling = annotations.handling
+        if self._rewrite and not is_default:
+            handling = replace(handling, rewrite_path=self._rewrite)
+        for host in hosts:
+            match = annotations.narrow(Match(host, path))
+            rank = precedence(
+                match,
+                "Ingress",
+                self._ingress.seniority,
+                position or (0, 0),
+                regex_priority=annotations.regex_priority,
+                last_resort=is_default,
+            )
+            route = Route(
+                name,
+                self._origin,
+                match,
+                rank,
+                service.name if service else None,
+                handling,
+                self._plugins or (),
+                grpc=annotations.grpc,
+                regex_priority=annotations.regex_priority,
+            )
+            closed = self._closed or service is None
+            claim: Hashable = (match, is_default)
+            if self._kic:
+                guarded = closed or are_guards(route.plugins, service.plugins if service else ())
+                route = self._kic.in_form(route, position, guarded=guarded)
+                claim = (route.match, route.kic, name)
+            self.by_match.setdefault(claim, route.closed() if closed else route)
+
+    def _hosts(self, host: str) -> tuple[Host | None, ...]:
+        aliases = self._annotations.host_aliases
+        if not host:
+            # As in KIC, aliases narrow a rule that has no host.
+            return aliases if self._given.text("host-aliases") else (None,)
+        try:
+            return Host(wildcard_hostname(host), one_label=host.startswith("*.")), *aliases
+        except ValueError as error:
+            raise Invalid(f"host {quoted(host)} must be {error}") from None
+
+    def _service(self, backend: IngressBackend) -> Service | None:
+        if (target := backend.service) is None:
+            kind = f"a {backend.resource.kind}" if backend.resource else "empty"
+            self._draft.broken(f"a backend is {kind}, and only Services are served")
+            return None
+        namespace, port = self._ingress.metadata.namespace, _port(target)
+        name = f"{namespace}.{target.name}.{port}"
+        if name not in self._services:
+            backends: tuple[Backend, ...] = ()
+            try:
+                wanted = target.port.name or target.port.number or None
+                backends = (resolve_backend(self._view, namespace, target.name, wanted),)
+            except Invalid as error:
+                self._draft.unresolved(f"{error}, so its requests are answered with 503")
+            self._services[name] = add_service(
+                self._view,
+                self._draft,
+                name=name,
+                upstream=f"{target.name}.{namespace}.{port}.svc",
+                backends=backends,
+                owner=self._ingress,
+                path="/",
+                tagged_as=self._view.get(core.Service, namespace, target.name),
+            )
+        return self._services[name]
+
+    def _read_rewrite(self) -> PathChange | None:
+        if PREFIX + "rewrite" not in self._given.all:
+            return None
+        try:
+            if not self._view.options.rewrite_uris:
+                raise Invalid("it needs --feature-gates=RewriteURIs=true")
+            return ingress_paths.rewrite_of(self._given.text("rewrite"))
+        except Invalid as error:
+            # Unrewritten, a request would reach a part of the backend that was never meant to be public.
+            self._draft.broken(f"{self._given.describe('rewrite')}: {error}")
+            self._closed = True
+            return None
+
+
+def _port(target: ServiceBackend) -> str:
+    return target.port.name or str(target.port.number or "undefined")

@@ -1,0 +1,1 @@
+"""Kong's own kinds: plugins, consumers, credentials, vaults and policies."""

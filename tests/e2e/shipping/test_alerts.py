@@ -1,0 +1,75 @@
+"""Each alert, firing and quiet, on a real Prometheus that is fed releases in many states."""
+
+from aiohttp import web
+
+from tests.support.prometheus import RULES, Prometheus
+from tests.support.sandbox import network
+from tests.support.sandbox.namespace import REPOSITORY
+from tests.support.sandbox.waiting import eventually
+
+# Two replicas of a sound release.
+HEALTHY = {
+    ("leader", 'instance="a"'): 1,
+    ("leader", 'instance="b"'): 0,
+    ("proxy_lag_seconds", 'instance="a",fleet="default",proxy="p"'): 3,
+    ("proxy_lag_seconds", 'instance="b",fleet="default",proxy="p"'): 3,
+    ("proxies", 'instance="a",fleet="default",state="synced"'): 1,
+    ("proxies", 'instance="a",fleet="default",state="terminating"'): 1,
+    ("objects", 'instance="a",state="broken"'): 0,
+    ("objects", 'instance="a",state="pending"'): 4,
+    ("watch_staleness_seconds", 'instance="a",kind="Secret"'): 29,
+    ("pin_age_seconds", 'instance="a"'): 3600,
+    ("pin_unreadable", 'instance="a"'): 0,
+    ("rollout_halted", 'instance="a"'): 0,
+    ("redis_up", 'instance="a"'): 1,
+}
+# What differs from that, and the alert that it raises.
+SITUATIONS = [
+    ({}, None),
+    ({("proxy_lag_seconds", 'instance="b",fleet="default",proxy="p"'): 900}, None),
+    ({("proxy_lag_seconds", 'instance="a",fleet="default",proxy="p"'): 300}, "FleetgateProxyStuck"),
+    ({("leader", 'instance="a"'): 0}, "FleetgateNoLeader"),
+    ({("leader", 'instance="b"'): 1}, "FleetgateSeveralLeaders"),
+    ({("proxies", 'instance="a",fleet="default",state="synced"'): 0}, "FleetgateFleetEmpty"),
+    ({("objects", 'instance="a",state="broken"'): 2}, "FleetgateObjectsBroken"),
+    ({("watch_staleness_seconds", 'instance="a",kind="Secret"'): 300}, "FleetgateWatchStale"),
+    ({("pin_age_seconds", 'instance="a"'): 90000}, "FleetgatePinForgotten"),
+    ({("pin_unreadable", 'instance="a"'): 1}, "FleetgatePinUnreadable"),
+    ({("rollout_halted", 'instance="a"'): 1}, "FleetgateRolloutHalted"),
+    ({("redis_up", 'instance="a"'): 0}, "FleetgateRedisDown"),
+]
+
+
+async def exposition(_request):
+    """Each situation is a release in a namespace of its own."""
+    lines = (
+        f'fleetgate_{name}{{namespace="{number}",{labels}}} {value}\n'
+        for number, (changes, _) in enumerate(SITUATIONS)
+        for (name, labels), value in (HEALTHY | changes).items()
+    )
+    return web.Response(text="".join(lines))
+
+
+async def test_each_alert_fires_in_its_own_situation_and_in_no_other():
+    expected = {(str(number), alert) for number, (_, alert) in enumerate(SITUATIONS) if alert}
+    assert {alert for _, alert in expected} == {rule["alert"] for rule in RULES}
+    address = network.address()
+    runner = web.ServerRunner(web.Server(exposition))
+    await runner.setup()
+    await web.TCPSite(runner, address, 80).start()
+
+    async def check():
+        assert {(each.get("namespace"), each["alertname"]) for each in await prometheus.firing()} == expected
+
+    try:
+        async with Prometheus(f"{address}:80") as prometheus:
+            await eventually(check, asserts=True)
+    finally:
+        await runner.cleanup()
+
+
+def test_each_alert_has_a_runbook_entry():
+    for rule in RULES:
+        page, _, anchor = rule["annotations"]["runbook_url"].partition("#")
+        assert anchor == rule["alert"].lower()
+        assert f"### {rule['alert']}\n" in (REPOSITORY / page).read_text()

@@ -1,0 +1,30 @@
+"""Small Kong configs, written without the control plane."""
+
+import hashlib
+import json
+
+from dataplane_client import beacon
+from dataplane_client.kong import KongClient
+from dataplane_client.options import ClientOptions, Tls
+from tests.support.sandbox import pki
+
+
+def config(digest="one", **collections):
+    match = {"paths": [f"~{beacon.PATH}$"], "methods": [beacon.METHOD], "protocols": ["https"]}
+    match["headers"] = {beacon.HEADER: [beacon.HEADER_VALUE]}
+    beacons = [
+        match
+        | {"hosts": [beacon.host(digest)], "https_redirect_status_code": beacon.SERVING, "regex_priority": 9},
+        match | {"hosts": [beacon.ANY_HOST], "https_redirect_status_code": beacon.NOT_SERVING},
+    ]
+    routes = [*collections.pop("routes", ()), *beacons]
+    return json.dumps({"_format_version": "3.0", "routes": routes, **collections}).encode()
+
+
+def md5(body):
+    return hashlib.md5(body).hexdigest()
+
+
+def client_of(kong, **options):
+    defaults = {"tls": Tls(ca=pki.ca_file()), "server_name": pki.ADMIN_SERVER_NAME, "timeout": 30}
+    return KongClient(kong.admin_url, ClientOptions(**defaults | options))

@@ -1,0 +1,62 @@
+"""One throwaway certificate authority for a run."""
+
+import functools
+import ssl
+
+import trustme
+
+from tests.support.sandbox.process import workdir
+
+CA = trustme.CA()
+ADMIN_SERVER_NAME = "admin.proxy.test"
+
+
+class Identity:
+    """A certificate and its key, good for servers and clients alike."""
+
+    def __init__(self, leaf):
+        self.cert_pem = b"".join(pem.bytes() for pem in leaf.cert_chain_pems).decode()
+        self.key_pem = leaf.private_key_pem.bytes().decode()
+
+    @functools.cached_property
+    def cert_file(self):
+        return _write("tls.crt", self.cert_pem)
+
+    @functools.cached_property
+    def key_file(self):
+        return _write("tls.key", self.key_pem)
+
+    def server_context(self):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.cert_file, self.key_file)
+        return context
+
+
+def issue(*names, ca=CA, **options):
+    return Identity(ca.issue_cert(*names, **options))
+
+
+@functools.cache
+def ca_file():
+    return _write("ca.crt", CA.cert_pem.bytes().decode())
+
+
+def client_context(identity=None):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    CA.configure_trust(context)
+    if identity:
+        context.load_cert_chain(identity.cert_file, identity.key_file)
+    return context
+
+
+def unverified_context():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+def _write(name, text):
+    path = workdir("pki") / name
+    path.write_text(text)
+    return path

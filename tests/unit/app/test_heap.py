@@ -1,0 +1,92 @@
+"""Which garbage is collected when, on a virtual clock."""
+
+import asyncio
+import contextlib
+import gc
+import sys
+import weakref
+from asyncio import sleep
+
+from controlplane.app import heap
+from controlplane.model.dialect import ASSUMED
+from controlplane.translate.core.options import Options
+from controlplane.translate.translator import Translator
+from tests.support.fleet_in_memory import on_virtual_clock
+from tests.support.gateway_api import resources
+from tests.support.sandbox import manifests as m
+
+A_WHILE = 2 * heap.THAW_AFTER
+
+
+class Cycle:
+    def __init__(self):
+        self.itself = self
+
+
+@contextlib.asynccontextmanager
+async def sparing(retired=()):
+    whole = asyncio.Event()
+    whole.set()
+    task = asyncio.create_task(heap.spare_collections(whole, lambda: sum(retired)))
+    try:
+        await sleep(1)
+        yield
+    finally:
+        task.cancel()
+        gc.unfreeze()
+
+
+@on_virtual_clock
+async def test_a_steady_replica_collects_new_garbage_at_once_and_frozen_garbage_rarely():
+    old = Cycle()
+    async with sparing():
+        frozen, fresh = weakref.ref(old), weakref.ref(Cycle())
+        del old
+        await sleep(heap.THAW_EVERY)
+        assert fresh() is None
+        assert frozen() is not None
+        await sleep(A_WHILE)
+        assert frozen() is None
+
+
+@on_virtual_clock
+async def test_a_large_retired_config_is_collected():
+    old, retired = Cycle(), []
+    async with sparing(retired):
+        frozen = weakref.ref(old)
+        del old
+        retired.append(1000)
+        await sleep(A_WHILE)
+        assert frozen() is not None
+        retired.append(heap.THAW_RETIRED_BYTES)
+        await sleep(A_WHILE)
+        assert frozen() is None
+
+
+@on_virtual_clock
+async def test_frozen_garbage_is_collected_once_the_heap_has_grown_and_stayed_so():
+    old = Cycle()
+    async with sparing():
+        frozen = weakref.ref(old)
+        del old
+        growth = [object() for _ in range(sys.getallocatedblocks() // 2)]
+        await sleep(heap.THAW_AFTER / 2)
+        del growth
+        await sleep(A_WHILE)
+        assert frozen() is not None
+        growth = [object() for _ in range(sys.getallocatedblocks() // 2)]
+        await sleep(A_WHILE)
+        assert growth and frozen() is None
+
+
+def test_a_closed_translator_is_freed_without_the_collector():
+    translator = Translator(Options(), ASSUMED["kong"], lambda entity: None)
+    translator.apply(
+        {each.key: each for each in resources(m.gateway_class(), m.gateway(), m.httproute("r", "web"))}
+    )
+    list(translator.view.settle())
+    assert translator.unpublished.outcomes
+    view = weakref.ref(translator.view)
+    translator.view.close()
+    del translator
+    assert view() is None

@@ -1,0 +1,64 @@
+from controlplane.model.dialect import Dialect
+from controlplane.model.matching import Request, explain
+from controlplane.model.routes import FieldMatch, Host, Path
+from tests.support.caddy_entities import route
+
+CADDY = Dialect("caddy")
+TRADITIONAL = Dialect("kong", "traditional", (3, 9))
+REQUEST = Request("http", "a.b.test", 80, "/shop/cart")
+
+
+def reasons(losers):
+    return [(loser.route.name, loser.reason) for loser in losers]
+
+
+def test_each_loser_is_told_why_with_the_runner_up_first():
+    routes = [
+        route(None, name="default", last_resort=True),
+        route("*.b.test", "/shop/cart", name="wildcard"),
+        route("a.b.test", "/", name="root"),
+        route("a.b.test", "/shop", name="z-shop"),
+        route("a.b.test", "/shop", name="shop"),
+    ]
+    verdict = explain(routes, CADDY, REQUEST)
+    assert verdict.winner.name == "shop"
+    assert reasons(verdict.beaten) == [
+        ("z-shop", "its name sorts later"),
+        ("root", "its path is shorter"),
+        ("wildcard", "its host is less specific"),
+        ("default", "a default backend is the last resort"),
+    ]
+
+
+def test_near_misses_are_those_of_the_host_with_the_nearest_first():
+    routes = [
+        route("other.test", "/shop", name="elsewhere"),
+        route("a.b.test", Path("exact", "/shop"), name="far", match={"methods": ("PUT", "POST")}),
+        route("a.b.test", "/shop", name="header", match={"headers": (FieldMatch("x-a", ("1",)),)}),
+        route("a.b.test", name="secure", match={"schemes": ("https",)}),
+        route(Host("*.test", one_label=True), name="shallow"),
+    ]
+    verdict = explain(routes, CADDY, REQUEST)
+    assert verdict.winner is None
+    assert reasons(verdict.near_misses) == [
+        ("header", "the header x-a is not 1"),
+        ("secure", "it is for HTTPS only"),
+        ("shallow", "an Ingress's *.test covers one label only"),
+        ("far", "the path is not /shop; the method is not PUT or POST"),
+    ]
+
+
+def test_the_router_is_named_where_it_departs_from_precedence():
+    routes = [
+        route("a.b.test", "/shop", name="path"),
+        route("a.b.test", name="get", match={"methods": ("GET",)}),
+    ]
+    assert explain(routes, CADDY, REQUEST).winner.name == "path"
+    assert reasons(explain(routes, TRADITIONAL, REQUEST).beaten) == [
+        ("path", "Kong's traditional router prefers more kinds of match")
+    ]
+
+
+def test_a_regex_that_only_kong_can_run_leaves_a_doubt():
+    verdict = explain([route("a.b.test", Path("regex", "/(?!admin)"))], TRADITIONAL, REQUEST)
+    assert "/(?!admin)" in verdict.doubt
