@@ -73,7 +73,7 @@ class _Generator(random.Random):
         return [make() for _ in range(self.choices(range(1, len(weights) + 1), weights)[0])]
 
     def service(self):
-        return self.choices(("one", "two", "locked", "based"), (5, 4, 2, 1))[0]
+        return self.choices(("one", "two", "locked", "based", "absent"), (5, 4, 2, 1, 0.3))[0]
 
     def annotations(self, may_name_snis):
         """Those that Ingresses and HTTPRoutes have in common."""
@@ -94,21 +94,24 @@ class _Generator(random.Random):
             found["snis"] = self.choice((f.HOST, f.OTHER_HOST, f"{f.HOST},{f.DEEP_HOST}"))
         return found
 
-    def ingress(self, created):
-        annotations = self.annotations(may_name_snis=True)
+    def ingress_annotations(self):
+        """An HTTPRoute may have them too, but seldom does."""
+        found = {}
         if self.chance(0.18):
-            annotations["methods"] = ",".join(self.sample(METHODS, self.randint(1, 2)))
+            found["methods"] = ",".join(self.sample(METHODS, self.randint(1, 2)))
         for header in HEADERS:
             if self.chance(0.1):
-                annotations[f"headers.{header}"] = self.choice(
-                    (*HEADER_VALUES, "blue,green", f"~*{VALUE_REGEX}")
-                )
+                found[f"headers.{header}"] = self.choice((*HEADER_VALUES, "blue,green", f"~*{VALUE_REGEX}"))
         if self.chance(0.06):
-            annotations["host-aliases"] = self.choice((f.OTHER_HOST, "alias.test"))
+            found["host-aliases"] = self.choice((f.OTHER_HOST, "alias.test"))
         if self.chance(0.05):
-            annotations["ingress.kubernetes.io/force-ssl-redirect"] = "true"
+            found["ingress.kubernetes.io/force-ssl-redirect"] = "true"
         if self.chance(0.04):
-            annotations["path-handling"] = "v1"
+            found["path-handling"] = "v1"
+        return found
+
+    def ingress(self, created):
+        annotations = self.annotations(may_name_snis=True) | self.ingress_annotations()
         usual = self.service()
 
         def backend():
@@ -147,9 +150,9 @@ class _Generator(random.Random):
 
     def attachment(self):
         """A route's parents and hostnames, and whether one of its listeners is HTTPS for sure."""
-        name = self.choices(list(f.GATEWAYS), (6, 1, 3))[0]
+        name = self.choices(list(f.GATEWAYS), (6, 1, 3, 0.7))[0]
         parent = {"name": name, "namespace": f.GATEWAY_NAMESPACE}
-        is_secure = name != "named"
+        is_secure = name in ("both", "secure")
         hostnames = sorted(set(self.some(lambda: self.choice(self.hosts), (4, 1))) - {None})
         # On `expressions`, a hostname that KIC arrives at twice gives two routes of one name.
         if name == "named":
@@ -157,14 +160,18 @@ class _Generator(random.Random):
         if self.chance(0.35) or (name == "named" and not hostnames):
             parent["sectionName"], protocol, _ = self.choice(f.GATEWAYS[name])
             is_secure = protocol == "HTTPS"
+        elif self.chance(0.1):
+            parent["port"] = self.choice((80, 443))
         parents = [parent]
-        if name != "secure" and self.chance(0.08):
+        if name != "secure" and self.chance(0.4 if name == f.PRIVATE_GATEWAY else 0.08):
             parents.append({"name": "secure", "namespace": f.GATEWAY_NAMESPACE})
         return {"parentRefs": parents, **({"hostnames": hostnames} if hostnames else {})}, is_secure
 
     def httproute(self, _created):
         spec, is_secure = self.attachment()
         annotations = self.annotations(may_name_snis=is_secure)
+        if self.chance(0.3):
+            annotations |= self.ingress_annotations()
         # KIC drops a whole route for a query match on the traditional routers, so few routes have any.
         with_queries = self.chance(0.12)
         usual = self.service()
@@ -192,12 +199,16 @@ class _Generator(random.Random):
         return match
 
     def value_match(self, name):
+        name = name.title() if name in HEADERS and self.chance(0.2) else name
         if self.chance(0.2):
             return {"name": name, "type": "RegularExpression", "value": VALUE_REGEX}
         return {"name": name, "value": self.choice(HEADER_VALUES)}
 
     def filtered(self, rule):
-        kind = self.choices(("redirect", "rewrite", "guard"), (3, 4, 2))[0]
+        kind = self.choices(("redirect", "rewrite", "guard", "header"), (3, 4, 2, 1))[0]
+        if kind == "header":
+            change = {"set": [{"name": "x-stamp", "value": "set"}]}
+            return rule | {"filters": [{"type": "RequestHeaderModifier", "requestHeaderModifier": change}]}
         if kind == "guard":
             reference = {"group": "configuration.konghq.com", "kind": "KongPlugin", "name": "rpc-auth"}
             return rule | {"filters": [{"type": "ExtensionRef", "extensionRef": reference}]}
@@ -208,6 +219,7 @@ class _Generator(random.Random):
                 (
                     {"scheme": "https", "hostname": f.HOST, "statusCode": 301},
                     {"hostname": "moved.test"},
+                    {"hostname": "moved.test", "port": self.choice((80, 8080))},
                     {"scheme": "https", "hostname": "moved.test", **whole},
                 )
             )

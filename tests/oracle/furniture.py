@@ -33,6 +33,7 @@ PLUGINS = {
     "office": {"plugin": "ip-restriction", "config": {"allow": ["198.51.100.0/24"]}, **_ANY_PROTOCOL},
     "capture": {"plugin": "request-transformer", "config": {"replace": {"uri": "/c/$(uri_captures[1])"}}},
 }
+PRIVATE_GATEWAY = "private"  # It takes the routes of its own namespace only.
 # For each Gateway, its listeners' names, protocols and hostnames.
 GATEWAYS = {
     "both": [("http", "HTTP", None), ("https", "HTTPS", None)],
@@ -43,6 +44,7 @@ GATEWAYS = {
         ("http-wild", "HTTP", WILDCARD),
         ("https-deep", "HTTPS", DEEP_WILDCARD),
     ],
+    PRIVATE_GATEWAY: [("http-b", "HTTP", OTHER_HOST)],
 }
 
 
@@ -76,13 +78,14 @@ def furniture():
         m.secret("key", {"key": API_KEY}, labels={"konghq.com/credential": "key-auth"}, **home),
         m.resource(KONG_API, "KongConsumer", "ada", **home, **ours, username="ada", credentials=["key"]),
         m.secret("tls", key_pair(), "kubernetes.io/tls", **home),
-        *(m.gateway(name, [_listener(*each) for each in found], **home) for name, found in GATEWAYS.items()),
+        *(m.gateway(name, [_listener(name, *each) for each in GATEWAYS[name]], **home) for name in GATEWAYS),
     ]
 
 
-def _listener(name, protocol, hostname):
+def _listener(gateway, name, protocol, hostname):
     port, secret = (443, "tls") if protocol == "HTTPS" else (80, None)
-    return m.listener(name, port, protocol, hostname, secret, allowedRoutes={"namespaces": {"from": "All"}})
+    allowed = {"namespaces": {"from": "Same" if gateway == PRIVATE_GATEWAY else "All"}}
+    return m.listener(name, port, protocol, hostname, secret, allowedRoutes=allowed)
 
 
 @functools.cache

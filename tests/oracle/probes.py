@@ -101,7 +101,7 @@ def _value(written):
 
 
 def _pairs(matches):
-    return tuple(sorted((each["name"], _value(each["value"])) for each in matches or ()))
+    return tuple(sorted((each["name"].lower(), _value(each["value"])) for each in matches or ()))
 
 
 def _annotated(manifest, probe, rng):
