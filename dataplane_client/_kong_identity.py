@@ -13,6 +13,12 @@ from dataplane_client.errors import ProxyIncompatible
 OLDEST_RELEASE = (3, 4)
 # Before it, nginx spoke nothing but HTTP/2 on a plain listener marked `http2`.
 FIRST_MIXED_HTTP2_RELEASE = (3, 6)
+ENTERPRISE = (
+    "Kong {version} is Kong Enterprise. Each push replaces its whole config, and so drops a licence that was "
+    "loaded from a KongLicense or from Konnect: give Kong its licence in KONG_LICENSE_DATA"
+)
+# Its versions have a fourth number, and some say so in words.
+_ENTERPRISE_VERSION = re.compile(r"^(\d+\.){3}\d|enterprise")
 
 # Lua has one empty table, which Kong writes as `{}` or `[]`.
 _AsList = BeforeValidator(lambda items: list(items or ()))
@@ -86,6 +92,7 @@ def identity(reply: bytes, admin_host: str) -> Identity:
         workers=_workers(root),
         serves_late=True,
         beacon=_beacon_address(settings.proxy_listeners, release, admin_host),
+        caveat=ENTERPRISE.format(version=root.version) if _ENTERPRISE_VERSION.search(root.version) else "",
     )
 
 

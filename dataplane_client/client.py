@@ -36,6 +36,7 @@ class Identity:
     # Whether it reports a hash before it serves the config, so that serving takes `confirm` to prove.
     serves_late: bool = False
     beacon: BeaconAddress | None = None
+    caveat: str = ""  # What its operator should know before it is pushed to.
 
 
 class ProxyClient(Protocol):

@@ -24,8 +24,10 @@ async def serve_http(
     await runner.setup()
     try:
         if address is not None:
+            # As in Go, any wildcard means both families: Kong's charts say 0.0.0.0 on IPv6 clusters too.
+            host = None if address.is_wildcard else address.host
             try:
-                await web.TCPSite(runner, address.host or None, address.port, ssl_context=tls).start()
+                await web.TCPSite(runner, host, address.port, ssl_context=tls).start()
             except OSError as error:
                 cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
                 raise CannotListen(f"Cannot serve {purpose} on {address}: {cause}.") from None

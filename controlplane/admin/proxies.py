@@ -39,6 +39,8 @@ def _notices(replica: Replica) -> Iterator[str]:
     elif not replica.engine.role.is_leader():
         yield "The leader is not a Fleetgate that standbys can call, so this is a standby's view."
     yield from replica.engine.notices()
+    members = (member for fleet in replica.fleets() for member in fleet.members.values())
+    yield from sorted({f"{member.caveat}." for member in members if member.caveat})
 
 
 def _fleet(engine: Engine, fleet: Fleet) -> pb.Fleet:

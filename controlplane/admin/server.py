@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import grpc
+import structlog
 from google.protobuf.message import Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
@@ -18,9 +19,13 @@ from controlplane.admin.peers import Forwarder, Introductions
 from controlplane.admin.replica import Replica
 from controlplane.admin.reviews import Reviews
 
+log = structlog.get_logger()
+
 MAX_CALLS_AT_ONCE = 256
 MAX_REQUEST_BYTES = 16 * 2**20
 HEALTH_INTERVAL = 1.0
+# Our default ports, which a pod with `hostNetwork` may find taken. Proxies must get config all the same.
+KUBERNETES_PORTS = {10257: "kube-controller-manager", 10258: "cloud-controller-manager"}
 
 _SERVER_OPTIONS = (
     # By default a second process would silently share the port.
@@ -48,13 +53,13 @@ async def serve_admin(options: AdminOptions, replica: Replica, more_services: Se
                 [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
             )
             await listeners.enter_async_context(
-                _listening(server, "the admin API", options.address, credentials)
+                _listening(server, "the admin API", "--admin-bind-address", options.address, credentials)
             )
         if peer := options.peer:
             server = _server(_for_standbys(replica, introductions), services)
             credentials = grpc.ssl_server_credentials([(peer.key_pem, peer.advertisement.certificate_pem)])
             await listeners.enter_async_context(
-                _listening(server, "other replicas", peer.listen, credentials)
+                _listening(server, "other replicas", "--admin-peer-bind-address", peer.listen, credentials)
             )
 
         statuses, reported = health_pb2.HealthCheckResponse, None
@@ -105,7 +110,11 @@ def _server(door: Door, services: Sequence[Service]) -> grpc.aio.Server:
 
 @asynccontextmanager
 async def _listening(
-    server: grpc.aio.Server, purpose: str, address: Address, credentials: grpc.ServerCredentials | None
+    server: grpc.aio.Server,
+    purpose: str,
+    flag: str,
+    address: Address,
+    credentials: grpc.ServerCredentials | None,
 ) -> AsyncIterator[None]:
     target = str(Address(address.host or "::", address.port))  # gRPC takes this for IPv4 too.
     try:
@@ -114,9 +123,10 @@ async def _listening(
         else:
             server.add_insecure_port(target)
     except RuntimeError:
-        raise CannotListen(
-            f"Cannot serve {purpose} on {address}: it is in use, or is not this host's."
-        ) from None
+        fault = f"Cannot serve {purpose} on {address}: it is in use, or is not this host's."
+        if not (owner := KUBERNETES_PORTS.get(address.port)):
+            raise CannotListen(fault) from None
+        log.warning(f"{fault} Going on without it. On a node, that port is {owner}'s: give {flag} another.")
     await server.start()
     try:
         yield

@@ -125,6 +125,7 @@ def _production(settings: Settings, api: Api) -> Tasks:
         "garbage collection": partial(spare_collections, engine.role.synced, lambda: retired.bytes),
         "vitals": measure_vitals,
     }
-    if address := settings.admission_webhook_listen:
+    # A shadow has KIC's environment without its certificate, and must refuse nobody's write.
+    if (address := settings.admission_webhook_listen) and not settings.shadow:
         tasks["webhook"] = partial(run_webhook, address, settings, engine, api, connector)
     return servers | tasks

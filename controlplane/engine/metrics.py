@@ -2,6 +2,8 @@
 
 from prometheus_client import Gauge, Histogram
 
+from controlplane.fleet.kic_metrics import PUSHES
+
 TRANSLATION = Histogram(
     "fleetgate_translation_duration_seconds",
     "From taking up a batch of changes to having every config's bytes.",
@@ -25,9 +27,10 @@ for success in ("true", "false"):
     KIC_COUNT.labels(success)
 
 
-def translated(seconds: float, broken: int) -> None:
+def translated(seconds: float, broken: int, rejected: int) -> None:
     TRANSLATION.observe(seconds)
     success = "false" if broken else "true"
     KIC_COUNT.labels(success).inc()
     KIC_DURATION.labels(success).observe(seconds * 1000)
     KIC_BROKEN.set(broken)
+    PUSHES.withheld = rejected

@@ -119,7 +119,7 @@ class Reconciler:
 
         changed, self._builder.changed = self._builder.changed, set()
         await exhaust(self._status.review(sorted(changed | held_back)))
-        metrics.translated(seconds, len(self._status.broken))
+        metrics.translated(seconds, self._status.failed_for_kic, self._status.rejected)
         for key in [key for key, resource in changes.items() if resource is None]:
             self._status.forget(key)
             self._rejections.forget(key)

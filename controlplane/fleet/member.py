@@ -36,6 +36,7 @@ class Member:
     excused: bool = False  # Unreachable and unready for longer than the operator will wait.
     state: State = State.JOINING
     version: str = ""
+    caveat: str = ""
     dialect: Dialect | None = None
     reported_hash: str | None = None
     # What it is proven to serve, and will go on serving whatever becomes of a push in flight.

@@ -172,6 +172,9 @@ class ProxySync(ProxyTask):
         if changed or self.member.dialect is None:
             member = self.member
             member.version, member.dialect, member.held = identity.version, _dialect(identity), None
+            member.caveat = identity.caveat
+            if identity.caveat:
+                log.warning(identity.caveat, fleet=member.fleet, proxy=member.name)
             can_confirm = self._options.confirm_serving and identity.beacon is not None
             member.confirms_serving = can_confirm or not identity.serves_late
             self.identity, self._loaded = identity, None

@@ -25,6 +25,8 @@ log = structlog.get_logger()
 DISCOVERY = "discovery"
 # Kong's Helm chart does not grant these.
 OFF_BY_DEFAULT = frozenset({"gwapi-listenerset"})
+GRANTED_BY_NEWER_CHARTS = frozenset({"ConfigMap", "BackendTLSPolicy"})
+NEWER_CHARTS = "Kong's charts do from kong 2.44.1 and ingress 0.15.2, with an effectiveSemver of 3.4 or more"
 # Nothing is configured from these, so a role that lacks them costs only the notice to their owners.
 REPORTED_ONLY = frozenset({"KongConsumerGroup", "KongCustomEntity", "KongIngress", "KongLicense"})
 # These mean nothing without Gateways. Kong's chart grants Namespaces only along with them.
@@ -180,10 +182,17 @@ class Watches:
             if watch.name not in self._turned_off:
                 self._store.set_gap(watch.name, gap.reason if gap else None)
         elif watch.kind.kind not in REPORTED_ONLY:
-            switch = "gwapi-gateway" if watch.kind.kind in FOR_GATEWAYS else watch.kind.switch
-            remedy = f" (grant it, or pass --enable-controller-{switch}=false)" if switch else ""
-            self._store.set_gap(watch.name, gap.reason + remedy)
+            reason = gap.reason + _remedy(watch.kind)
+            if reason not in (gap.reason, self._store.gaps.get(watch.name)):
+                log.error("Proxies get no new config until a right is granted", cause=reason)
+            self._store.set_gap(watch.name, reason)
         elif watch.name not in self._turned_off:
             self._turned_off.add(watch.name)
             log.warning("Carrying on without a kind that is only reported as unsupported", cause=gap.reason)
             self._store.set_gap(watch.name, None)
+
+
+def _remedy(kind: Kind) -> str:
+    switch = "gwapi-gateway" if kind.kind in FOR_GATEWAYS else kind.switch
+    grant = f"grant it, as {NEWER_CHARTS}" if kind.kind in GRANTED_BY_NEWER_CHARTS else "grant it"
+    return f" ({grant}, or pass --enable-controller-{switch}=false)" if switch else ""

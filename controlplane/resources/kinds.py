@@ -49,7 +49,7 @@ KINDS = (
     Kind(core.Namespace, "", V1, "namespaces", namespaced=False, has_status=False),
     Kind(core.Service, "", V1, "services", has_status=False, switch="service"),
     Kind(core.Secret, "", V1, "secrets", has_status=False),
-    Kind(core.ConfigMap, "", V1, "configmaps", has_status=False),
+    Kind(core.ConfigMap, "", V1, "configmaps", has_status=False, switch="configmap"),
     Kind(core.EndpointSlice, "discovery.k8s.io", V1, "endpointslices", has_status=False),
     Kind(networking.Ingress, NETWORKING, V1, "ingresses", switch="ingress-networkingv1"),
     Kind(networking.IngressClass, NETWORKING, V1, "ingressclasses", namespaced=False, has_status=False,

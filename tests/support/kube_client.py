@@ -72,7 +72,7 @@ class Watched:
 
 @contextlib.asynccontextmanager
 async def watching(kube, kubeconfig=None, *, whole=True, **options):
-    options.setdefault("disabled_switches", only("service"))
+    options.setdefault("disabled_switches", only("service", "configmap"))
     async with connect(KubeOptions(str(kubeconfig or kube.cluster.controller_kubeconfig))) as api:
         store = Store()
         watched = Watched(kube.namespace, store, Watches(api, store, WatchOptions(**options)))

@@ -238,7 +238,8 @@ class Settings:
     admin_peer_bind_address: Address | None = admin(
         LISTEN, ":10258", "Where standbys pass calls on to the leader, over TLS, or `off`.", ours=True)
 
-    admission_webhook_listen: Address | None = webhook(LISTEN, "off", "Where the webhook listens.")
+    admission_webhook_listen: Address | None = webhook(
+        LISTEN, "off", "Where the webhook listens. A shadow has none.")
     admission_webhook_cert: str = webhook(PEM, "", "Its certificate.", secret=True)
     admission_webhook_cert_file: Path | None = webhook(
         FILE, "", "The same, from a file. With neither: `/admission-webhook/tls.crt`.")
@@ -256,6 +257,7 @@ class Settings:
     term_delay: float = process(DURATION, "0s", "How long to go on working after SIGTERM.")
 
     enable_controller_service: bool = switch("Services")
+    enable_controller_configmap: bool = switch("ConfigMaps, for the CAs that they hold", ours=True)
     enable_controller_ingress_networkingv1: bool = switch("Ingresses")
     enable_controller_ingress_class_networkingv1: bool = switch("IngressClasses")
     enable_controller_ingress_class_parameters: bool = switch("IngressClassParameters")

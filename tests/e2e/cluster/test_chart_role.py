@@ -1,52 +1,16 @@
-"""Fleetgate on the rights that Kong's Helm chart gives KIC 3.5, less those on kinds we never touch."""
+"""Fleetgate on the rights that Kong's Helm chart gives KIC 3.5."""
 
 from tests.support.cluster_site import until_unready
+from tests.support.kong_charts import (
+    CLUSTER_WIDE,
+    IN_OWN_NAMESPACE,
+    IN_WATCHED_NAMESPACES,
+    KONG,
+    SINCE_KONG_2_44_1,
+)
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox.waiting import eventually
 
-GATEWAY_API, KONG = "gateway.networking.k8s.io", "configuration.konghq.com"
-READ = ["get", "list", "watch"]
-
-
-def with_status(group, plurals, status_verbs):
-    statuses = [f"{plural}/status" for plural in plurals]
-    return [m.rule(group, plurals, READ), m.rule(group, statuses, status_verbs)]
-
-
-IN_OWN_NAMESPACE = [
-    m.rule("", ["pods", "secrets", "namespaces", "services"], ["get"]),
-    m.rule("", ["configmaps"], [*READ, "create", "update", "patch", "delete"]),
-    m.rule("coordination.k8s.io", ["leases"], [*READ, "create", "update", "patch", "delete"]),
-    m.rule("", ["events"], ["create", "patch"]),
-]
-IN_WATCHED_NAMESPACES = [
-    m.rule("", ["secrets"], ["list", "watch"]),
-    m.rule("", ["configmaps", "pods", "services"], READ),
-    m.rule("", ["events"], ["create", "patch"]),
-    m.rule("discovery.k8s.io", ["endpointslices"], READ),
-    *with_status("networking.k8s.io", ["ingresses"], ["get", "patch", "update"]),
-    m.rule(GATEWAY_API, ["referencegrants"], READ),
-    *with_status(
-        GATEWAY_API, ["gateways", "httproutes", "tcproutes", "tlsroutes", "udproutes"], ["get", "update"]
-    ),
-    *with_status(GATEWAY_API, ["grpcroutes"], ["get", "patch", "update"]),
-    *with_status(GATEWAY_API, ["backendtlspolicies"], ["patch", "update"]),
-    m.rule(KONG, ["ingressclassparameterses"], READ),
-    *with_status(
-        KONG,
-        [
-            *("kongplugins", "kongconsumers", "kongconsumergroups", "kongcustomentities", "kongingresses"),
-            *("kongupstreampolicies", "tcpingresses", "udpingresses"),
-        ],
-        ["get", "patch", "update"],
-    ),
-]
-CLUSTER_WIDE = [
-    m.rule("", ["namespaces"], READ),
-    m.rule("networking.k8s.io", ["ingressclasses"], READ),
-    *with_status(GATEWAY_API, ["gatewayclasses"], ["get", "update"]),
-    *with_status(KONG, ["kongclusterplugins", "kongvaults", "konglicenses"], ["get", "patch", "update"]),
-]
 NEEDS_CLUSTER_ROLE = ("gwapi-gateway", "ingress-class-networkingv1", "kongclusterplugin", "kong-vault")
 
 
@@ -98,3 +62,20 @@ async def test_with_no_cluster_role_readiness_names_the_switches_that_make_it_wo
     await site.replica(f"--watch-namespace={kube.namespace}", *switches, kubeconfig=kubeconfig)
     await eventually(site.ingress_addresses)
     assert site.kong.serves("ingress.test")
+
+
+async def test_the_role_of_an_older_chart_is_told_what_it_needs_and_works_with_two_switches(site, kube):
+    older = [rule for rule in IN_WATCHED_NAMESPACES + CLUSTER_WIDE if rule not in SINCE_KONG_2_44_1]
+    kubeconfig = await kube.service_account("kong", IN_OWN_NAMESPACE, older)
+    switches = [f"--enable-controller-{kind}=false" for kind in ("configmap", "gwapi-backendtlspolicy")]
+    stuck = await site.replica(kubeconfig=kubeconfig, ready=False)
+    for switch in switches:
+        assert "kong 2.44.1" in await until_unready(stuck, switch)
+        assert stuck.logs.count(switch) == 1
+    assert site.activity() == (0, 0)
+    await stuck.stop()
+
+    kube.audit.reset()
+    await site.leader(*switches, kubeconfig=kubeconfig)
+    assert site.kong.serves("first.test")
+    assert refused(kube) == set()
