@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import socket
 import sys
 
@@ -128,3 +129,19 @@ async def test_kong_restarts_empty(start_kong, start_echo):
     await eventually(is_served)
     await kong.restart()
     assert await kong.config_hash() == "0" * 32
+
+
+async def test_the_demo_says_plainly_that_a_proxy_cannot_start(tmp_path):
+    kong = tmp_path / "kong"
+    kong.write_text("#!/bin/sh\necho 'nginx: no such module' >&2\nexit 1\n")
+    kong.chmod(0o755)
+    demo = (sys.executable, "-m", "tests.support.sandbox.demo")
+    result = await process.run(
+        *demo, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, cwd=REPOSITORY, check=False
+    )
+    assert result.returncode == 1
+    assert result.stderr.splitlines() == [
+        f"{kong} did not start:",
+        "  nginx: no such module",
+        "To use Caddy instead, pass --proxy caddy.",
+    ]

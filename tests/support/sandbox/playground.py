@@ -4,7 +4,9 @@ import argparse
 import asyncio
 import contextlib
 import itertools
+import shutil
 import sys
+import textwrap
 
 from tests.support.sandbox import kong, manifests, namespace, network, tools
 from tests.support.sandbox.api import NotFound
@@ -15,9 +17,13 @@ from tests.support.sandbox.fleet import Fleet
 from tests.support.sandbox.fleetgate import Fleetgate
 from tests.support.sandbox.keeper import keep_each
 from tests.support.sandbox.kube import Kube
-from tests.support.sandbox.process import Running
+from tests.support.sandbox.process import Exited, Running
 
 EXAMPLES = sorted((namespace.REPOSITORY / "examples").glob("*.yaml"))
+
+
+class CannotStart(Exception):
+    """The text is for the person at the terminal."""
 
 
 class Playground(Running):
@@ -45,7 +51,14 @@ class Playground(Running):
         proxy = kong.Kong("expressions") if self.dialect == "kong" else Caddy()
         proxy.name = f"{self.dialect}-{next(self._numbers)}"
         network.add_host(proxy.name, proxy.address)
-        await self.fleet.publish(await self._stack.enter_async_context(proxy))
+        try:
+            await self._stack.enter_async_context(proxy)
+        except (Exited, OSError, AssertionError) as error:
+            said = (proxy.last_lines(10) if proxy.log_file.exists() else "") or str(error)
+            advice = "\nTo use Caddy instead, pass --proxy caddy." if self.dialect == "kong" else ""
+            program = shutil.which(proxy.argv[0])
+            raise CannotStart(f"{program} did not start:\n{textwrap.indent(said, '  ')}{advice}") from None
+        await self.fleet.publish(proxy)
         return proxy
 
     async def _answer_for(self, service):
@@ -80,5 +93,7 @@ def main(play, description):
 
     try:
         sys.exit(asyncio.run(start_and_play()))
+    except CannotStart as error:
+        sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
