@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, Self
 import orjson
 
 from dataplane_client import caddy_config
-from dataplane_client._admin_api import AdminApi
-from dataplane_client._exchange import Reply
+from dataplane_client._admin_api import AdminApi, Reply
 from dataplane_client.client import Identity
 from dataplane_client.errors import (
     ConfigRejected,
@@ -104,7 +103,7 @@ class CaddyClient:
 
     async def _read(self, path: str, timeout: float | None = None) -> bytes | None:
         reply = await self._api.request("GET", path, timeout=timeout)
-        if reply.status == 200 and b"etag" in reply.headers:
+        if reply.status == 200 and "etag" in reply.headers:
             return None if reply.body == b"null\n" else reply.body
         if reply.status == 400 and b"invalid traversal path" in reply.body:
             return None

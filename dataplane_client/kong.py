@@ -8,8 +8,7 @@ from urllib.parse import quote
 import orjson
 
 from dataplane_client import _kong_errors, _kong_identity, probe
-from dataplane_client._admin_api import AdminApi
-from dataplane_client._exchange import Reply
+from dataplane_client._admin_api import AdminApi, Reply
 from dataplane_client.client import Identity
 from dataplane_client.errors import (
     ConfigRejected,

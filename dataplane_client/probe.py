@@ -1,11 +1,12 @@
 """Asks a Kong's beacon, through its proxy port, which config it is serving."""
 
 import asyncio
-import contextlib
 import re
 
+import anyio
+
 from dataplane_client import beacon
-from dataplane_client._stream import Stream, describe
+from dataplane_client._admin_api import describe
 from dataplane_client.client import BeaconAddress
 from dataplane_client.errors import ProxyUnreachable
 
@@ -57,14 +58,11 @@ async def _ask(address: BeaconAddress, digest: str, timeout: float) -> bool:
     )
     serving, reply = b"HTTP/1.1 %d" % beacon.SERVING, b""
     try:
-        async with asyncio.timeout(timeout):
-            with contextlib.closing(await Stream.open(address.host, address.port)) as stream:
-                await stream.send(memoryview(request.encode()))
-                while len(reply) < len(serving):
-                    if not (piece := await stream.receive()):
-                        raise EOFError
-                    reply += piece
-    except (OSError, EOFError) as error:
+        async with asyncio.timeout(timeout), await anyio.connect_tcp(address.host, address.port) as stream:
+            await stream.send(request.encode())
+            while len(reply) < len(serving):
+                reply += await stream.receive()
+    except (OSError, anyio.EndOfStream, anyio.BrokenResourceError) as error:
         cause = f"no answer within {timeout:g} s" if isinstance(error, TimeoutError) else describe(error)
         raise ProxyUnreachable(f"proxy port {address.port} cannot be reached: {cause}") from None
     return reply.startswith(serving)

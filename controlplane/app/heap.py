@@ -1,7 +1,6 @@
 """Tunes the process for its two kinds of memory: many long-lived small objects, and a few large configs."""
 
 import asyncio
-import asyncio.sslproto
 import contextlib
 import ctypes
 import gc
@@ -15,7 +14,6 @@ from typing import NoReturn
 from controlplane.building.series import ConfigSeries
 
 M_MMAP_THRESHOLD = -3  # From glibc's malloc.h.
-TLS_RECORD_SIZE = 16 * 1024
 # A replica that cannot get a whole view goes on retrying, which does make garbage.
 LONGEST_START = 60.0
 COLLECT_EVERY = 5.0
@@ -44,8 +42,6 @@ def size_buffers() -> None:
     # Left to itself, glibc comes to put configs on the heap, and keeps the holes that old ones leave.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 1024 * 1024)
-    # asyncio gives each watch's connection a 256 KiB buffer, 11 MiB in all, and has no setting for it.
-    asyncio.sslproto.SSLProtocol.max_size = TLS_RECORD_SIZE
 
 
 async def spare_collections(whole: asyncio.Event, retired_bytes: Callable[[], int]) -> NoReturn:

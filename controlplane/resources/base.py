@@ -38,9 +38,6 @@ class Key(NamedTuple):
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
 
-_NO_FIELDS: set[str] = set()
-
-
 class Frozen(BaseModel):
     model_config = ConfigDict(
         frozen=True,
@@ -49,10 +46,6 @@ class Frozen(BaseModel):
         hide_input_in_errors=True,
         defer_build=True,
     )
-
-    def model_post_init(self, _context: Any, /) -> None:
-        # Pydantic's record of which fields were given is over half of a model's size, and nothing reads it.
-        object.__setattr__(self, "__pydantic_fields_set__", _NO_FIELDS)
 
 
 class Metadata(Frozen):

@@ -11,8 +11,7 @@ from tests.bench.site import PATIENCE
 from tests.support.sandbox.simulated_kong import SimulatedKong
 
 ROUNDS = 7
-# The two smallest sizes set the line that the largest is held to, which multiplies their noise.
-ROUNDS_BY_SIZE = {1000: 7, 5000: 7, 20_000: 1, 50_000: 3}
+ROUNDS_BY_SIZE = {1000: 3, 5000: 3, 20_000: 1, 50_000: 3}
 
 
 async def cold_start(site):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import random
+import socket
 
 import psutil
 import pytest
@@ -119,18 +120,51 @@ async def test_a_large_config_arrives_whole_despite_an_interim_reply(server):
     assert received == [LARGE]
 
 
-@pytest.mark.parametrize("hangs_up", [False, True])
-async def test_a_refusal_is_heard_while_the_config_is_still_being_sent(server, hangs_up):
+async def test_an_early_refusal_is_heard_from_a_server_that_drains_the_config_as_nginx_does(server):
     async def script(reader, writer):
-        writer.write(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
-        if hangs_up:
-            writer.transport.abort()
-        await asyncio.Future()
+        writer.write(b"HTTP/1.1 413 Too Large\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+        while await reader.read(2**20):
+            pass
 
     async with server.client(script) as client:
         with pytest.raises(ConfigTooLarge):
             await client.push(LARGE)
         assert not our_connections(client)
+
+
+async def test_a_push_that_is_cut_off_half_way_is_in_doubt(server):
+    async def script(reader, writer):
+        writer.transport.abort()
+
+    async with server.client(script) as client:
+        with pytest.raises(ProxyUnreachable) as caught:
+            await client.push(LARGE)
+        assert caught.value.maybe_delivered
+        assert not our_connections(client)
+
+
+async def test_a_handshake_that_times_out_leaves_no_connection():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"https://127.0.0.1:{silent.getsockname()[1]}"
+        async with KongClient(url, ClientOptions(tls=Tls(skip_verify=True), timeout=0.2)) as client:
+            with pytest.raises(ProxyUnreachable, match="no answer"):
+                await client.read_hash()
+            assert not our_connections(client)
+
+
+async def test_proxy_variables_and_cookies_are_ignored(server, monkeypatch):
+    for name in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"):
+        monkeypatch.setenv(name, "http://127.0.0.1:1")
+    monkeypatch.setenv("NO_PROXY", "")
+
+    async def script(reader, writer):
+        while True:
+            writer.write(OK.replace(b"OK\r\n", b"OK\r\nSet-Cookie: a=b\r\n"))
+            await server.head(reader)
+
+    async with server.client(script) as client:
+        assert [await client.read_hash() for _ in range(2)] == ["abc", "abc"]
+    assert "cookie" not in server.heads[1].lower()
 
 
 async def test_the_body_of_an_accepted_push_is_not_waited_for(server):
