@@ -6,11 +6,13 @@ read it are left alone. A computation may briefly see a stale result of another;
 results hold once `settle` has ended.
 
 An observed computation that may be long is a generator, and `settle` lets its caller in at each yield.
+One that sets off many others is interrupted, and started again with their results at hand.
 """
 
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from math import inf
 from types import GeneratorType
 from typing import Any, Generic, TypeVar, TypeVarTuple, cast
 
@@ -24,6 +26,8 @@ Args = TypeVarTuple("Args")
 Call = tuple[Any, ...]  # A function, then its arguments.
 Steps = Generator[None, None, T]
 
+RUNS_IN_A_STEP = 64
+
 
 def finished(steps: Steps[T]) -> T:
     """Run them with no pause."""
@@ -36,6 +40,10 @@ def finished(steps: Steps[T]) -> T:
 
 class NotYetKnown(Exception):
     """The object exists and its content has not been fetched. Whatever needs it stays as it was."""
+
+
+class _Interrupted(BaseException):
+    """No Exception, so that it passes through computations that make a result of any."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +93,13 @@ class View:
         self._nodes: dict[Call, _Node] = {}
         # Ordered, so that runs repeat. Most things have one reader, and a tuple is a fifth of a dict's size.
         self._readers: dict[Hashable, tuple[_Node] | dict[_Node, None]] = {}
-        # Shared results go first, so that observed ones rarely run twice.
+        # Indexes go first and then shared results, so that their readers rarely run twice.
+        self._stale_indexes: dict[_Node, None] = {}
         self._stale_shared: dict[_Node, None] = {}
         self._stale_observed: dict[_Node, None] = {}
         self._unread: list[Call] = []
         self._running: _Node | None = None
+        self._runs_left = inf  # Only a step of `settle` is ever interrupted.
         self._paused: tuple[_Node, Steps[Any]] | None = None
         self._deferred: dict[Call, None] = {}
         self._indexes: dict[str, list[Index[Any]]] = {}
@@ -134,12 +144,14 @@ class View:
         """Call `function`, or reuse its result (or exception) while all that it looked up is unchanged."""
         call = (function, *args)
         node = self._nodes.get(call)
-        if node is None:
-            node = self._nodes[call] = _Node(call, None)
-            self._run(node)
-        elif node in self._stale_shared:
-            self._run(node)
-        self._read(call)
+        try:
+            if node is None:
+                node = self._nodes[call] = _Node(call, None)
+                self._run(node)
+            elif node in self._stale_shared:
+                self._run(node)
+        finally:
+            self._read(call)
         if isinstance(node.result, Raised):
             raise node.result.type(*node.result.args)
         return cast(T, node.result)
@@ -198,24 +210,22 @@ class View:
 
     def close(self) -> None:
         """Drop the computations, which refer back to their owner, so that freeing it needs no collector."""
-        for nodes in (self._nodes, self._readers, self._stale_shared, self._stale_observed):
+        for nodes in (self._nodes, self._readers, *self._queues):
             nodes.clear()
         self._paused, self._deferred = None, {}
 
     @property
     def stale(self) -> bool:
-        return bool(
-            self._stale_shared or self._stale_observed or self._unread or self._paused or self._deferred
-        )
+        return bool(any(self._queues) or self._unread or self._paused or self._deferred)
 
     def settle(self) -> Iterator[None]:
         """Bring every result up to date, yielding between computations so that a caller can share the CPU."""
         while self.stale:
             if self._paused:
-                self._resume(*self._paused)
+                self._step(self._resume, *self._paused)
                 yield
-            elif queue := self._stale_shared or self._stale_observed:
-                self._run(queue.popitem()[0])
+            elif queue := self._stale_indexes or self._stale_shared or self._stale_observed:
+                self._step(self._run, queue.popitem()[0])
                 yield
             elif self._deferred:
                 function, *args = self._deferred.popitem()[0]
@@ -224,16 +234,40 @@ class View:
             elif (call := self._unread.pop()) not in self._readers:
                 self.forget(call)
 
+    @property
+    def _queues(self) -> tuple[dict[_Node, None], ...]:
+        return self._stale_indexes, self._stale_shared, self._stale_observed
+
     def _queue_of(self, node: _Node) -> dict[_Node, None]:
-        shared = node.on_result is None or node.call[0] is _index_values
-        return self._stale_shared if shared else self._stale_observed
+        if node.on_result is None:
+            return self._stale_shared
+        return self._stale_indexes if node.call[0] is _index_values else self._stale_observed
+
+    def _step(self, run: Callable[[*Args], None], *args: *Args) -> None:
+        self._runs_left = RUNS_IN_A_STEP
+        try:
+            run(*args)
+        except _Interrupted:
+            pass
+        finally:
+            self._runs_left = inf
+
+    def _put_back(self, node: _Node) -> None:
+        """It keeps what it has read, so that those results are still there when it starts again."""
+        node.reads, node.reading = tuple((node.reading or set()).union(node.reads)), None
+        self._queue_of(node)[node] = None
 
     def _run(self, node: _Node) -> None:
         self._queue_of(node).pop(node, None)
         node.reading = set()
         caller, self._running = self._running, node
         try:
+            if self._runs_left <= 0:
+                raise _Interrupted
             result = node.call[0](self, *node.call[1:])
+        except _Interrupted:
+            self._put_back(node)
+            raise
         except Exception as error:
             result = Raised(type(error), error.args)
         finally:
@@ -249,6 +283,9 @@ class View:
             next(steps)
         except StopIteration as end:
             result = end.value
+        except _Interrupted:
+            self._put_back(node)
+            raise
         except Exception as error:
             result = Raised(type(error), error.args)
         else:
@@ -259,6 +296,7 @@ class View:
         self._finish(node, result)
 
     def _finish(self, node: _Node, result: Any) -> None:
+        self._runs_left -= 1
         reading, node.reading = node.reading or set(), None
         self._release(node, [token for token in node.reads if token not in reading])
         node.reads = tuple(reading)
@@ -300,8 +338,10 @@ class View:
         kind = index.model.__name__
         if index not in self._indexes.setdefault(kind, []):
             self._indexes[kind].append(index)
-            for call in [(_index_values, index, key) for key in self._objects if key.kind == kind]:
+            calls = [(_index_values, index, key) for key in self._objects if key.kind == kind]
+            for call in calls:
                 self.observe(call, self._file)
+            for call in calls:
                 self._run(self._nodes[call])
 
     def _file(self, call: Call, values: frozenset[Hashable] | Raised) -> None:

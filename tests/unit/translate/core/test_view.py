@@ -1,10 +1,12 @@
+from itertools import pairwise
+
 import pytest
 
 from controlplane.model.dialect import ASSUMED
 from controlplane.resources.base import Key, Metadata
 from controlplane.resources.core import Secret, Service
 from controlplane.translate.core.options import Options
-from controlplane.translate.core.view import Index, NotYetKnown, Raised, View
+from controlplane.translate.core.view import RUNS_IN_A_STEP, Index, NotYetKnown, Raised, View
 
 BY_TEAM = Index(Service, lambda _, service: [service.metadata.labels.get("team")])
 
@@ -85,3 +87,31 @@ def test_content_is_wanted_only_while_something_reads_it(observer):
     observer.view.forget(call)
     observer.change()
     assert observer.view.wanted == set()
+
+
+def test_one_that_sets_off_many_others_takes_many_steps_and_repeats_none_of_them(observer):
+    names, ran = [f"s{number}" for number in range(10 * RUNS_IN_A_STEP)], []
+
+    def counted_team_of(view, name):
+        ran.append(name)
+        return team_of(view, name)
+
+    def teams(view):
+        return {view.derive(counted_team_of, key.name) for key in view.keys(BY_TEAM, "a")}
+
+    def pausing(view):
+        yield
+        return view.derive(teams)
+
+    observer.view.apply({each.key: each for each in (service(name, team="a") for name in names)})
+    call = observer.watch(pausing)
+    so_far = [0, *(len(ran) for _ in observer.view.settle())]
+    assert max(after - before for before, after in pairwise(so_far)) <= RUNS_IN_A_STEP
+    assert observer.results == {(): {"a"}}
+    assert sorted(ran) == sorted(names)
+
+    observer.view.forget(call)
+    observer.change()
+    observer.watch(pausing)
+    observer.change()
+    assert len(ran) == 2 * len(names), "nothing is kept once nothing reads it"
