@@ -4,6 +4,15 @@ from dataclasses import dataclass
 
 from controlplane.model.origin import Origin, Sensitive
 
+# The bundled plugins that only log, transform or cache. Any other may refuse a request.
+HARMLESS_PLUGINS = frozenset(
+    (
+        *("datadog", "file-log", "http-log", "loggly", "statsd", "syslog", "tcp-log", "udp-log"),
+        *("correlation-id", "opentelemetry", "prometheus", "zipkin"),
+        *("cors", "grpc-gateway", "grpc-web", "request-transformer", "response-transformer", "proxy-cache"),
+    )
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Plugin:
@@ -17,6 +26,10 @@ class Plugin:
     enabled: bool = True
     instance_name: str = ""
     consumer: str = ""  # The `Consumer.name` that it is limited to.
+
+    @property
+    def is_guard(self) -> bool:
+        return self.enabled and self.name not in HARMLESS_PLUGINS
 
 
 @dataclass(frozen=True, slots=True)
