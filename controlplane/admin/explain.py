@@ -9,11 +9,12 @@ from controlplane.admin.address import Address
 from controlplane.admin.v1 import fleet_pb2 as pb
 from controlplane.admin.wording import actions_of, match_in_words
 from controlplane.building.series import ConfigSeries
-from controlplane.model import matching
 from controlplane.model.backends import Service, Upstream
 from controlplane.model.entity import Entity
 from controlplane.model.plugins import Consumer, Plugin
 from controlplane.model.routes import Route
+from controlplane.proxies import matching
+from controlplane.proxies.drivers import driver_of
 from controlplane.resources.base import Key
 from controlplane.translate.core.outcome import Outcome
 
@@ -67,7 +68,8 @@ def explain(
     explanations = []
     for series in all_series:
         entities = list(series.entities())
-        verdict = matching.explain((it for it in entities if isinstance(it, Route)), series.dialect, request)
+        routes = (it for it in entities if isinstance(it, Route))
+        verdict = driver_of(series.dialect).explain(series.dialect, routes, request)
         explanation = pb.Explanation(
             fleet=series.fleet,
             dialect=series.dialect.name,

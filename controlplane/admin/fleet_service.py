@@ -14,7 +14,7 @@ from controlplane.admin.replica import Replica
 from controlplane.admin.v1 import fleet_pb2 as pb
 from controlplane.building.series import ConfigSeries
 from controlplane.model.fleets import DEFAULT_FLEET
-from controlplane.proxies.drivers import renderer
+from controlplane.proxies.drivers import driver_of
 
 RENDER_BATCH = 100
 
@@ -63,7 +63,7 @@ class FleetService:
             series = self._series(request.fleet or DEFAULT_FLEET, request.dialect)
             assert series.config is not None
             revision, entities = proxies.revision(series.dialect, series.config), list(series.entities())
-            masking = renderer(series.dialect, redact=True)
+            masking = driver_of(series.dialect).renderer(series.dialect, redact=True)
             for start in range(0, len(entities), RENDER_BATCH):
                 masking.update((), entities[start : start + RENDER_BATCH])
                 await asyncio.sleep(0)

@@ -21,7 +21,7 @@ class ProposedCluster(View):
     def __init__(
         self, live: View, objects: Mapping[Key, Resource | None], changed: Mapping[Key, Resource]
     ) -> None:
-        super().__init__(live.options, live.dialect)
+        super().__init__(live.options, live.lowering)
         self.seen: dict[Key, Resource | None] = {}
         self._live, self._cluster, self._changed = live, objects, changed
 
@@ -43,7 +43,7 @@ class ProposedCluster(View):
         if type_ is not InUse:
             return None
         in_use = self._live.fact(InUse, key)
-        # Plugins have no class, so beside Caddy an unused one is likely to be another controller's.
-        if in_use is None and key.kind in CHECKED_UNUSED and self.dialect.proxy == "kong":
+        # Plugins have no class, so where none can run, an unused one is likely another controller's.
+        if in_use is None and key.kind in CHECKED_UNUSED and self.capabilities.runs_plugins:
             in_use = InUse(frozenset({DEFAULT_FLEET}), frozenset())
         return cast(T | None, in_use)

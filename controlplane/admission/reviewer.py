@@ -2,22 +2,20 @@
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 from controlplane.admission.findings import Findings, findings_of
 from controlplane.admission.overlay import ProposedCluster
 from controlplane.admission.schemas import Schemas
-from controlplane.building.offline import as_fetched
 from controlplane.engine.engine import Engine
 from controlplane.kube.client import Api
 from controlplane.kube.discovery import collection_path
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import EVERY_FLEET
-from controlplane.proxies.drivers import unsupported
 from controlplane.resources.base import Key, Resource, Unreadable
 from controlplane.resources.core import Secret
+from controlplane.resources.documents import as_fetched
 from controlplane.resources.kinds import BY_NAME, parse
 from controlplane.resources.kong import KongClusterPlugin, KongConsumer, KongPlugin, PluginResource
 from controlplane.translate.core.outcome import Invalid, Outcome
@@ -75,10 +73,11 @@ class Reviewer:
         # As the youngest it loses every contest, so that an edit cannot take another object's name or key.
         metadata = subject.metadata.model_copy(update={"creation_timestamp": YOUNGEST})
         subject = subject.model_copy(update={"metadata": metadata})
-        translators = self._engine.builder.translators
+        views = [each.view for each in self._engine.builder.translators.values()]
         refusals, fetched = [], dict[Key, Resource | None]()
-        for dialect, translator in sorted(translators.items(), key=lambda each: each[0].proxy != "kong"):
-            view, outcome = await self._translate(translator.view, subject, changed, fetched)
+        for live in sorted(views, key=lambda each: not each.capabilities.runs_plugins):
+            dialect = live.dialect
+            view, outcome = await self._translate(live, subject, changed, fetched)
             if outcome is None or not self._is_served_in(dialect, outcome):
                 findings = _credential_findings(view, subject)
                 if not findings.errors:
@@ -104,7 +103,7 @@ class Reviewer:
         while True:
             view = ProposedCluster(live, objects, {**changed, subject.key: subject})
             try:
-                return view, judge(view, subject.key, partial(unsupported, view.dialect))
+                return view, judge(view, subject.key)
             except NotYetKnown as lacking:
                 fetched[lacking.args[0]] = await self._fetch(lacking.args[0])
 

@@ -23,6 +23,7 @@ from controlplane.kube.leadership import Election, Role
 from controlplane.kube.scope import WatchScope
 from controlplane.kube.state_document import StateDocument
 from controlplane.kube.store import Store
+from controlplane.proxies.drivers import DRIVERS
 from controlplane.rejections.store import RejectionStore
 from controlplane.rejections.tracker import RejectionTracker
 from controlplane.release.copies import RevisionCopies
@@ -93,7 +94,7 @@ def assemble(settings: Settings, ports: Ports) -> Assembly:
 
     # Objects become configs.
     rejections = RejectionTracker(role.is_leader)
-    builder = Builder(options, rejections.prime)
+    builder = Builder(options, DRIVERS, rejections.prime)
     rejections.attach(builder)
     record = RejectionStore(ports.rejection_record, ports.api.limiter, barrier, rejections, role.may_write)
 

@@ -9,7 +9,7 @@ import structlog
 from controlplane.admin.options import AdminOptions
 from controlplane.admin.peer_identity import PeerIdentity
 from controlplane.app.settings.settings import Settings
-from controlplane.app.settings.translation import default_fleet
+from controlplane.app.settings.translation import admin_port_names, default_fleet
 from controlplane.fleet.discovery import from_urls
 from controlplane.fleet.options import FleetOptions
 from controlplane.history.log import Limits
@@ -88,7 +88,7 @@ def fleet_options(settings: Settings) -> FleetOptions:
         raise ValueError(f"--kong-admin-url: {error}") from None
     return FleetOptions(
         static_urls=settings.kong_admin_url,
-        kong_port_names=settings.kong_admin_svc_port_names,
+        admin_port_names=admin_port_names(settings),
         pod_name=os.environ.get("POD_NAME", ""),
         confirm_serving=settings.confirm_serving == "on",
         excuse_unready_after=settings.excuse_unready_after,

@@ -1,12 +1,11 @@
 """From a set of objects to a config for each fleet and dialect. No I/O and no clock."""
 
 from collections.abc import Callable, Iterator, Mapping, Set
-from functools import partial
 
 from controlplane.building.series import ConfigSeries, RenderFailed
-from controlplane.model.dialect import Dialect
+from controlplane.model.dialect import Dialect, ProxyKind
 from controlplane.model.fleets import FleetSpec
-from controlplane.proxies.drivers import unsupported
+from controlplane.proxies.renderer import Compiler
 from controlplane.resources.base import Key, Resource
 from controlplane.translate.core.facts import Rejection
 from controlplane.translate.core.options import Options
@@ -15,23 +14,29 @@ from controlplane.translate.core.view import View
 from controlplane.translate.translator import OutcomeChanges, Translator
 from controlplane.util.bugs import describe_bug
 
-TrackId = tuple[str, Dialect]  # The fleet's name, and the dialect.
+SeriesId = tuple[str, Dialect]  # The fleet's name, and the dialect.
 
 
 class Builder:
     """Call `apply` and `require`, then exhaust `build`. What it shows changes only when a config does."""
 
-    def __init__(self, options: Options, prime: Callable[[View], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        options: Options,
+        drivers: Mapping[ProxyKind, Compiler],
+        prime: Callable[[View], None] = lambda _: None,
+    ) -> None:
         """`prime` gives each new dialect's view the facts that are already known."""
         self.options = options
+        self.drivers = drivers
         self.objects: dict[Key, Resource] = {}
         self.translators: dict[Dialect, Translator] = {}
-        self.all_series: dict[TrackId, ConfigSeries] = {}
+        self.all_series: dict[SeriesId, ConfigSeries] = {}
         self.own_fleets: dict[Key, FleetSpec] = {}  # By Gateway.
         # Objects whose outcome, or whose losses to others, changed. For the caller to drain.
         self.changed: set[Key] = set()
         self._prime = prime
-        self._required: Set[TrackId] = frozenset()
+        self._required: Set[SeriesId] = frozenset()
         self._whole: set[Dialect] = set()
 
     def apply(self, changes: Mapping[Key, Resource | None]) -> None:
@@ -43,10 +48,10 @@ class Builder:
         for translator in self.translators.values():
             translator.apply(changes)
 
-    def require(self, all_series: Set[TrackId]) -> None:
+    def require(self, all_series: Set[SeriesId]) -> None:
         self._required = all_series
         for dialect in sorted({dialect for _, dialect in all_series} - self.translators.keys(), key=repr):
-            translator = Translator(self.options, dialect, partial(unsupported, dialect))
+            translator = Translator(self.options, self.drivers[dialect.proxy].lowering(dialect))
             self._prime(translator.view)
             translator.apply(self.objects)
             self.translators[dialect] = translator
@@ -106,7 +111,7 @@ class Builder:
             series.conflicts.retold.clear()
         for series_id in self._required - self.all_series.keys():
             if series_id[1] == dialect:
-                series = ConfigSeries(*series_id)
+                series = ConfigSeries(*series_id, self.drivers[dialect.proxy])
                 everything = OutcomeChanges({**translator.outcomes, **delta.outcomes}, set())
                 yield from series.advance(everything, translator.upstreams)
                 self.all_series[series_id] = series
@@ -127,7 +132,7 @@ class Builder:
                 continue
             try:
                 for fleet in {placement.fleet for placement in outcome.placements}:
-                    yield from ConfigSeries(fleet, dialect).advance(
+                    yield from ConfigSeries(fleet, dialect, self.drivers[dialect.proxy]).advance(
                         OutcomeChanges({key: outcome}, set()), translator.upstreams
                     )
             except RenderFailed as failure:

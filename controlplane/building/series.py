@@ -11,8 +11,7 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import DEFAULT_FLEET, EVERY_FLEET
 from controlplane.model.plugins import Consumer, Plugin, Vault
-from controlplane.proxies.drivers import renderer
-from controlplane.proxies.renderer import Rendered
+from controlplane.proxies.renderer import Compiler, Rendered
 from controlplane.resources.base import Key
 from controlplane.translate.core.outcome import Outcome, UpstreamRef
 from controlplane.translate.translator import OutcomeChanges
@@ -31,12 +30,13 @@ class _Entry(NamedTuple):
 
 
 class ConfigSeries:
-    def __init__(self, fleet: str, dialect: Dialect) -> None:
+    def __init__(self, fleet: str, dialect: Dialect, compiler: Compiler) -> None:
         self.fleet = fleet
         self.dialect = dialect
         self.config: Config | None = None
         self.conflicts = ConflictResolver()
-        self._renderer = renderer(dialect)
+        self._compiler = compiler
+        self._renderer = compiler.renderer(dialect)
         self._entries: dict[Key, _Entry] = {}
         self._served: dict[Hashable, tuple[Entity, ...]] = {}
         self._recent: dict[str, ConfigVersion] = {}
@@ -68,7 +68,7 @@ class ConfigSeries:
 
     def redacted(self) -> bytes:
         """The present config with every value that came from a Secret masked."""
-        masking = renderer(self.dialect, redact=True)
+        masking = self._compiler.renderer(self.dialect, redact=True)
         masking.update((), list(self.entities()))
         return masking.render().body
 
@@ -118,7 +118,7 @@ class ConfigSeries:
 
     def _render(self, removed: list[Entity], added: list[Entity]) -> Iterator[None]:
         if self._starts_afresh:
-            self._renderer, removed, added = renderer(self.dialect), [], list(self.entities())
+            self._renderer, removed, added = self._compiler.renderer(self.dialect), [], list(self.entities())
         try:
             yield from self._feed(removed, added)
             yield from self._renderer.prepare()

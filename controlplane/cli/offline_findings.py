@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from controlplane.building.offline import Build
+from controlplane.app.offline import Build
 from controlplane.cli.manifests import Manifests
 from controlplane.model.dialect import Dialect
+from controlplane.proxies.drivers import driver_of
 from controlplane.resources.base import Key, Unreadable
 from controlplane.translate.core.causes import Severity, causes_of
 from controlplane.translate.kic.way_back import obstacles_to_kic
@@ -37,5 +38,5 @@ def findings_for_kic(manifests: Manifests, built: Build, dialect: Dialect) -> se
     return {
         Finding(manifests.files[key], key, *obstacle)
         for key, outcome in built.outcomes.items()
-        for obstacle in obstacles_to_kic(outcome, manifests.resources, dialect)
+        for obstacle in obstacles_to_kic(outcome, manifests.resources, driver_of(dialect).lowering(dialect))
     }

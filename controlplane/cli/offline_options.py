@@ -8,12 +8,13 @@ from typing import Any, cast, get_args
 
 import click
 
+from controlplane.app.offline import Build, build
 from controlplane.app.settings.flags import FLAGS, BadSettings, read_settings
 from controlplane.app.settings.settings import Settings
 from controlplane.app.settings.translation import translation_options
-from controlplane.building.offline import Build, build
 from controlplane.cli.manifests import ManifestError, Manifests, read_manifests
-from controlplane.model.dialect import ASSUMED, Dialect, Router
+from controlplane.model.dialect import Dialect, Router
+from controlplane.proxies.drivers import ASSUMED
 from controlplane.translate.core.options import Options
 from controlplane.translate.costs.limits import Limits
 

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Callable
 from typing import NoReturn
 
-from controlplane.building.builder import TrackId
+from controlplane.building.builder import SeriesId
 from controlplane.building.config import ConfigVersion
 from controlplane.engine import metrics
 from controlplane.fleet.manager import FleetManager
@@ -151,7 +151,7 @@ class Reconciler:
         self._changes.add(key)
         self._is_due.set()
 
-    def _required_series(self) -> set[TrackId]:
+    def _required_series(self) -> set[SeriesId]:
         return {(fleet, each) for fleet, spoken in self._fleets.dialects.items() for each in spoken}
 
     def _has_every_config(self) -> bool:

@@ -10,7 +10,6 @@ from yarl import URL
 from controlplane.resources.core import Endpoint, EndpointSlice
 
 ADDRESS_FAMILIES = ("IPv4", "IPv6")
-CADDY_PORT_NAMES = ("admin",)
 
 
 class Found(NamedTuple):

@@ -16,6 +16,7 @@ from controlplane.fleet.peer import PeerWatch
 from controlplane.fleet.proxy_task import ProxyTask, TaskContext
 from controlplane.fleet.sync import ProxySync
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
+from controlplane.proxies.drivers import DRIVERS
 from controlplane.resources.core import EndpointSlice
 from dataplane_client.client import ProxyClient
 
@@ -31,7 +32,9 @@ CONTACTS_AT_ONCE = 32
 
 
 def is_sidecar(spec: FleetSpec, options: FleetOptions) -> bool:
-    return spec.proxy == "kong" and discovery.are_loopback(_static_urls(spec, options))
+    return DRIVERS[spec.proxy].admin_api.may_be_sidecar and discovery.are_loopback(
+        _static_urls(spec, options)
+    )
 
 
 def _static_urls(spec: FleetSpec, options: FleetOptions) -> tuple[str, ...]:
@@ -143,15 +146,15 @@ class Fleet:
             return discovery.from_publish_slices(publish, self._options.pod_name) | self._static
         if self._static:
             return self._static
-        is_kong = self.spec.proxy == "kong"
-        names = self._options.kong_port_names if is_kong else discovery.CADDY_PORT_NAMES
+        api = DRIVERS[self.spec.proxy].admin_api
+        names = self._options.admin_port_names.get(self.spec.proxy, api.port_names)
         lacks_port = any(each.endpoints and not discovery.admin_port(each, names) for each in admin)
         if lacks_port and not self._lacks_admin_port:
             log.warning(
                 "admin Service has endpoints without an admin port", fleet=self.spec.name, port_names=names
             )
         self._lacks_admin_port = lacks_port
-        return discovery.from_admin_slices(admin, names, "https" if is_kong else "http")
+        return discovery.from_admin_slices(admin, names, api.scheme)
 
     def _join(self, found: Found) -> Member:
         """A known pod at a new address stays one Member, of which nothing is proven any more."""

@@ -7,8 +7,9 @@ from typing import NoReturn
 from controlplane.fleet.fleet import Fleet
 from controlplane.fleet.member import Director, Member, State
 from controlplane.kube.store import Store
-from controlplane.model.dialect import ASSUMED, Dialect
+from controlplane.model.dialect import Dialect
 from controlplane.model.fleets import FleetSpec
+from controlplane.proxies.drivers import ASSUMED
 from controlplane.resources.base import Key
 from controlplane.resources.core import EndpointSlice
 from controlplane.util.tasks import essential

@@ -1,12 +1,14 @@
 """Settings for finding and syncing a fleet. Times are in seconds."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
 class FleetOptions:
     static_urls: tuple[str, ...] = ()  # Used by the default fleet when it has no admin Service.
-    kong_port_names: tuple[str, ...] = ("admin-tls", "kong-admin-tls")
+    # By kind of proxy, in place of its driver's.
+    admin_port_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     pod_name: str = ""  # This replica's, by which a sidecar tells its own proxy from the others.
     confirm_serving: bool = True
     excuse_unready_after: float = 0.0  # Zero is never.

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-ProxyKind = Literal["kong", "caddy"]
+ProxyKind = str  # The name of a driver.
 Router = Literal["expressions", "traditional_compatible", "traditional"]
 
 
 class Listen(NamedTuple):
-    """A port that a Kong says it listens on."""
+    """A port that a proxy says it listens on."""
 
     port: int
     protocol: Literal["http", "https", "tcp", "tls", "udp"]
@@ -34,10 +34,3 @@ class Dialect:
     def name(self) -> str:
         version = "{}.{}".format(*self.version) if self.version else None
         return "-".join(part for part in (self.proxy, version, self.router) if part)
-
-
-# Assumed for a fleet until one of its proxies has answered.
-ASSUMED: dict[ProxyKind, Dialect] = {
-    "kong": Dialect("kong", "expressions", (3, 9)),
-    "caddy": Dialect("caddy"),
-}

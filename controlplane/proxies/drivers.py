@@ -1,15 +1,18 @@
-"""The renderer for each kind of proxy."""
+"""The kinds of proxy. A new one is a folder beside this file, and a line here."""
 
-from controlplane.model.dialect import Dialect
-from controlplane.model.entity import Entity
-from controlplane.proxies.caddy import render as caddy
-from controlplane.proxies.kong import render as kong
-from controlplane.proxies.renderer import Renderer
+from collections.abc import Mapping
+
+from controlplane.model.dialect import Dialect, ProxyKind
+from controlplane.proxies.caddy.driver import CaddyDriver
+from controlplane.proxies.driver import Driver
+from controlplane.proxies.kong.driver import KongDriver
+
+DRIVERS: Mapping[ProxyKind, Driver] = {
+    "kong": KongDriver(),
+    "caddy": CaddyDriver(),
+}
+ASSUMED = {kind: driver.assumed for kind, driver in DRIVERS.items()}
 
 
-def renderer(dialect: Dialect, *, redact: bool = False) -> Renderer:
-    return (kong.renderer if dialect.proxy == "kong" else caddy.renderer)(dialect, redact=redact)
-
-
-def unsupported(dialect: Dialect, entity: Entity) -> str | None:
-    return (kong.unsupported if dialect.proxy == "kong" else caddy.unsupported)(dialect, entity)
+def driver_of(dialect: Dialect) -> Driver:
+    return DRIVERS[dialect.proxy]

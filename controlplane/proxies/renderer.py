@@ -1,9 +1,11 @@
-"""What every renderer offers."""
+"""The half of a driver that does no I/O, which is all that building a config takes."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple, Protocol
 
+from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
+from controlplane.model.lowering import Lowering
 from controlplane.proxies.contents import Contents
 
 
@@ -28,3 +30,10 @@ class Renderer(Protocol):
         """Do the long part of `render` ahead of it, yielding often."""
 
     def render(self) -> Rendered: ...
+
+
+class Compiler(Protocol):
+    def lowering(self, dialect: Dialect) -> Lowering: ...
+
+    def renderer(self, dialect: Dialect, *, redact: bool = False) -> Renderer:
+        """With `redact`, what came from Secrets is masked, and the config is for people only."""

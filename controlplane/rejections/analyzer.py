@@ -11,18 +11,18 @@ from controlplane.building.builder import Builder
 from controlplane.building.config import Config, ConfigVersion
 from controlplane.building.series import ConfigSeries
 from controlplane.fleet.member import Member
-from controlplane.proxies.kong.render.reading import items_of
+from controlplane.proxies.driver import Objections, Refusal
+from controlplane.proxies.drivers import driver_of
 from controlplane.rejections import metrics
 from controlplane.rejections.blame import Blame, Verdict
-from controlplane.rejections.suspects import Suspect, found_by_validating, named_by
 from dataplane_client.client import ProxyClient
-from dataplane_client.errors import ConfigRejected, ProxyIncompatible, ProxyServerError
+from dataplane_client.errors import ConfigRejected
 
 log = structlog.get_logger()
 
 
 class _Finding(NamedTuple):
-    suspects: list[Suspect]
+    objections: Objections | None
     message: str
     refused: ConfigVersion
     held: ConfigVersion | None
@@ -48,11 +48,11 @@ class RejectionAnalyzer:
         assert isinstance(series, ConfigSeries)
         state = self._states.setdefault(series, _State())
         async with state.lock:
-            suspects = await _suspects(state, config, client, error) if series.dialect.proxy == "kong" else []
+            objections = await _objections(state, series, config, client, error)
         # Server errors that no entity brings on are the proxy's own.
-        if suspects or isinstance(error, ConfigRejected):
+        if objections or isinstance(error, ConfigRejected):
             held = member.held if member.held and member.held.series is series else None
-            state.finding = _Finding(suspects, str(error), config.version, held)
+            state.finding = _Finding(objections, str(error), config.version, held)
         else:
             metrics.REJECTIONS.labels("false").inc()
 
@@ -64,8 +64,8 @@ class RejectionAnalyzer:
                 continue
             state.finding = None
             blame = Blame(series, builder.translators[series.dialect])
-            if finding.suspects:
-                verdicts = set(blame.of_suspects(finding.suspects))
+            if finding.objections:
+                verdicts = set(blame.of_objections(finding.objections))
             else:
                 verdicts = set(blame.of_message(finding.message, finding.refused, finding.held))
             if verdicts:
@@ -78,22 +78,12 @@ class RejectionAnalyzer:
             yield from ((series, verdict) for verdict in sorted(verdicts))
 
 
-async def _suspects(state: _State, config: Config, client: ProxyClient, error: Exception) -> list[Suspect]:
-    series = config.version.series
+async def _objections(
+    state: _State, series: ConfigSeries, config: Config, client: ProxyClient, error: Exception
+) -> Objections | None:
     # Another proxy may have refused these bytes first, or the config may have moved on from the fault.
     if state.finding and state.finding.refused.hash == config.version.hash:
-        return state.finding.suspects
-    items = items_of(config.body)
-    if suspects := named_by(error, items):
-        return suspects
-    if (
-        isinstance(series, ConfigSeries)
-        and series.config
-        and series.config.version.hash != config.version.hash
-    ):
-        wanted = items_of(series.config.body)
-        items = {id_: item for id_, item in items.items() if wanted.get(id_) == item}
-    try:
-        return await found_by_validating(client, items, items_of(state.accepted) if state.accepted else {})
-    except (ProxyServerError, ProxyIncompatible):
-        return []
+        return state.finding.objections
+    newest = series.config
+    wanted = newest.body if newest and newest.version.hash != config.version.hash else None
+    return await driver_of(series.dialect).trace(client, Refusal(error, config.body, wanted, state.accepted))

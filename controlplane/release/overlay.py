@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Set
 
-from controlplane.building.builder import Builder, TrackId
+from controlplane.building.builder import Builder, SeriesId
 from controlplane.building.series import ConfigSeries
 from controlplane.history.versions import ROUTING_KINDS, SERVED_KINDS, Snapshot, changes_between
 from controlplane.resources.base import Key, Resource
@@ -40,7 +40,7 @@ def overlaid(key: Key, today: Resource | None, target: Snapshot, cluster: Snapsh
 
 class Overlay:
     def __init__(self, newest: Builder, cluster: Snapshot, prime: Callable[[View], None]) -> None:
-        self.builder = Builder(newest.options, prime)
+        self.builder = Builder(newest.options, newest.drivers, prime)
         self.target = Snapshot()
         self.revision = ""  # The target's id, once every config has it.
         self.stale = set(newest.objects)  # For whoever hears of changes to add to.
@@ -62,7 +62,7 @@ class Overlay:
         """The number of the series's first revision that has the target."""
         return self._first_numbers.get(series, 0)
 
-    def build(self, required: Set[TrackId]) -> Iterator[None]:
+    def build(self, required: Set[SeriesId]) -> Iterator[None]:
         """Leaves in `builder.changed` the objects for which what is held back has changed."""
         builder, stale, changes = self.builder, sorted(self.stale), {}
         self.stale.clear()

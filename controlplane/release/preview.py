@@ -2,11 +2,9 @@
 
 import contextlib
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 from controlplane.model.dialect import Dialect
-from controlplane.proxies.drivers import unsupported
 from controlplane.release.losses import Outcomes, PluginLoss, find_losses
 from controlplane.release.selector import RevisionSelector
 from controlplane.resources.base import Key, Resource
@@ -28,7 +26,7 @@ async def preview(
     result = Preview({}, set(), [])
     losses: set[PluginLoss] = set()
     for dialect, served in list(selector.serving.translators.items()):
-        translator = Translator(selector.newest.options, dialect, partial(unsupported, dialect))
+        translator = Translator(selector.newest.options, served.view.lowering)
         with contextlib.closing(translator.view) as view:
             selector.rejections.prime(view)
             translator.apply(objects)

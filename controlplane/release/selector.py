@@ -7,7 +7,7 @@ no order of events can give it another.
 from collections.abc import Callable, Mapping, Sequence, Set
 from weakref import WeakSet
 
-from controlplane.building.builder import Builder, TrackId
+from controlplane.building.builder import Builder, SeriesId
 from controlplane.building.series import ConfigSeries
 from controlplane.fleet.member import Member, State
 from controlplane.history.versions import Snapshot
@@ -126,7 +126,7 @@ class RevisionSelector:
         for notify in self.on_change:
             notify()
 
-    async def follow(self, changed: Set[Key], required: Set[TrackId]) -> set[Key]:
+    async def follow(self, changed: Set[Key], required: Set[SeriesId]) -> set[Key]:
         """Called after each build of the newest objects. Returns those whose status it has affected."""
         self.current_revision.note(changed)
         self._has_begun |= self.newest.complete

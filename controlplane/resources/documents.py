@@ -7,6 +7,8 @@ from typing import Any
 import orjson
 import yaml
 
+from controlplane.resources.base import OnDemand, Resource
+
 MAX_DEPTH = 64
 # What aliases may add to a text once they are written out. Each value counts its length plus `_VALUE_COST`.
 MAX_ALIASED_BYTES = 16 * 2**20
@@ -133,3 +135,10 @@ def _check_key(parent: _Collection, event: yaml.NodeEvent) -> None:
 
 def _at(event: yaml.Event, cause: str) -> Malformed:
     return Malformed(f"{cause}, at line {event.start_mark.line + 1}" if event.start_mark else cause)
+
+
+def as_fetched(resource: Resource) -> Resource:
+    """A Secret or ConfigMap read from a manifest has its content with it."""
+    if isinstance(resource, OnDemand) and not resource.loaded_version:
+        return resource.model_copy(update={"loaded_version": "manifest"})
+    return resource

@@ -4,19 +4,55 @@ from typing import cast
 
 from controlplane.resources.base import Key, Resource
 from controlplane.resources.core import Service
-from controlplane.translate import gateway, ingress_kinds
+from controlplane.translate.backends.certificates import translate_labelled_ca
 from controlplane.translate.backends.published import translate_publish_service
-from controlplane.translate.core.judging import Translate, Unsupported, judge_with
+from controlplane.translate.core.judging import Translate, judge_with
 from controlplane.translate.core.namesakes import apart_from_gateway_routes
 from controlplane.translate.core.outcome import Outcome
 from controlplane.translate.core.view import View
+from controlplane.translate.gateway.classes import translate_class
+from controlplane.translate.gateway.gateways import translate_gateway, translate_listener_set
+from controlplane.translate.gateway.http_routes import translate_http_route
+from controlplane.translate.gateway.policy_status import translate_policy
+from controlplane.translate.gateway.stream_ingresses import translate_stream_ingress
+from controlplane.translate.gateway.stream_routes import translate_stream_route
+from controlplane.translate.ingress.ingresses import translate_ingress
 from controlplane.translate.ingress.unheeded import report_unheeded
+from controlplane.translate.kong_crds import unserved
+from controlplane.translate.kong_crds.consumers import translate_consumer
+from controlplane.translate.kong_crds.plugin_objects import translate_plugin
+from controlplane.translate.kong_crds.upstream_policies import translate_upstream_policy
+from controlplane.translate.kong_crds.vaults import translate_vault
 
-TRANSLATORS: dict[str, Translate] = {**ingress_kinds.TRANSLATORS, **gateway.TRANSLATORS}
+TRANSLATORS: dict[str, Translate] = {
+    "Ingress": translate_ingress,
+    "KongPlugin": translate_plugin,
+    "KongClusterPlugin": translate_plugin,
+    "KongConsumer": translate_consumer,
+    "KongUpstreamPolicy": translate_upstream_policy,
+    "KongVault": translate_vault,
+    "Secret": translate_labelled_ca,
+    "ConfigMap": translate_labelled_ca,
+    "KongConsumerGroup": unserved.translate_consumer_group,
+    "KongCustomEntity": unserved.translate_custom_entity,
+    "KongIngress": unserved.translate_kong_ingress,
+    "KongLicense": unserved.translate_license,
+    "GatewayClass": translate_class,
+    "Gateway": translate_gateway,
+    "ListenerSet": translate_listener_set,
+    "BackendTLSPolicy": translate_policy,
+    "HTTPRoute": translate_http_route,
+    "GRPCRoute": translate_http_route,
+    "TLSRoute": translate_stream_route,
+    "TCPRoute": translate_stream_route,
+    "UDPRoute": translate_stream_route,
+    "TCPIngress": translate_stream_ingress,
+    "UDPIngress": translate_stream_ingress,
+}
 
 
-def judge(view: View, key: Key, unsupported: Unsupported) -> Outcome | None:
-    return judge_with(view, key, _translate, unsupported)
+def judge(view: View, key: Key) -> Outcome | None:
+    return judge_with(view, key, _translate, view.lowering.unsupported)
 
 
 def _translate(view: View, resource: Resource) -> Outcome | None:

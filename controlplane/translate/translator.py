@@ -6,11 +6,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from controlplane.model.backends import Upstream
-from controlplane.model.dialect import Dialect
+from controlplane.model.lowering import Lowering
 from controlplane.resources.base import Key, Resource
 from controlplane.translate.backends import upstreams
 from controlplane.translate.core.facts import InUse, Rejection
-from controlplane.translate.core.judging import Unsupported
 from controlplane.translate.core.options import Options
 from controlplane.translate.core.outcome import Outcome, UpstreamRef
 from controlplane.translate.core.view import Call, NotYetKnown, Raised, View
@@ -25,11 +24,10 @@ class OutcomeChanges(NamedTuple):
 class Translator:
     """Apply changes, exhaust `view.settle()`, then `publish`. Until then `outcomes` stays as it was."""
 
-    def __init__(self, options: Options, dialect: Dialect, unsupported: Unsupported) -> None:
-        self.view = View(options, dialect)
+    def __init__(self, options: Options, lowering: Lowering) -> None:
+        self.view = View(options, lowering)
         self.outcomes: dict[Key, Outcome] = {}
         self.upstreams: dict[UpstreamRef, Upstream] = {}
-        self._unsupported = unsupported
         self._users = Counter[UpstreamRef]()
         self._uses: dict[Key, Counter[tuple[str, str | None]]] = {}
         self.unpublished = OutcomeChanges({}, set())
@@ -39,7 +37,7 @@ class Translator:
         for key, resource in changes.items():
             if key.kind not in TRANSLATORS and key != self.view.options.default_fleet.publish_service:
                 continue
-            call = (judge, key, self._unsupported)
+            call = (judge, key)
             if resource is None:
                 self.view.forget(call)
                 self._judged(call, None)

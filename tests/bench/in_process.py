@@ -9,10 +9,11 @@ import time
 import uuid
 from unittest import mock
 
-from controlplane.building import offline
+from controlplane.app import offline
 from controlplane.building.builder import Builder
 from controlplane.model.dialect import Dialect
 from controlplane.model.fleets import DEFAULT_FLEET
+from controlplane.proxies.drivers import DRIVERS
 from controlplane.proxies.kong.render.document import Document
 from controlplane.proxies.renderer import Rendered
 from controlplane.resources.kinds import BY_NAME, parse
@@ -65,7 +66,7 @@ def _measure(sizes):
     def change_each_kind_in_turn():
         return [build([_changed(number, routes)]) for number in range(2 * CHANGES)]
 
-    builder = Builder(Options())
+    builder = Builder(Options(), DRIVERS)
     builder.require({(DEFAULT_FLEET, DIALECT)})
     figures, routes = {}, 0
     for size in sizes:

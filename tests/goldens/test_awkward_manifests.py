@@ -10,7 +10,7 @@ import re
 import pytest
 import yaml
 
-from controlplane.building.offline import build
+from controlplane.app.offline import build
 from controlplane.cli.manifests import resource_of
 from controlplane.model.dialect import Dialect
 from controlplane.model.routes import Route

@@ -5,11 +5,11 @@ import json
 from typing import NamedTuple
 
 from controlplane.model.backends import Service, Target, Upstream
-from controlplane.model.dialect import ASSUMED
 from controlplane.model.origin import Origin, Sensitive
 from controlplane.model.plugins import Plugin
 from controlplane.model.routes import Handling, HeaderChanges, Host, Match, Path, Route, precedence
 from controlplane.proxies.caddy.render import renderer
+from controlplane.proxies.drivers import ASSUMED
 from controlplane.resources.base import Key
 
 DIALECT = ASSUMED["caddy"]

@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from controlplane.model.dialect import ASSUMED, Dialect
+from controlplane.model.dialect import Dialect
+from controlplane.proxies.drivers import ASSUMED
 from controlplane.resources.kinds import BY_NAME, parse
 from tests.support.sandbox import manifests as m
 

@@ -1,10 +1,12 @@
 """Manifests that only the Gateway API's tests need, and translation without a cluster."""
 
-from controlplane.building.offline import as_fetched, build
-from controlplane.model.dialect import ASSUMED, Dialect
+from controlplane.app.offline import build
+from controlplane.model.dialect import Dialect
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.model.routes import Route
+from controlplane.proxies.drivers import ASSUMED, DRIVERS
 from controlplane.resources.base import Key
+from controlplane.resources.documents import as_fetched
 from controlplane.resources.kinds import BY_NAME, parse
 from controlplane.translate.core.options import Options
 from tests.support.sandbox import manifests as m
@@ -14,6 +16,10 @@ GROUP = "gateway.networking.k8s.io"
 KONG, CADDY = ASSUMED["kong"], ASSUMED["caddy"]
 TRADITIONAL = Dialect("kong", "traditional_compatible", (3, 9))
 PUBLISHED = FleetSpec(DEFAULT_FLEET, "kong", publish_service=Key("Service", "app", "proxy"))
+USUAL = {
+    "default_fleet": FleetSpec(DEFAULT_FLEET, "kong"),
+    "admin_port_names": tuple((kind, driver.admin_api.port_names) for kind, driver in DRIVERS.items()),
+}
 FROM_ALL = {"allowedRoutes": {"namespaces": {"from": "All"}}}
 
 
@@ -67,7 +73,7 @@ def resources(*manifests):
 
 class Translated:
     def __init__(self, *manifests, dialect=KONG, **options):
-        self.build = build(resources(m.gateway_class(), manifests), Options(**options), dialect)
+        self.build = build(resources(m.gateway_class(), manifests), Options(**USUAL | options), dialect)
 
     def outcome(self, kind, name):
         found = (each for key, each in self.build.outcomes.items() if (key.kind, key.name) == (kind, name))

@@ -3,11 +3,11 @@
 import json
 
 from controlplane.building.builder import Builder
-from controlplane.building.offline import as_fetched
 from controlplane.fleet.member import Member
-from controlplane.model.dialect import ASSUMED
 from controlplane.model.fleets import DEFAULT_FLEET
+from controlplane.proxies.drivers import ASSUMED, DRIVERS
 from controlplane.rejections.tracker import RejectionTracker
+from controlplane.resources.documents import as_fetched
 from controlplane.resources.kinds import BY_NAME, parse
 from controlplane.translate.core.options import Options
 from dataplane_client.errors import BlamedEntity, ConfigRejected, FieldError
@@ -18,7 +18,7 @@ from tests.support.sandbox import manifests as m
 class Replica:
     def __init__(self, dialect=ASSUMED["kong"], leads=True):
         self.rejections = RejectionTracker(lambda: leads)
-        self.builder = Builder(Options(), self.rejections.prime)
+        self.builder = Builder(Options(), DRIVERS, self.rejections.prime)
         self.rejections.attach(self.builder)
         self.member = Member(DEFAULT_FLEET, "id", "proxy", "192.0.2.1", dialect=dialect)
         self.apply(m.ingress_class(), *m.backend("web", "192.0.2.10"), ingress("good"))

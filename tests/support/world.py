@@ -4,8 +4,8 @@ from collections import Counter
 
 from controlplane.building.builder import Builder
 from controlplane.cli.manifests import resource_of
-from controlplane.model.dialect import ASSUMED
 from controlplane.model.routes import Route
+from controlplane.proxies.drivers import ASSUMED, DRIVERS
 from controlplane.resources.base import Key
 from controlplane.translate.core.facts import LastAccepted, Rejection
 from controlplane.translate.core.options import Options
@@ -18,7 +18,7 @@ def key(name, kind="Ingress"):
 
 class World:
     def __init__(self, *manifests, dialect=ASSUMED["kong"], **options):
-        self._builder = Builder(Options(**options))
+        self._builder = Builder(Options(**options), DRIVERS)
         self._builder.require({("default", dialect)})
         self._dialect = dialect
         self._translator = self._builder.translators[dialect]

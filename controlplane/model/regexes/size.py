@@ -7,7 +7,6 @@ regex builds about 100 MB a second, and Kong builds every regex anew for each co
 import re
 from typing import Literal
 
-from controlplane.model.dialect import Dialect
 from controlplane.model.regexes.syntax import ESCAPE, Atom, Group, Node, atoms, ignores_case, parse
 
 Engine = Literal["rust", "pcre", "go"]
@@ -32,10 +31,6 @@ _ASCII = {
     r"\S": "[:^space:]",
 }
 _SMALL_PROPERTIES = (r"\pL", r"\p{L}", r"\pN", r"\p{N}")
-
-
-def engine_of(dialect: Dialect) -> Engine:
-    return "go" if dialect.proxy == "caddy" else "pcre" if dialect.router == "traditional" else "rust"
 
 
 def compiled_size(pattern: str, engine: Engine) -> int:

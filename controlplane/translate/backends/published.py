@@ -30,8 +30,8 @@ def published_ports(view: View, namespace: str, name: str) -> tuple[PublishedPor
 
 
 def translate_publish_service(view: View, service: Service) -> Outcome | None:
-    """The default fleet's listeners. Kong takes its own from its configuration file."""
-    if view.dialect.proxy != "caddy":
+    """The default fleet's listeners, for a proxy that is told where to listen."""
+    if not view.capabilities.opens_ports:
         return None
     ports = view.derive(published_ports, service.metadata.namespace, service.metadata.name) or ()
     listeners = {port.target: Listener(port.target, port.scheme) for port in ports if not port.udp}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from controlplane.model.dialect import ProxyKind
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.resources.base import Key
 from controlplane.translate.costs.limits import Limits
@@ -12,15 +13,16 @@ Matching = Literal["spec", "kic"]
 
 @dataclass(frozen=True)
 class Options:
-    default_fleet: FleetSpec = FleetSpec(DEFAULT_FLEET, "kong")  # noqa: RUF009
+    default_fleet: FleetSpec = FleetSpec(DEFAULT_FLEET, "")  # noqa: RUF009
     ingress_class: str = "kong"
-    matching: Matching = "spec"  # Only Kong fleets heed it.
+    matching: Matching = "spec"  # Heeded where KIC could drive the fleet.
     gateway_controller_name: str = "konghq.com/kic-gateway-controller"
     gateway_to_reconcile: Key | None = None
     gateway_fleet_namespaces: frozenset[str] = frozenset()
     publish_service_udp: Key | None = None
     publish_addresses: tuple[str, ...] = ()
-    kong_admin_port_names: tuple[str, ...] = ("admin-tls", "kong-admin-tls")
+    # By which the admin Service of each kind of proxy is known.
+    admin_port_names: tuple[tuple[ProxyKind, tuple[str, ...]], ...] = ()
     cluster_domain: str = ""
     combined_services: bool = False
     drain_support: bool = False

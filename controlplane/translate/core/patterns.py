@@ -7,7 +7,7 @@ from functools import lru_cache
 import pcre2
 import re2
 
-from controlplane.model.dialect import Dialect
+from controlplane.model.regexes.size import Engine
 from controlplane.model.regexes.syntax import unbuilt
 from controlplane.model.routes import Path
 from controlplane.translate.core.outcome import Invalid
@@ -20,11 +20,11 @@ _QUIET = re2.Options()
 _QUIET.log_errors = False
 
 
-def check_regex(pattern: str, dialect: Dialect | None = None) -> int:
+def check_regex(pattern: str, engine: Engine | None = None) -> int:
     """Count the pattern's groups, or raise `Invalid`.
 
-    Caddy and Kong's newer routers take close to RE2's syntax. Kong's `traditional` router runs PCRE, which
-    adds look-around and back-references. Nothing is built, so the time this takes follows the text's length.
+    Go's and Rust's engines take close to RE2's syntax. PCRE adds look-around and back-references.
+    Nothing is built, so the time this takes follows the text's length.
     """
     if len(pattern) > MAX_LENGTH:
         raise Invalid(f"regular expression {quoted(pattern)} is longer than {MAX_LENGTH} characters")
@@ -32,7 +32,7 @@ def check_regex(pattern: str, dialect: Dialect | None = None) -> int:
         return int(re2.compile(unbuilt(_COSTLY.sub(_cheap, pattern)), _QUIET).groups)
     except re2.error as error:
         cause = error.args[0].decode(errors="replace").partition(":")[0]
-    if dialect and dialect.router == "traditional":
+    if engine == "pcre":
         with suppress(pcre2.PatternError):
             return int(pcre2.compile(pattern.encode(), jit=False).groups)
     raise Invalid(f"regular expression {quoted(pattern)} is not valid: {cause}")

@@ -16,7 +16,7 @@ from math import inf
 from types import GeneratorType
 from typing import Any, Generic, TypeVar, TypeVarTuple, cast
 
-from controlplane.model.dialect import Dialect
+from controlplane.model.lowering import Lowering
 from controlplane.resources.base import Key, OnDemand, Resource, Unreadable
 from controlplane.translate.core.options import Options
 
@@ -82,9 +82,10 @@ _UNSET = object()
 
 
 class View:
-    def __init__(self, options: Options, dialect: Dialect) -> None:
+    def __init__(self, options: Options, lowering: Lowering) -> None:
         self.options = options
-        self.dialect = dialect
+        self.lowering = lowering
+        self.dialect, self.capabilities = lowering.dialect, lowering.capabilities
         # On-demand objects that something refers to, and those of them that have not been fetched.
         self.wanted: set[Key] = set()
         self.awaited: set[Key] = set()

@@ -16,7 +16,6 @@ from controlplane.translate.core.reports import Condition, ListenerId, ParentRep
 from controlplane.translate.core.view import View
 from controlplane.translate.gateway.certificates import listener_tls
 from controlplane.translate.gateway.conditions import ACCEPTED, refused, unprogrammed
-from controlplane.translate.gateway.features import has_full_router
 from controlplane.translate.gateway.hostnames import covers, intersection
 from controlplane.translate.gateway.listeners import (
     WEB,
@@ -132,7 +131,7 @@ def _door(view: View, layout: Layout, slot: ListenerSlot) -> AttachedListener:
     )
     narrower: list[str] = []
     is_wide = listener.hostname is None or listener.hostname.startswith("*")
-    if is_wide and listener.protocol in WEB and has_full_router(view.dialect):
+    if is_wide and listener.protocol in WEB and view.capabilities.has_full_router:
         neighbours = {
             each.listener.hostname for each in layout.accepted if each.listener.port == listener.port
         }

@@ -105,9 +105,9 @@ def add_backends(
             "tls_server_name": verification.hostname,
             "ca_certificates": tuple(sorted(each.name for each in verification.authorities)),
         }
-        if view.dialect.proxy == "kong":
-            # Kong sends its Host header as the SNI. An Ingress to the same Service keeps its own upstream.
-            overrides["host_header"] = verification.hostname
+        if host_header := view.lowering.host_header(verification.hostname):
+            # An Ingress to the same Service keeps its own upstream.
+            overrides["host_header"] = host_header
             upstream += ".tls"
         if client:
             draft.entities.append(client)

@@ -6,7 +6,6 @@ from controlplane.translate.core.outcome import Outcome
 from controlplane.translate.core.reports import ClassReport, Condition
 from controlplane.translate.core.view import View
 from controlplane.translate.gateway.conditions import ACCEPTED, refused
-from controlplane.translate.gateway.features import supported_features
 
 FLEET_ANNOTATION = "fleetgate.io/fleet"
 PER_GATEWAY = "per-gateway"
@@ -36,5 +35,13 @@ def translate_class(view: View, gateway_class: GatewayClass) -> Outcome | None:
         accepted = accepted._replace(message="parametersRef has no effect: Fleetgate deploys no proxies")
     if accepted.message:
         draft.warn(accepted.message)
-    features = supported_features(view, own_fleets=FLEET_ANNOTATION in gateway_class.metadata.annotations)
+    features = _supported_features(view, own_fleets=FLEET_ANNOTATION in gateway_class.metadata.annotations)
     return draft.outcome(gateway_class, (), ClassReport((accepted,), features))
+
+
+def _supported_features(view: View, *, own_fleets: bool) -> tuple[str, ...]:
+    can = view.capabilities
+    features = can.features | can.own_fleet_features if own_fleets else can.features
+    # A kind's features are named after it.
+    unwatched = tuple(view.options.unwatched_kinds)
+    return tuple(sorted(name for name in features if not name.startswith(unwatched)))

@@ -72,9 +72,7 @@ def _own_home(view: View, fleet: str, labelled: list[Service]) -> Home:
 
 def _administers(view: View, service: Service) -> ProxyKind | None:
     names = {port.name for port in service.spec.ports}
-    if not names.isdisjoint(view.options.kong_admin_port_names):
-        return "kong"
-    return "caddy" if "admin" in names else None
+    return next((kind for kind, known in view.options.admin_port_names if not names.isdisjoint(known)), None)
 
 
 def _ports_of(view: View, services: tuple[Key, ...]) -> tuple[PublishedPort, ...] | None:

@@ -137,7 +137,7 @@ def _outcome(
         if listener.tls and listener.tls.options:
             draft.warn(f"the TLS options of listener {listener.name} have no effect")
         # Where the default fleet has a proxy Service, that decides its ports.
-        if view.dialect.proxy == "caddy" and (layout.home.own_fleet or layout.home.ports is None):
+        if view.capabilities.opens_ports and (layout.home.own_fleet or layout.home.ports is None):
             draft.entities.append(_port_of(slot, secured))
         if certificate and shown.setdefault(listener.hostname or "*", certificate).name != certificate.name:
             draft.warn(f"listener {listener.name} shows the certificate of an earlier one with its hostname")

@@ -11,7 +11,6 @@ from controlplane.translate.core.outcome import Outcome
 from controlplane.translate.core.view import View
 from controlplane.translate.gateway.attachment import Attachment, attachments_of
 from controlplane.translate.gateway.destinations import Destination, place_route
-from controlplane.translate.gateway.features import has_full_router
 from controlplane.translate.gateway.filters import DEFAULT_PORTS
 from controlplane.translate.gateway.http_rules import ReadRule, read_rules
 from controlplane.translate.gateway.http_services import Services
@@ -32,7 +31,7 @@ def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Outcome | 
     rules = read_rules(view, draft, route, annotations)
 
     def add(destination: Destination, attached: list[Attachment]) -> None:
-        scopes = scopes_of(attached, has_full_router(view.dialect))
+        scopes = scopes_of(attached, view.capabilities.has_full_router)
         if destination.fleet != DEFAULT_FLEET:
             scopes = _within_listeners(draft, scopes, annotations)
         elif scopes and scopes[0].host:
@@ -51,11 +50,11 @@ def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Outcome | 
 
 def _annotations(view: View, draft: OutcomeDraft, route: HTTPRoute | GRPCRoute) -> RouteAnnotations:
     """As in KIC, those that replace a route's own matches hold only on Kong's traditional routers."""
-    annotations = route_annotations(draft, route, view.dialect)
-    if annotations.host_aliases and has_full_router(view.dialect):
+    annotations = route_annotations(draft, route, view.capabilities.regex_engine)
+    if annotations.host_aliases and view.capabilities.has_full_router:
         draft.warn("the host-aliases annotation has no effect here: list the hosts under hostnames")
         annotations = replace(annotations, host_aliases=())
-    if (annotations.methods or annotations.headers) and view.dialect.router == "expressions":
+    if (annotations.methods or annotations.headers) and view.capabilities.follows_kic_on_expressions:
         draft.warn("the methods and headers annotations have no effect here: use the rules' matches")
         annotations = replace(annotations, methods=(), headers=())
     if "konghq.com/rewrite" in route.metadata.annotations:
@@ -85,9 +84,9 @@ def _routes(
 ) -> Iterator[Route]:
     key, seniority, priority = route.key, route.seniority, annotations.regex_priority
     grpc = isinstance(route, GRPCRoute) or annotations.grpc
-    names = RouteNames(key, by_host=has_full_router(view.dialect))
+    names = RouteNames(key, by_host=view.capabilities.has_full_router)
     for position, rule in enumerate(rules):
-        for scope, handling in _variants(view, rule, scopes, annotations):
+        for scope, handling in _variants(rule, scopes, annotations):
             service = None if rule.plugins is None else services.of(rule, scope)
             is_served = rule.plugins is not None and (service or handling.redirect)
             for index, (own, ranks_as) in enumerate(rule.matches):
@@ -111,11 +110,11 @@ def _routes(
 
 
 def _variants(
-    view: View, rule: ReadRule, scopes: list[Scope], annotations: RouteAnnotations
+    rule: ReadRule, scopes: list[Scope], annotations: RouteAnnotations
 ) -> Iterator[tuple[Scope, Handling]]:
     handling = rule.treatment.handling
-    if view.dialect.proxy != "kong" and rule.treatment.request_timeout_ms:
-        handling = replace(handling, timeout_ms=rule.treatment.request_timeout_ms)
+    if rule.timeouts.request_ms:
+        handling = replace(handling, timeout_ms=rule.timeouts.request_ms)
     redirect = handling.redirect
     for scope in scopes:
         if redirect is None or redirect.scheme:

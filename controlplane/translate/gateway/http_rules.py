@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
+from controlplane.model.lowering import Inexpressible, Timeouts
 from controlplane.model.origin import Origin
 from controlplane.model.plugins import Plugin
-from controlplane.model.routes import Handling, HeaderChanges
+from controlplane.model.routes import Handling
 from controlplane.resources.base import Key
 from controlplane.resources.core import Service
 from controlplane.resources.kinds import KONG
@@ -33,6 +34,7 @@ class ReadRule:
     origin: Origin
     matches: list[RuleMatch]
     treatment: Treatment
+    timeouts: Timeouts
     backends: Backends
     plugins: tuple[Plugin, ...] | None  # None where the rule must refuse its requests.
     failures: list[Condition]
@@ -52,9 +54,9 @@ def read_rules(
 
 
 def _parts(view: View, rule: HTTPRule | GRPCRule) -> Iterator[tuple[HTTPRule | GRPCRule, float]]:
-    """Where backends have filters of their own, Caddy gets a rule for each, with its `Route.share`."""
+    """Where backends have filters of their own, there is a rule for each, with its `Route.share`."""
     backends = [each for each in rule.backend_refs if each.weight]
-    if view.dialect.proxy != "caddy" or len({each.filters for each in backends}) < 2:
+    if not view.capabilities.shares_routes or len({each.filters for each in backends}) < 2:
         yield rule, 1.0
         return
     total = sum(each.weight for each in backends)
@@ -76,14 +78,15 @@ def _read(
     guarded = (
         plugins != () or any(each.extension_ref for each in rule.filters) or _have_plugins(view, backends)
     )
-    matches, fault = matches_of(view.dialect, rule, guarded=guarded)
+    matches, fault = matches_of(view.capabilities.regex_engine, rule, guarded=guarded)
     try:
         if fault:
             raise fault
         treatment = treatment_of(rule, matches, handling)
-        if view.dialect.proxy == "kong" and backends.verification:
-            treatment = _verified_by_host(treatment, backends.verification.hostname)
-    except Invalid as error:
+        if backends.verification:
+            verifying = view.lowering.verifying(treatment.handling, backends.verification.hostname)
+            treatment = replace(treatment, handling=verifying)
+    except (Invalid, Inexpressible) as error:
         draft.broken(f"rules[{index}]: {error}")
         treatment, plugins = Treatment(handling), None
     failures: list[Condition] = []
@@ -91,22 +94,13 @@ def _read(
         extended, failures = _extended_plugins(view, draft, route, treatment)
         plugins = None if plugins is None else extended
     origin = origin_of(route, f"k8s-named-route-rule:{rule.name}") if rule.name else origin_of(route)
-    return ReadRule(index, share, rule, origin, matches, treatment, backends, plugins, failures)
+    timeouts = view.lowering.timeouts(treatment.request_timeout_ms, treatment.backend_timeout_ms)
+    return ReadRule(index, share, rule, origin, matches, treatment, timeouts, backends, plugins, failures)
 
 
 def _have_plugins(view: View, backends: Backends) -> bool:
     services = (view.get(Service, each.namespace, each.service) for each in backends.valid)
     return any(service and plugin_names(service) for service in services)
-
-
-def _verified_by_host(treatment: Treatment, hostname: str) -> Treatment:
-    """Kong verifies a backend against the Host header that it sends, so that must be the policy's name."""
-    handling = treatment.handling
-    changes = handling.request_headers or HeaderChanges()
-    hosts = [value for name, value in changes.set + changes.add if name.lower() == "host"]
-    if any(host != hostname for host in (handling.rewrite_host or hostname, *hosts)):
-        raise Invalid(f"under its BackendTLSPolicy, Kong can send no Host header but {hostname}")
-    return replace(treatment, handling=replace(handling, preserve_host=False))
 
 
 def _extended_plugins(

@@ -3,17 +3,15 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from controlplane.model.lowering import Timeouts
 from controlplane.resources.routes import GRPCRoute, HTTPRoute
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.view import View
 from controlplane.translate.gateway.backend_refs import add_backends, digest
 from controlplane.translate.gateway.destinations import Destination
-from controlplane.translate.gateway.filters import Treatment
 from controlplane.translate.gateway.http_rules import ReadRule
 from controlplane.translate.gateway.names import combined_service_name, host_part, stem
 from controlplane.translate.gateway.scopes import Scope
-
-_NO_TIMEOUT_MS = 2**31 - 2  # The longest that Kong takes: 24 days.
 
 
 @dataclass(slots=True)
@@ -31,7 +29,7 @@ class Services:
         """None where the rule has no backend that it may use."""
         if not self.destination.can_reach(self.draft, rule.backends):
             return None
-        timeouts = self._timeouts(rule.treatment)
+        timeouts = _service_fields(rule.timeouts)
         name = self._name(rule, scope, timeouts)
         # HTTPRoute rules with the same backends share the service of the first.
         identity = name if isinstance(self.route, GRPCRoute) else (rule.backends, *timeouts.items())
@@ -53,7 +51,7 @@ class Services:
         if rule.share < 1:
             return f"{stem(key)}.{rule.index}.{digest(rule.share)}"
         if isinstance(self.route, GRPCRoute):
-            by_host = self.view.dialect.router == "expressions"
+            by_host = self.view.capabilities.follows_kic_on_expressions
             return (
                 f"{stem(key)}.{host_part(scope.host)}.{rule.index}"
                 if by_host
@@ -72,16 +70,11 @@ class Services:
         if stated:
             return "grpc" if stated == "h2c" else "grpcs"
         # KIC takes a route that is on HTTPS listeners alone to have backends that speak TLS.
-        return "grpcs" if self.view.dialect.proxy == "kong" and not self.has_plain_listener else "grpc"
+        return "grpcs" if self.view.capabilities.follows_kic and not self.has_plain_listener else "grpc"
 
-    def _timeouts(self, treatment: Treatment) -> dict[str, int]:
-        request, backend = treatment.request_timeout_ms, treatment.backend_timeout_ms
-        # Kong has no timeout for a whole request. The nearest is a single attempt that is bounded.
-        whole = request if self.view.dialect.proxy == "kong" or request == 0 else None
-        limits = [
-            min(each or _NO_TIMEOUT_MS, _NO_TIMEOUT_MS) for each in (whole, backend) if each is not None
-        ]
-        if not limits:
-            return {}
-        timeouts = dict.fromkeys(("connect_timeout_ms", "read_timeout_ms", "write_timeout_ms"), min(limits))
-        return timeouts | {"retries": 0} if whole else timeouts
+
+def _service_fields(timeouts: Timeouts) -> dict[str, int]:
+    if timeouts.attempt_ms is None:
+        return {}
+    fields = dict.fromkeys(("connect_timeout_ms", "read_timeout_ms", "write_timeout_ms"), timeouts.attempt_ms)
+    return fields if timeouts.retries is None else fields | {"retries": timeouts.retries}

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from controlplane.model.dialect import Dialect, Listen
+from controlplane.model.dialect import Listen
 from controlplane.resources.base import Key
 from controlplane.resources.gateway import GROUP, ClientValidation, Gateway, Listener, ListenerSet
 from controlplane.translate.core.reports import Condition, ListenerId
@@ -72,11 +72,11 @@ def layout_of(view: View, key: Key) -> Layout | None:
     slots: dict[Key, tuple[ListenerSlot, ...]] = {}
     taken = _Taken()
     for owner in owners:
-        slots[owner.key] = tuple(_slots_of(view.dialect, gateway, home, owner, taken))
+        slots[owner.key] = tuple(_slots_of(view, gateway, home, owner, taken))
         taken.add(slots[owner.key])
     accepted = tuple(slot for owned in slots.values() for slot in owned if slot.refusal is None)
     refusal = home.refusal or _gateway_refusal(gateway)
-    return Layout(key, home, refusal, slots, accepted, _web_ports(view.dialect, home, accepted))
+    return Layout(key, home, refusal, slots, accepted, _web_ports(view, home, accepted))
 
 
 def _gateway_refusal(gateway: Gateway) -> Condition | None:
@@ -118,7 +118,7 @@ class _Taken:
 
 
 def _slots_of(
-    dialect: Dialect, gateway: Gateway, home: Home, owner: Gateway | ListenerSet, taken: _Taken
+    view: View, gateway: Gateway, home: Home, owner: Gateway | ListenerSet, taken: _Taken
 ) -> Iterator[ListenerSlot]:
     # Among one owner's listeners the spec lets none of those in conflict win.
     protocols = defaultdict(set)
@@ -128,7 +128,7 @@ def _slots_of(
     hosts = Counter((each.port, each.protocol, each.hostname) for each in owner.spec.listeners)
 
     for listener in owner.spec.listeners:
-        target, refusal = _bind(dialect, home, listener)
+        target, refusal = _bind(view, home, listener)
         clients = gateway.spec.tls.frontend.validation_on(listener.port) if terminates_tls(listener) else None
         if listener.protocol not in ROUTE_KINDS:
             refusal = refused("UnsupportedProtocol", f"protocol {listener.protocol} is not supported")
@@ -140,13 +140,13 @@ def _slots_of(
         elif hosts[listener.port, listener.protocol, listener.hostname] > 1:
             refusal = refused("HostnameConflict", "another listener has the same port and hostname")
         else:
-            refusal = refusal or _tls_refusal(dialect, home, listener, target, clients)
-        kinds = _kinds(dialect, listener)
+            refusal = refusal or _tls_refusal(view, home, listener, target, clients)
+        kinds = _kinds(view, listener)
         yield ListenerSlot(ListenerId(owner.key, listener.name), listener, kinds, target, refusal, clients)
 
 
-def _kinds(dialect: Dialect, listener: Listener) -> tuple[str, ...]:
-    if dialect.proxy == "caddy" and listener.protocol not in WEB:
+def _kinds(view: View, listener: Listener) -> tuple[str, ...]:
+    if listener.protocol not in view.capabilities.listener_protocols:
         return ()
     asked = [(each.group, each.kind) for each in listener.allowed_routes.kinds]
     return tuple(
@@ -154,11 +154,12 @@ def _kinds(dialect: Dialect, listener: Listener) -> tuple[str, ...]:
     )
 
 
-def _bind(dialect: Dialect, home: Home, listener: Listener) -> tuple[int, Condition | None]:
+def _bind(view: View, home: Home, listener: Listener) -> tuple[int, Condition | None]:
     """Follow a listener's port through the proxy Service to a port that speaks its protocol."""
-    port, protocol = listener.port, listener.protocol
-    if dialect.proxy == "caddy" and protocol not in WEB:
-        return port, refused("UnsupportedProtocol", f"Caddy serves HTTP and HTTPS, and not {protocol}")
+    port, protocol, can, listens = listener.port, listener.protocol, view.capabilities, view.dialect.listens
+    if protocol not in can.listener_protocols:
+        served = " and ".join(can.listener_protocols)
+        return port, refused("UnsupportedProtocol", f"{can.title} serves {served}, and not {protocol}")
     if home.ports is None:
         return port, None
     published = next((each for each in home.ports if (each.port, each.udp) == _socket(listener)), None)
@@ -167,11 +168,11 @@ def _bind(dialect: Dialect, home: Home, listener: Listener) -> tuple[int, Condit
         transport = "UDP" if protocol == "UDP" else "TCP"
         return port, refused("PortUnavailable", f"there is no {transport} port {port} on {services}")
     target = published.target
-    if dialect.listens is not None and (target, protocol.lower()) not in dialect.listens:
-        message = f"port {port} leads to Kong's port {target}, which does not listen for {protocol}"
+    if listens is not None and (target, protocol.lower()) not in listens:
+        message = f"port {port} leads to {can.title}'s port {target}, which does not listen for {protocol}"
         return target, refused("UnsupportedProtocol", message)
     # One team's Gateway must not change what a shared port speaks.
-    if dialect.proxy == "caddy" and not home.own_fleet and published.scheme != protocol.lower():
+    if can.opens_ports and not home.own_fleet and published.scheme != protocol.lower():
         message = (
             f"port {port} of the proxy Service is for {published.scheme}, going by its name and appProtocol"
         )
@@ -180,14 +181,14 @@ def _bind(dialect: Dialect, home: Home, listener: Listener) -> tuple[int, Condit
 
 
 def _tls_refusal(
-    dialect: Dialect, home: Home, listener: Listener, target: int, clients: ClientValidation | None
+    view: View, home: Home, listener: Listener, target: int, clients: ClientValidation | None
 ) -> Condition | None:
     if listener.protocol == "HTTPS" and not terminates_tls(listener):
         return refused("UnsupportedValue", "an HTTPS listener cannot pass TLS through")
     if clients is None:
         return None
-    if dialect.proxy == "kong":
-        return refused("UnsupportedValue", "open-source Kong cannot validate clients' certificates")
+    if not view.capabilities.validates_clients:
+        return refused("UnsupportedValue", f"{view.capabilities.title} cannot validate clients' certificates")
     # It holds for a whole port of the proxy, so nothing else may arrive there.
     if not home.own_fleet or sum(each.target == target and not each.udp for each in home.ports or ()) > 1:
         message = "validating clients' certificates needs a fleet and a target port of the Gateway's own"
@@ -201,12 +202,12 @@ def terminates_tls(listener: Listener) -> bool:
     )
 
 
-def _web_ports(dialect: Dialect, home: Home, accepted: tuple[ListenerSlot, ...]) -> frozenset[Listen]:
-    if dialect.proxy == "kong" and home.ports is None:
+def _web_ports(view: View, home: Home, accepted: tuple[ListenerSlot, ...]) -> frozenset[Listen]:
+    if not view.capabilities.opens_ports and home.ports is None:
         return frozenset()
-    if home.ports is not None and dialect.listens is not None:
+    if home.ports is not None and view.dialect.listens is not None:
         targets = {port.target for port in home.ports if not port.udp}
-        return frozenset(each for each in dialect.listens if each.port in targets)
+        return frozenset(each for each in view.dialect.listens if each.port in targets)
     known = {
         slot.target: Listen(slot.target, "https" if slot.listener.protocol == "HTTPS" else "http")
         for slot in accepted

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from controlplane.model.dialect import Dialect
+from controlplane.model.regexes.size import Engine
 from controlplane.model.routes import FieldMatch, Handling, Host, Match
 from controlplane.resources.base import Resource
 from controlplane.translate.core import values
@@ -75,7 +75,7 @@ _NONE = RouteAnnotations(Handling())
 
 
 def route_annotations(
-    draft: OutcomeDraft, resource: Resource, dialect: Dialect | None = None
+    draft: OutcomeDraft, resource: Resource, engine: Engine | None = None
 ) -> RouteAnnotations:
     if not resource.metadata.annotations:
         return _NONE
@@ -111,7 +111,7 @@ def route_annotations(
         schemes=tuple(schemes) if len(schemes) == 1 else (),
         grpc=grpc,
         methods=given.read("methods", list_of(_method), guards.broken) or (),
-        headers=_headers(guards, given, dialect),
+        headers=_headers(guards, given, engine),
         snis=given.read("snis", list_of(values.hostname), guards.broken) or (),
         host_aliases=_host_aliases(draft, given),
         regex_priority=given.read("regex-priority", values.integer(-(2**31), 2**31 - 2), draft.warn) or 0,
@@ -127,7 +127,7 @@ def _method(text: str) -> str:
     return text.upper()
 
 
-def _headers(guards: OutcomeDraft, given: Annotations, dialect: Dialect | None) -> tuple[FieldMatch, ...]:
+def _headers(guards: OutcomeDraft, given: Annotations, engine: Engine | None) -> tuple[FieldMatch, ...]:
     separator = given.all.get(PREFIX + "headers-separator") or ","
     matches: dict[str, FieldMatch] = {}
     for annotation, text in sorted(given.all.items()):
@@ -137,13 +137,13 @@ def _headers(guards: OutcomeDraft, given: Annotations, dialect: Dialect | None) 
         try:
             if name in matches:
                 raise Invalid("another annotation names the same header")
-            matches[name] = _header(name, values.items(text, separator), dialect)
+            matches[name] = _header(name, values.items(text, separator), engine)
         except Invalid as error:
             guards.broken(f"{given.describe(annotation)}: {error}")
     return tuple(sorted(matches.values()))
 
 
-def _header(name: str, wanted: tuple[str, ...], dialect: Dialect | None) -> FieldMatch:
+def _header(name: str, wanted: tuple[str, ...], engine: Engine | None) -> FieldMatch:
     if name == "host" or not re.fullmatch(r"[a-z0-9_.-]+", name):
         raise Invalid(f"{quoted(name)} is not a header that can be matched")
     if not wanted:
@@ -156,7 +156,7 @@ def _header(name: str, wanted: tuple[str, ...], dialect: Dialect | None) -> Fiel
             f"if it holds the separator, choose another with {PREFIX}headers-separator"
         )
     pattern = wanted[0].removeprefix(_REGEX_MARK)
-    check_regex(pattern, dialect)
+    check_regex(pattern, engine)
     return FieldMatch(name, (pattern,), regex=True)
 
 

@@ -65,7 +65,7 @@ class _Routes:
         self._name = f"{ingress.metadata.namespace}.{ingress.metadata.name}"
         self._origin = origin_of(ingress)
         self._given = Annotations(ingress)
-        self._annotations = route_annotations(draft, ingress, view.dialect)
+        self._annotations = route_annotations(draft, ingress, view.capabilities.regex_engine)
         self._plugins = attach_plugins(view, draft, ingress)
         self._closed = self._annotations.closed or self._plugins is None
         self._services: dict[str, Service | None] = {}
@@ -84,7 +84,9 @@ class _Routes:
         service = self._service(given.backend)
         guarded = self._closed or self._plugins or service is None or service.plugins
         try:
-            groups = check_regex(path.value, self._view.dialect) if path.type == "regex" else 0
+            groups = (
+                check_regex(path.value, self._view.capabilities.regex_engine) if path.type == "regex" else 0
+            )
         except Invalid:
             # What it should match is unknown. Where it has guards, keep the likely requests off open routes.
             if guarded and (start := literal_start(path.value)):

@@ -18,7 +18,7 @@ _REGEX_SYNTAX = re.compile(r"[][\\^$|?*+(){}]")
 
 
 def follows_kic(view: View) -> bool:
-    return view.options.matching == "kic" and view.dialect.proxy == "kong"
+    return view.options.matching == "kic" and view.capabilities.follows_kic
 
 
 def has_expressions(view: View) -> bool:
@@ -44,7 +44,7 @@ def unescaped(view: View, text: str, ending: str) -> KongPath:
     """KIC makes a regex of a literal path as it stands. Where Kong would refuse that, it is escaped."""
     if _REGEX_SYNTAX.search(text):
         try:
-            check_regex(text + ending, view.dialect)
+            check_regex(text + ending, view.capabilities.regex_engine)
         except Invalid:
             text = _REGEX_SYNTAX.sub(r"\\\g<0>", text)
     return KongPath("~", text + ending)

@@ -102,7 +102,7 @@ class KicRoutes:
                 yield index, each, rule.matches[index]
             else:
                 alone = rule.spec.model_copy(update={"matches": (each,)})
-                read, _ = matches_of(self._view.dialect, alone, guarded=True)
+                read, _ = matches_of(self._view.capabilities.regex_engine, alone, guarded=True)
                 yield from ((index, each, own) for own in read if own in rule.matches)
 
     def _schemes_on(self, reach: Reach) -> tuple[Scheme, ...]:

@@ -7,7 +7,7 @@ only its own object.
 import re
 from collections.abc import Iterator, Mapping
 
-from controlplane.model.dialect import Dialect
+from controlplane.model.lowering import Lowering
 from controlplane.model.routes import Route
 from controlplane.resources.base import Key, Resource
 from controlplane.resources.core import ConfigMap, Secret, Service
@@ -42,7 +42,7 @@ _FILTER_PLUGINS = {
 }
 
 
-def obstacles_to_kic(outcome: Outcome, objects: Objects, dialect: Dialect) -> Iterator[Obstacle]:
+def obstacles_to_kic(outcome: Outcome, objects: Objects, lowering: Lowering) -> Iterator[Obstacle]:
     resource = outcome.resource
     yield from _of_tags(resource)
     for key in sorted(outcome.uses):
@@ -52,10 +52,10 @@ def obstacles_to_kic(outcome: Outcome, objects: Objects, dialect: Dialect) -> It
         yield "warning", "KIC would serve it with no guard, since it ignores other controllers' annotations"
     match resource:
         case Ingress():
-            yield from _of_paths(resource, dialect)
+            yield from _of_paths(resource, lowering)
         case HTTPRoute():
             for index, rule in enumerate(resource.spec.rules):
-                found = (*_of_rule(rule, dialect), *_of_twin_plugins(rule, outcome))
+                found = (*_of_rule(rule, lowering), *_of_twin_plugins(rule, outcome))
                 yield from ((severity, f"rules[{index}]: {cause}") for severity, cause in found)
         case GRPCRoute() if any(rule.filters for rule in resource.spec.rules):
             yield _ignored("the filters of a GRPCRoute, and so the plugins that they name")
@@ -121,24 +121,24 @@ def _of_authority(source: Resource | None) -> Iterator[Obstacle]:
         yield "warning", f"KIC loads the CA in {source.key} only with the label {CA_LABEL} and a key 'id'"
 
 
-def _of_paths(ingress: Ingress, dialect: Dialect) -> Iterator[Obstacle]:
-    for rule in ingress.spec.rules if dialect.router != "expressions" else ():
+def _of_paths(ingress: Ingress, lowering: Lowering) -> Iterator[Obstacle]:
+    for rule in ingress.spec.rules if not lowering.capabilities.has_full_router else ():
         for each in rule.http.paths if rule.http else ():
             if each.path_type != "ImplementationSpecific":
-                yield from _of_literal(each.path, dialect)
+                yield from _of_literal(each.path, lowering)
 
 
-def _of_literal(path: str, dialect: Dialect) -> Iterator[Obstacle]:
+def _of_literal(path: str, lowering: Lowering) -> Iterator[Obstacle]:
     try:
-        check_regex(path, dialect)
+        check_regex(path, lowering.capabilities.regex_engine)
     except Invalid:
         yield _stops(f"path {quoted(path)}, which KIC makes a regular expression without escaping it")
 
 
-def _of_rule(rule: HTTPRule, dialect: Dialect) -> Iterator[Obstacle]:
+def _of_rule(rule: HTTPRule, lowering: Lowering) -> Iterator[Obstacle]:
     for each in rule.filters:
         redirect = each.request_redirect
-        if redirect and not redirect.hostname and (dialect.version or ()) >= (3, 9):
+        if redirect and not redirect.hostname and (lowering.dialect.version or ()) >= (3, 9):
             yield _stops("a RequestRedirect with no hostname: give it one")
         elif redirect and not redirect.hostname:
             yield _ignored("the scheme and port of a RequestRedirect with no hostname")
@@ -150,11 +150,11 @@ def _of_rule(rule: HTTPRule, dialect: Dialect) -> Iterator[Obstacle]:
         yield _ignored("the filters of a backendRef")
     if rule.timeouts.request:
         yield _ignored("timeouts.request")
-    for match in rule.matches if dialect.router != "expressions" else ():
+    for match in rule.matches if not lowering.capabilities.has_full_router else ():
         if match.query_params:
             yield "warning", "KIC drops a route that matches a query, except on the expressions router"
         if match.path.type != "RegularExpression":
-            yield from _of_literal(match.path.value, dialect)
+            yield from _of_literal(match.path.value, lowering)
 
 
 def _of_twin_plugins(rule: HTTPRule, outcome: Outcome) -> Iterator[Obstacle]:

@@ -59,8 +59,8 @@ def _check(view: View, resource: PluginResource) -> None:
         raise Invalid(f"{quoted(name)} is not the name of a plugin")
     if name in view.options.denied_plugins:
         raise Invalid(f"the operator has denied plugin {name}")
-    if view.dialect.proxy != "kong":
-        raise Invalid(f"plugin {name} needs Kong, and the proxy is {view.dialect.proxy.title()}")
+    if not view.capabilities.runs_plugins:
+        raise Invalid(f"plugin {name} needs Kong, and the proxy is {view.capabilities.title}")
     if installed is not None and name not in installed:
         raise Invalid(f"plugin {name} is not installed on the proxy")
     if resource.ordering:

@@ -7,7 +7,7 @@ from tests.support.sandbox import process
 
 HASH_OF_A_RANDOM_CLUSTER = """
 import hashlib, random
-from controlplane.building.offline import build
+from controlplane.app.offline import build
 from controlplane.translate.core.options import Options
 from tests.support.changes import DIALECTS, random_change
 for seed in range(5):

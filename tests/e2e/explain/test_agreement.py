@@ -5,13 +5,14 @@ import random
 
 import pytest
 
-from controlplane.building.offline import build
+from controlplane.app.offline import build
 from controlplane.cli.manifests import resource_of
 from controlplane.model.backends import Service
 from controlplane.model.dialect import Dialect
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
-from controlplane.model.matching import Request, explain
 from controlplane.model.routes import Route
+from controlplane.proxies.drivers import driver_of
+from controlplane.proxies.matching import Request
 from controlplane.resources.base import Key
 from controlplane.translate.core.options import Options
 from tests.support.caddy_entities import ask
@@ -206,12 +207,12 @@ async def test_explain_agrees_with_the_proxy(dialect, start_caddy, start_kong, s
         routes = [entity for entity in entities if isinstance(entity, Route)]
         services = {entity.name: entity for entity in entities if isinstance(entity, Service)}
         for asked in (request(rng) for _ in range(REQUESTS)):
-            verdict = explain(routes, dialect, asked)
+            verdict = driver_of(dialect).explain(dialect, routes, asked)
             contested += bool(verdict.beaten)
             doubted += bool(verdict.doubt)
             possible = {predicted(verdict, services)}
             for rival, _ in verdict.beaten if verdict.doubt else ():
-                possible.add(predicted(explain([rival], dialect, asked), services))
+                possible.add(predicted(driver_of(dialect).explain(dialect, [rival], asked), services))
             if (seen := await observed(proxy, asked)) not in possible:
                 rivals = [
                     (route.name, route.match) for route, _ in verdict.beaten if f".{seen}." in route.name

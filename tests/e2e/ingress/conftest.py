@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from controlplane.building.offline import build
+from controlplane.app.offline import build
 from controlplane.cli.manifests import resource_of
 from controlplane.model.dialect import Dialect
 from controlplane.translate.core.options import Options

@@ -7,6 +7,7 @@ from controlplane.kube.barrier import Barrier
 from controlplane.kube.client import ApiError, KubeOptions, connect
 from controlplane.kube.pacing import RateLimiter
 from controlplane.kube.state_document import ConfigMapDocument
+from controlplane.proxies.drivers import DRIVERS
 from controlplane.rejections import metrics
 from controlplane.rejections.store import DATA_KEY, RejectionStore
 from controlplane.rejections.tracker import RejectionTracker
@@ -23,7 +24,7 @@ def is_unsaved():
 async def keep(api, namespace):
     """Run until the first build is no longer held back."""
     barrier, rejections = Barrier(), RejectionTracker()
-    rejections.attach(Builder(Options(), rejections.prime))
+    rejections.attach(Builder(Options(), DRIVERS, rejections.prime))
     document = ConfigMapDocument(api, Key("ConfigMap", namespace, "record"), DATA_KEY)
     kept = RejectionStore(document, RateLimiter(100, 100), barrier, rejections, lambda: True)
     assert barrier.obstacles

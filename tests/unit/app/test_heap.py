@@ -8,7 +8,7 @@ import weakref
 from asyncio import sleep
 
 from controlplane.app import heap
-from controlplane.model.dialect import ASSUMED
+from controlplane.proxies.drivers import ASSUMED, DRIVERS
 from controlplane.translate.core.options import Options
 from controlplane.translate.translator import Translator
 from tests.support.fleet_in_memory import on_virtual_clock
@@ -80,7 +80,7 @@ async def test_frozen_garbage_is_collected_once_the_heap_has_grown_and_stayed_so
 
 
 def test_a_closed_translator_is_freed_without_the_collector():
-    translator = Translator(Options(), ASSUMED["kong"], lambda entity: None)
+    translator = Translator(Options(), DRIVERS["kong"].lowering(ASSUMED["kong"]))
     translator.apply(
         {each.key: each for each in resources(m.gateway_class(), m.gateway(), m.httproute("r", "web"))}
     )

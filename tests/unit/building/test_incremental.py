@@ -4,9 +4,10 @@ from random import Random
 
 import pytest
 
-from controlplane.building import offline
+from controlplane.app import offline
 from controlplane.building.builder import Builder
 from controlplane.model.fleets import DEFAULT_FLEET
+from controlplane.proxies.drivers import DRIVERS
 from controlplane.translate.core.options import Options
 from tests.support.changes import DIALECTS, random_change
 
@@ -22,12 +23,12 @@ def test_any_sequence_of_changes_ends_in_the_bytes_of_a_fresh_start(dialect):
     for seed in range(12):
         random = Random(seed)
         options = Options(combined_services=random.random() < 0.3)
-        builder = Builder(options)
+        builder = Builder(options, DRIVERS)
         builder.require({(DEFAULT_FLEET, dialect)})
         for step in range(50):
             settle(builder, dict(random_change(random) for _ in range(random.choice([1, 1, 2, 6]))))
             shuffled = random.sample(list(builder.objects.values()), len(builder.objects))
-            fresh = Builder(options)
+            fresh = Builder(options, DRIVERS)
             fresh.require({(DEFAULT_FLEET, dialect)})
             settle(fresh, {resource.key: resource for resource in shuffled})
 
@@ -46,7 +47,7 @@ def test_any_sequence_of_changes_ends_in_the_bytes_of_a_fresh_start(dialect):
 
 @pytest.mark.parametrize("dialect", DIALECTS[::3], ids=lambda dialect: dialect.name)
 def test_deleting_everything_leaves_nothing_behind(dialect):
-    random, builder = Random(1), Builder(Options())
+    random, builder = Random(1), Builder(Options(), DRIVERS)
     builder.require({(DEFAULT_FLEET, dialect)})
     for _ in range(30):
         settle(builder, dict(random_change(random) for _ in range(10)))

@@ -3,13 +3,14 @@ from random import Random
 import pytest
 
 from controlplane.building.builder import Builder
-from controlplane.building.offline import as_fetched
 from controlplane.history.log import Limits, Log
 from controlplane.history.versions import Snapshot, version_of
+from controlplane.proxies.drivers import DRIVERS
 from controlplane.release.current_revision import CurrentRevision
 from controlplane.release.overlay import Overlay
 from controlplane.resources.base import Metadata
 from controlplane.resources.core import Secret
+from controlplane.resources.documents import as_fetched
 from tests.goldens.harness import CASES, read_case
 from tests.support.history import contents, edit, key, log_of, version
 
@@ -49,7 +50,7 @@ def test_a_secret_has_no_version():
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
 def test_a_revision_gives_the_same_bytes_once_its_objects_are_deleted(case):
     offline = read_case(case.read_text())
-    built, builder = offline.build(), Builder(offline.options)
+    built, builder = offline.build(), Builder(offline.options, DRIVERS)
     required = {(fleet, offline.dialect) for fleet in built.all_series}
     builder.apply({each.key: as_fetched(each) for each in offline.manifests.with_namespaces()})
     builder.require(required)

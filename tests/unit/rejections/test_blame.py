@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from controlplane.model.dialect import ASSUMED, Dialect
+from controlplane.model.dialect import Dialect
+from controlplane.proxies.drivers import ASSUMED
 from controlplane.resources.base import Key
 from dataplane_client.errors import ConfigRejected, ProxyServerError
 from tests.support.rejecting_replica import Replica

@@ -2,9 +2,9 @@
 
 import pytest
 
-from controlplane.building.offline import build
+from controlplane.app.offline import build
 from controlplane.cli.manifests import resource_of
-from controlplane.model.dialect import ASSUMED
+from controlplane.proxies.drivers import ASSUMED
 from controlplane.release.losses import find_losses
 from controlplane.translate.core.options import Options
 from tests.support.sandbox import manifests as m

@@ -6,8 +6,8 @@ import pytest
 
 from controlplane.cli.manifests import resource_of
 from controlplane.model.backends import Target, Upstream
-from controlplane.model.dialect import ASSUMED
 from controlplane.model.origin import Origin
+from controlplane.proxies.drivers import ASSUMED, DRIVERS
 from controlplane.translate.backends.upstreams import resolve
 from controlplane.translate.core.options import Options
 from controlplane.translate.core.outcome import Backend, UpstreamRef
@@ -19,7 +19,7 @@ from tests.support.world import World, key
 
 def weighted(*backends):
     """Each backend is a weight and its addresses."""
-    view = View(Options(), ASSUMED["kong"])
+    view = View(Options(), DRIVERS["kong"].lowering(ASSUMED["kong"]))
     manifests = [m.backend(f"s{number}", *addresses) for number, (_, addresses) in enumerate(backends)]
     view.apply({each.key: each for each in map(resource_of, m.documents(manifests))})
     refs = tuple(Backend("default", f"s{number}", 80, weight) for number, (weight, _) in enumerate(backends))

@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import pytest
 
-from controlplane.model.dialect import ASSUMED
+from controlplane.proxies.drivers import ASSUMED, DRIVERS
 from controlplane.resources.base import Key, Metadata
 from controlplane.resources.core import Secret, Service
 from controlplane.translate.core.options import Options
@@ -17,7 +17,7 @@ def service(name, **labels):
 
 class Observer:
     def __init__(self):
-        self.view = View(Options(), ASSUMED["kong"])
+        self.view = View(Options(), DRIVERS["kong"].lowering(ASSUMED["kong"]))
         self.results, self.runs = {}, []
 
     def watch(self, function, *args):

@@ -1,6 +1,7 @@
 import pytest
 
 from controlplane.model.routes import Host
+from controlplane.proxies.drivers import DRIVERS
 from controlplane.resources.base import Key
 from controlplane.translate import judge
 from controlplane.translate.core.options import Options
@@ -109,7 +110,7 @@ def test_a_change_translates_only_the_objects_that_it_concerns(monkeypatch):
             return translate(view, resource)
 
         monkeypatch.setitem(judge.TRANSLATORS, kind, spy)
-    translator = Translator(Options(), KONG, lambda entity: None)
+    translator = Translator(Options(), DRIVERS["kong"].lowering(KONG))
 
     def apply(*manifests):
         translated.clear()

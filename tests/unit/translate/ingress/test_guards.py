@@ -5,8 +5,9 @@ import json
 import pytest
 
 from controlplane.model.backends import Service
-from controlplane.model.dialect import ASSUMED, Dialect
+from controlplane.model.dialect import Dialect
 from controlplane.model.routes import Route, StreamRoute
+from controlplane.proxies.drivers import ASSUMED
 from tests.support.objects import (
     annotated,
     backend,

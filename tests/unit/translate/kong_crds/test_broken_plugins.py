@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from controlplane.model.dialect import ASSUMED
 from controlplane.model.plugins import Plugin
+from controlplane.proxies.drivers import ASSUMED
 from tests.support.objects import backend, cluster_plugin, from_secret, ingress, plugin, plugin_grant
 from tests.support.sandbox import manifests as m
 from tests.support.world import World

@@ -1,54 +1,20 @@
-"""How a proxy orders the routes that match one request.
+"""How Kong orders the routes that match one request.
 
-Caddy and Kong's expressions router follow `Route.precedence`. Kong's traditional routers first go by the
-kinds of field that a route matches on, whatever priority a config gives it.
+The expressions router follows `Route.precedence`. The traditional routers first go by the kinds of field that
+a route matches on, whatever priority a config gives it.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.routes import Match, Route
+from controlplane.proxies.matching import Criterion, by_precedence
 
-# One for each part of `Route.precedence`, from the loser's side.
-_REASONS = (
-    "a default backend is the last resort",
-    "its host is less specific",
-    "its wildcard is shorter",
-    "exact paths come first, then regexes, then prefixes",
-    "its regex priority is lower",
-    "its path is shorter",
-    "it matches no method",
-    "it matches fewer headers",
-    "it matches fewer query parameters",
-    "it matches no server name",
-    "Ingresses come first, then HTTPRoutes, then GRPCRoutes",
-    "its object is newer",
-    "its namespace sorts later",
-    "its name sorts later",
-    "its rule comes later",
-    "its match comes later in the rule",
-)
-_HOST_AND_PATH = 6  # How many of those parts are about them.
-
-# A value, of which the lower wins, and what to tell a route that loses by it.
-_Criterion = tuple[Any, str]
+_HOST_AND_PATH = 6  # How many parts of `Route.precedence` are about them.
 
 
 def is_traditional(dialect: Dialect) -> bool:
-    return dialect.proxy == "kong" and dialect.router != "expressions"
-
-
-def rank(dialect: Dialect, route: Route) -> list[Any]:
-    """The lowest wins."""
-    return [value for value, _ in _criteria(dialect, route)]
-
-
-def why_beaten(dialect: Dialect, loser: Route, winner: Route) -> str:
-    for (own, reason), best in zip(_criteria(dialect, loser), rank(dialect, winner), strict=True):
-        if own != best:
-            return reason
-    return "it ranks the same"
+    return dialect.router != "expressions"
 
 
 def doubt(dialect: Dialect, winner: Route, others: list[Route]) -> str | None:
@@ -93,11 +59,11 @@ def _shape(match: Match) -> object:
     return match.host and match.host.name, path, _kinds(match), len(match.headers)
 
 
-def _criteria(dialect: Dialect, route: Route) -> Iterator[_Criterion]:
+def criteria(dialect: Dialect, route: Route) -> Iterator[Criterion]:
     yield from _tier(dialect, route.match)
     if dialect.router == "traditional_compatible":
         yield -_step(route), "its host and path are less specific"
-    parts = list(zip(route.precedence, _REASONS, strict=True))
+    parts = by_precedence(route)
     yield from parts[:_HOST_AND_PATH]
     if is_traditional(dialect):
         redirects = route.handling.redirect is not None and route.match.schemes == ("http",)
@@ -105,7 +71,7 @@ def _criteria(dialect: Dialect, route: Route) -> Iterator[_Criterion]:
     yield from parts[_HOST_AND_PATH:]
 
 
-def _tier(dialect: Dialect, match: Match) -> Iterator[_Criterion]:
+def _tier(dialect: Dialect, match: Match) -> Iterator[Criterion]:
     kinds, router = _kinds(match), f"Kong's {dialect.router} router"
     more_kinds, exact_host = f"{router} prefers more kinds of match", f"{router} prefers an exact host"
     is_inexact = match.host is None or match.host.is_wildcard

@@ -1,6 +1,7 @@
 from controlplane.model.dialect import Dialect
-from controlplane.model.matching import Request, explain
 from controlplane.model.routes import FieldMatch, Host, Path
+from controlplane.proxies.drivers import driver_of
+from controlplane.proxies.matching import Request
 from tests.support.caddy_entities import route
 
 CADDY = Dialect("caddy")
@@ -20,7 +21,7 @@ def test_each_loser_is_told_why_with_the_runner_up_first():
         route("a.b.test", "/shop", name="z-shop"),
         route("a.b.test", "/shop", name="shop"),
     ]
-    verdict = explain(routes, CADDY, REQUEST)
+    verdict = driver_of(CADDY).explain(CADDY, routes, REQUEST)
     assert verdict.winner.name == "shop"
     assert reasons(verdict.beaten) == [
         ("z-shop", "its name sorts later"),
@@ -38,7 +39,7 @@ def test_near_misses_are_those_of_the_host_with_the_nearest_first():
         route("a.b.test", name="secure", match={"schemes": ("https",)}),
         route(Host("*.test", one_label=True), name="shallow"),
     ]
-    verdict = explain(routes, CADDY, REQUEST)
+    verdict = driver_of(CADDY).explain(CADDY, routes, REQUEST)
     assert verdict.winner is None
     assert reasons(verdict.near_misses) == [
         ("header", "the header x-a is not 1"),
@@ -53,12 +54,14 @@ def test_the_router_is_named_where_it_departs_from_precedence():
         route("a.b.test", "/shop", name="path"),
         route("a.b.test", name="get", match={"methods": ("GET",)}),
     ]
-    assert explain(routes, CADDY, REQUEST).winner.name == "path"
-    assert reasons(explain(routes, TRADITIONAL, REQUEST).beaten) == [
+    assert driver_of(CADDY).explain(CADDY, routes, REQUEST).winner.name == "path"
+    assert reasons(driver_of(TRADITIONAL).explain(TRADITIONAL, routes, REQUEST).beaten) == [
         ("path", "Kong's traditional router prefers more kinds of match")
     ]
 
 
 def test_a_regex_that_only_kong_can_run_leaves_a_doubt():
-    verdict = explain([route("a.b.test", Path("regex", "/(?!admin)"))], TRADITIONAL, REQUEST)
+    verdict = driver_of(TRADITIONAL).explain(
+        TRADITIONAL, [route("a.b.test", Path("regex", "/(?!admin)"))], REQUEST
+    )
     assert "/(?!admin)" in verdict.doubt

@@ -5,9 +5,17 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from controlplane.proxies.driver import Refusal
 from controlplane.proxies.kong.render.context import Item
+from controlplane.proxies.kong.render.reading import items_of
 from dataplane_client.client import ProxyClient
-from dataplane_client.errors import ConfigRejected, ConfigTooLarge, FieldError, ProxyServerError
+from dataplane_client.errors import (
+    ConfigRejected,
+    ConfigTooLarge,
+    FieldError,
+    ProxyIncompatible,
+    ProxyServerError,
+)
 
 # The likeliest first, since each entity costs a request. Those not listed are credentials.
 _ORDER = ("plugins", "vaults", None, "consumers", "upstreams", "certificates", "ca_certificates", "snis")
@@ -20,6 +28,21 @@ _CRASH = (FieldError("", "Kong's validator fails on it with an internal error"),
 class Suspect(NamedTuple):
     item: Item
     errors: tuple[FieldError, ...]
+
+
+async def suspects_of(client: ProxyClient, refusal: Refusal) -> list[Suspect]:
+    items = items_of(refusal.refused)
+    if suspects := named_by(refusal.error, items):
+        return suspects
+    if refusal.wanted:
+        wanted = items_of(refusal.wanted)
+        items = {id_: item for id_, item in items.items() if wanted.get(id_) == item}
+    try:
+        return await found_by_validating(
+            client, items, items_of(refusal.accepted) if refusal.accepted else {}
+        )
+    except (ProxyServerError, ProxyIncompatible):
+        return []
 
 
 def named_by(error: Exception, items: Mapping[str, Item]) -> list[Suspect]:

@@ -7,7 +7,9 @@ from controlplane.building.builder import Builder
 from controlplane.building.series import ConfigSeries
 from controlplane.model.dialect import Dialect
 from controlplane.model.fleets import DEFAULT_FLEET
-from controlplane.resources.base import Key, OnDemand, Resource
+from controlplane.proxies.drivers import DRIVERS
+from controlplane.resources.base import Key, Resource
+from controlplane.resources.documents import as_fetched
 from controlplane.translate.core.options import Options
 from controlplane.translate.core.outcome import Effect, Outcome, Problem
 
@@ -25,7 +27,7 @@ class Build:
 
 def build(resources: Iterable[Resource], options: Options, dialect: Dialect) -> Build:
     """Translate for the default fleet and for every Gateway's own, all taken to be of `dialect`."""
-    builder = Builder(options)
+    builder = Builder(options, DRIVERS)
     builder.apply({resource.key: as_fetched(resource) for resource in resources})
     fleets = {DEFAULT_FLEET}
     while fleets != {fleet for fleet, _ in builder.all_series}:
@@ -41,10 +43,3 @@ def build(resources: Iterable[Resource], options: Options, dialect: Dialect) -> 
         warnings = (Problem(Effect.WARNING, loss) for loss in losses)
         outcomes[key] = replace(outcome, problems=(*outcome.problems, *warnings))
     return Build(outcomes, all_series)
-
-
-def as_fetched(resource: Resource) -> Resource:
-    """A Secret or ConfigMap read from a manifest has its content with it."""
-    if isinstance(resource, OnDemand) and not resource.loaded_version:
-        return resource.model_copy(update={"loaded_version": "manifest"})
-    return resource

@@ -1,0 +1,70 @@
+"""What each Kong can do, and what stands in for the rest."""
+
+from dataclasses import replace
+
+from controlplane.model.dialect import Dialect
+from controlplane.model.entity import Entity
+from controlplane.model.lowering import Capabilities, Inexpressible, Timeouts, shortest_timeout
+from controlplane.model.routes import Handling, HeaderChanges
+from controlplane.proxies import features
+from controlplane.proxies.kong.render import unsupported
+
+_STREAMS = {"TCPRoute", "TLSRoute", "TLSRouteModeMixed", "TLSRouteModeTerminate", "UDPRoute"}
+# The bundled plugins that features are made of.
+_PLUGINS = {
+    "HTTPRoute303RedirectStatusCode": ("post-function",),
+    "HTTPRoute307RedirectStatusCode": ("post-function",),
+    "HTTPRoute308RedirectStatusCode": ("post-function",),
+    "HTTPRouteCORS": ("cors", "response-transformer", "post-function"),
+    "HTTPRouteHostRewrite": ("request-transformer",),
+    "HTTPRoutePathRedirect": ("post-function",),
+    "HTTPRoutePathRewrite": ("request-transformer",),
+    "HTTPRoutePortRedirect": ("post-function",),
+    "HTTPRouteResponseHeaderModification": ("response-transformer",),
+    "HTTPRouteSchemeRedirect": ("post-function",),
+}
+_NEED_LUA = {"HTTPRoutePathRewrite"} | {name for name in _PLUGINS if "post-function" in _PLUGINS[name]}
+
+
+class KongLowering:
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        has_full_router = dialect.router in (None, "expressions")
+        self.capabilities = Capabilities(
+            title="Kong",
+            features=_features(dialect, has_full_router),
+            listener_protocols=("HTTP", "HTTPS", "TLS", "TCP", "UDP"),
+            runs_plugins=True,
+            follows_kic=True,
+            has_full_router=has_full_router,
+            regex_engine="pcre" if dialect.router == "traditional" else "rust",
+        )
+
+    def timeouts(self, request_ms: int | None, backend_ms: int | None) -> Timeouts:
+        """Kong has no timeout for a whole request. The nearest is a single attempt that is bounded."""
+        return Timeouts(
+            attempt_ms=shortest_timeout(request_ms, backend_ms), retries=0 if request_ms else None
+        )
+
+    def verifying(self, handling: Handling, hostname: str) -> Handling:
+        """Kong verifies a backend against the Host header that it sends, so that must be the name."""
+        changes = handling.request_headers or HeaderChanges()
+        hosts = [value for name, value in changes.set + changes.add if name.lower() == "host"]
+        if any(host != hostname for host in (handling.rewrite_host or hostname, *hosts)):
+            raise Inexpressible(f"under its BackendTLSPolicy, Kong can send no Host header but {hostname}")
+        return replace(handling, preserve_host=False)
+
+    def host_header(self, hostname: str) -> str | None:
+        return hostname
+
+    def unsupported(self, entity: Entity) -> str | None:
+        return unsupported(self.dialect, entity)
+
+
+def _features(dialect: Dialect, has_full_router: bool) -> frozenset[str]:
+    lacking = {name for name, plugins in _PLUGINS.items() if not all(map(dialect.has_plugin, plugins))}
+    if not dialect.runs_lua:
+        lacking |= _NEED_LUA
+    if not has_full_router:
+        lacking |= features.OF_FULL_ROUTERS
+    return (features.COMMON | features.OF_FULL_ROUTERS | _STREAMS) - lacking
