@@ -7,14 +7,29 @@ import re
 from urllib.parse import urlsplit
 
 from dataplane_client.client import BeaconAddress, Identity
-from dataplane_client.errors import ProxyIncompatible, ProxyUnreachable
+from dataplane_client.errors import (
+    BlamedEntity,
+    ConfigRejected,
+    FieldError,
+    ProxyIncompatible,
+    ProxyUnreachable,
+)
 
 TIMEOUT, PUSH_TIMEOUT = 2.0, 5.0
+REFUSED = "refused"  # A route with this word in it is one that no proxy takes.
 MARKER = re.compile(rb"marker-\w+-\w+")
 
 
 def markers_in(body):
     return {found.decode() for found in MARKER.findall(body)}
+
+
+def _refused_routes(body):
+    routes = json.loads(body)["routes"] if REFUSED.encode() in body else ()
+    errors = (FieldError("paths", "not allowed"),)
+    return [
+        BlamedEntity("route", each["id"], errors=errors) for each in routes if REFUSED in json.dumps(each)
+    ]
 
 
 class Proxy:
@@ -28,7 +43,7 @@ class Proxy:
         self.loses_replies = False
         self.awake = asyncio.Event()
         self.awake.set()
-        self.pushes = 0
+        self.pushes = self.refusals = 0
         self.loaded = self.serving = b""
         # When it last lost each marker to something that a leader cannot know of before it polls.
         self.taken_away = {}
@@ -62,6 +77,9 @@ class Proxy:
             await self.awake.wait()
             if starts != self._starts:
                 raise ProxyUnreachable("connection reset", maybe_delivered=True)
+            if blamed := _refused_routes(body):
+                self.refusals += 1
+                raise ConfigRejected("declarative config is invalid", blamed)
             self.loaded = body
         lag = self._random.choice([0, 0.05, 0.6])
         asyncio.get_running_loop().call_later(lag, self._swap_router, body, is_abandoned)
