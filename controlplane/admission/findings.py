@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from controlplane.admission.overlay import ProposedCluster
 from controlplane.resources.base import Key
 from controlplane.translate.core.causes import causes_of, conditions_of
-from controlplane.translate.core.outcome import Outcome
+from controlplane.translate.core.outcome import Effect, Outcome
 
 # Other false conditions are about a parent, a Service or a Secret, which may be applied next.
 _OWN_REASONS = frozenset({"UnsupportedValue", "IncompatibleFilters"})
+_MOST_PROBLEMS = 32
 
 
 @dataclass
@@ -31,6 +32,9 @@ class Findings:
 
 def findings_of(outcome: Outcome, view: ProposedCluster) -> Findings:
     """What `fleetgate validate` lists. It is an error only if the object itself has to change."""
+    # Each cause is compared with every other, and an answer has room for few.
+    problems = sorted(outcome.problems, key=lambda each: each.effect is Effect.WARNING)[:_MOST_PROBLEMS]
+    outcome = replace(outcome, problems=tuple(problems))
     own = [fault.message for fault in outcome.faults]
     own += [each.message for _, each in conditions_of(outcome.report) if each.reason in _OWN_REASONS]
     findings = Findings()

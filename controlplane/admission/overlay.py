@@ -7,6 +7,8 @@ from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.resources.base import Key, Resource
 from controlplane.translate.core.facts import InUse
 from controlplane.translate.core.view import Index, View
+from controlplane.translate.costs.shares import Room
+from controlplane.translate.translator import Translator
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -16,14 +18,15 @@ CHECKED_UNUSED = frozenset({"KongPlugin", "KongClusterPlugin", "KongUpstreamPoli
 
 
 class ProposedCluster(View):
-    """Good for one judgement, with no await inside it. It borrows the live view's indexes and facts."""
+    """Good for one judgement. It borrows the live view's indexes and facts, which may move meanwhile."""
 
     def __init__(
-        self, live: View, objects: Mapping[Key, Resource | None], changed: Mapping[Key, Resource]
+        self, live: Translator, objects: Mapping[Key, Resource | None], changed: Mapping[Key, Resource]
     ) -> None:
-        super().__init__(live.options, live.lowering)
+        super().__init__(live.view.options, live.view.lowering)
         self.seen: dict[Key, Resource | None] = {}
-        self._live, self._cluster, self._changed = live, objects, changed
+        self._live, self._shares = live.view, live.shares
+        self._cluster, self._changed = objects, changed
 
     def peek(self, key: Key) -> Resource | None:
         found = self.seen[key] = self._changed.get(key) or self._cluster.get(key)
@@ -39,6 +42,8 @@ class ProposedCluster(View):
     def fact(self, type_: type[T], key: Key) -> T | None:
         if key not in self._changed:
             return self._live.fact(type_, key)
+        if type_ is Room:
+            return cast(T, self._shares.room_for(key))
         # A changed object stands on its own text: no earlier version or rejection counts for it.
         if type_ is not InUse:
             return None

@@ -19,10 +19,12 @@ from controlplane.resources.documents import as_fetched
 from controlplane.resources.kinds import BY_NAME, parse
 from controlplane.resources.kong import KongClusterPlugin, KongConsumer, KongPlugin, PluginResource
 from controlplane.translate.core.outcome import Invalid, Outcome
-from controlplane.translate.core.view import Index, NotYetKnown, View
+from controlplane.translate.core.view import Call, Index, NotYetKnown, Raised, View
 from controlplane.translate.judge import TRANSLATORS, judge
 from controlplane.translate.kong_crds.credentials import TYPE_LABEL, read_credential
 from controlplane.translate.kong_crds.plugin_objects import usable_plugin
+from controlplane.translate.translator import Translator
+from controlplane.util.tasks import exhaust
 
 # Later than any real object's creation.
 YOUNGEST = "9999"
@@ -73,10 +75,10 @@ class Reviewer:
         # As the youngest it loses every contest, so that an edit cannot take another object's name or key.
         metadata = subject.metadata.model_copy(update={"creation_timestamp": YOUNGEST})
         subject = subject.model_copy(update={"metadata": metadata})
-        views = [each.view for each in self._engine.builder.translators.values()]
+        translators = self._engine.builder.translators.values()
         refusals, fetched = [], dict[Key, Resource | None]()
-        for live in sorted(views, key=lambda each: not each.capabilities.runs_plugins):
-            dialect = live.dialect
+        for live in sorted(translators, key=lambda each: not each.view.capabilities.runs_plugins):
+            dialect = live.view.dialect
             view, outcome = await self._translate(live, subject, changed, fetched)
             if outcome is None or not self._is_served_in(dialect, outcome):
                 findings = _credential_findings(view, subject)
@@ -93,7 +95,7 @@ class Reviewer:
 
     async def _translate(
         self,
-        live: View,
+        live: Translator,
         subject: Resource,
         changed: Mapping[Key, Resource],
         fetched: dict[Key, Resource | None],
@@ -102,10 +104,15 @@ class Reviewer:
         objects = ChainMap[Key, Resource | None](fetched, self._engine.store.objects)  # type: ignore[arg-type]
         while True:
             view = ProposedCluster(live, objects, {**changed, subject.key: subject})
-            try:
-                return view, judge(view, subject.key)
-            except NotYetKnown as lacking:
-                fetched[lacking.args[0]] = await self._fetch(lacking.args[0])
+            results: dict[Call, Outcome | Raised | None] = {}
+            view.observe((judge, subject.key), results.__setitem__)
+            await exhaust(view.settle())
+            (result,) = results.values()
+            if not isinstance(result, Raised):
+                return view, result
+            if result.type is not NotYetKnown:
+                raise RuntimeError(f"judging {subject.key} raised {result}")
+            fetched[result.args[0]] = await self._fetch(result.args[0])
 
     async def _fetch(self, key: Key) -> Resource | None:
         kind = BY_NAME[key.kind]

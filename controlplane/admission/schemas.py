@@ -1,5 +1,6 @@
 """Asks a live proxy what only it can judge, a plugin's config above all. Nothing is loaded."""
 
+import asyncio
 import contextlib
 import random
 from collections.abc import Collection
@@ -24,7 +25,9 @@ class Schemas:
 
     async def check(self, key: Key, entities: Collection[Entity], dialect: Dialect) -> Findings:
         driver = driver_of(dialect)
-        if not (check := entities and driver.schema_check(dialect, key, entities)):
+        # It renders them, which takes long for a large object.
+        check = await asyncio.to_thread(driver.schema_check, dialect, key, entities) if entities else None
+        if not check:
             return Findings()
         proxies = [
             (self._fleet_manager.specs[name], member.url)

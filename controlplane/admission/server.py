@@ -51,7 +51,8 @@ async def serve_webhook(address: Address, certificate: Pem, key: Pem, reviewer: 
     async def answer(request: web.Request) -> web.Response:
         try:
             review = Review.model_validate_json(await request.read())
-            versions = _versions(review.request)
+            # The models call back into Python all the time, so the loop gets its turns.
+            versions = await asyncio.to_thread(_versions, review.request)
         except ValidationError as error:
             raise web.HTTPBadRequest(text=f"This is no AdmissionReview: {describe(error)}") from None
         response: dict[str, Any] = {"uid": review.request.uid, "allowed": True}

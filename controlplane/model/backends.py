@@ -1,6 +1,6 @@
 """How requests reach pods: a service says how to speak, an upstream says to whom."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from controlplane.model.origin import Origin
@@ -24,7 +24,7 @@ class Service:
     tls_verify_depth: int | None = None
     tls_server_name: str | None = None
     ca_certificates: tuple[str, ...] = ()
-    plugins: tuple[Plugin, ...] = ()
+    plugins: tuple[Plugin, ...] = field(default=(), hash=False)  # As for a route.
 
 
 class Target(NamedTuple):

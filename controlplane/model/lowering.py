@@ -30,6 +30,9 @@ class Capabilities:
     has_full_router: bool = True
     shares_routes: bool = False  # Whether a route can take only a share of its requests. See `Route.share`.
     regex_engine: Engine
+    matches_text_by_regex: bool = False  # Whether it is given a regex for a literal path or header too.
+    # Set where a path regex that takes more steps than this fails the requests of other hosts too.
+    shared_regex_steps: int | None = None
 
     @property
     def follows_kic_on_expressions(self) -> bool:

@@ -131,7 +131,8 @@ class Route:
     precedence: Precedence
     service: str | None = None  # With none, and no redirect, the route answers 500.
     handling: Handling = Handling()
-    plugins: tuple[Plugin, ...] = ()
+    # Many routes can share thousands, one for each consumer, and a hash would visit them all each time.
+    plugins: tuple[Plugin, ...] = field(default=(), hash=False)
     grpc: bool = False
     failing_share: float = 0.0  # Of requests, answered with 500 because their backend is invalid.
     regex_priority: int = 0
@@ -163,7 +164,7 @@ class StreamRoute:
     service: str
     ports: tuple[int, ...] = ()  # That the proxy listens on.
     snis: tuple[str, ...] = ()
-    plugins: tuple[Plugin, ...] = ()
+    plugins: tuple[Plugin, ...] = field(default=(), hash=False)
 
 
 _PATH_RANK = {"exact": 0, "regex": 1, "prefix": 2, "starts_with": 2}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -61,6 +62,17 @@ def load_documents(text: bytes) -> list[Any]:
     if is_deeper_than(document, MAX_DEPTH):
         raise Malformed(f"values are nested more than {MAX_DEPTH} deep")
     return [document]
+
+
+def count_yaml_values(text: bytes, most: int) -> int:
+    """Keys included. It stops at `most`, and where the text is no YAML."""
+    count = 0
+    with suppress(yaml.YAMLError):
+        for event in yaml.parse(text, _Loader):
+            count += isinstance(event, yaml.NodeEvent)
+            if count >= most:
+                break
+    return count
 
 
 def is_deeper_than(value: Any, depth: int) -> bool:

@@ -9,7 +9,7 @@ from controlplane.translate.backends.published import translate_publish_service
 from controlplane.translate.core.judging import Translate, judge_with
 from controlplane.translate.core.namesakes import apart_from_gateway_routes
 from controlplane.translate.core.outcome import Outcome
-from controlplane.translate.core.view import View
+from controlplane.translate.core.view import Steps, View, in_steps
 from controlplane.translate.gateway.classes import translate_class
 from controlplane.translate.gateway.gateways import translate_gateway, translate_listener_set
 from controlplane.translate.gateway.http_routes import translate_http_route
@@ -51,12 +51,12 @@ TRANSLATORS: dict[str, Translate] = {
 }
 
 
-def judge(view: View, key: Key) -> Outcome | None:
+def judge(view: View, key: Key) -> Steps[Outcome | None]:
     return judge_with(view, key, _translate, view.lowering.unsupported)
 
 
-def _translate(view: View, resource: Resource) -> Outcome | None:
+def _translate(view: View, resource: Resource) -> Steps[Outcome | None]:
     if (translate := TRANSLATORS.get(resource.key.kind)) is None:
         return translate_publish_service(view, cast(Service, resource))
-    outcome = translate(view, resource)
+    outcome = yield from in_steps(translate(view, resource))
     return outcome and report_unheeded(view, apart_from_gateway_routes(outcome))

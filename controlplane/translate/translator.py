@@ -13,6 +13,7 @@ from controlplane.translate.core.facts import InUse, Rejection
 from controlplane.translate.core.options import Options
 from controlplane.translate.core.outcome import Outcome, UpstreamRef
 from controlplane.translate.core.view import Call, NotYetKnown, Raised, View
+from controlplane.translate.costs.shares import Shares
 from controlplane.translate.judge import TRANSLATORS, judge
 
 
@@ -26,6 +27,7 @@ class Translator:
 
     def __init__(self, options: Options, lowering: Lowering) -> None:
         self.view = View(options, lowering)
+        self.shares = Shares(self.view)
         self.outcomes: dict[Key, Outcome] = {}
         self.upstreams: dict[UpstreamRef, Upstream] = {}
         self._users = Counter[UpstreamRef]()
@@ -62,6 +64,7 @@ class Translator:
         if outcome is None and earlier is None:
             return
         self.unpublished.outcomes[key] = outcome
+        self.shares.note(key, outcome)
         self._count_uses(outcome, earlier)
         self._count_upstreams(outcome, earlier)
 

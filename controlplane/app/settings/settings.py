@@ -153,6 +153,8 @@ class Settings:
     max_object_routes: int = limit("object_routes", "combinations of host and match in one object")
     max_object_entities: int = limit("object_entities", "entities, plugins included, that one object makes")
     max_object_kibibytes: int = limit("object_kibibytes", "config that one object makes")
+    max_plugin_kibibytes: int = limit("plugin_kibibytes", "config that one plugin or vault has")
+    max_plugin_values: int = limit("plugin_values", "values in the config of one plugin or vault")
     max_regex_kibibytes: int = limit("regex_kibibytes", "memory that one compiled regex takes")
     max_namespace_regex_mebibytes: int = limit(
         "namespace_regex_mebibytes", "memory that the compiled regexes of one namespace take")

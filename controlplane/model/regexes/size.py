@@ -40,9 +40,9 @@ def compiled_size(pattern: str, engine: Engine) -> int:
     return _size(tree, engine) + folding
 
 
-def literal_size(text: str) -> int:
-    """Of a regex that matches just this text."""
-    return _STEP * len(text)
+def literal_size(characters: int) -> int:
+    """Of a regex that matches just one text."""
+    return _STEP * characters
 
 
 def _size(node: Node, engine: Engine) -> int:
@@ -89,10 +89,10 @@ def _code_point(text: str) -> int:
     return min(int(digits[1], 16), _LAST_CODE_POINT) if digits else ord(text[-1])
 
 
-def with_ascii_classes(pattern: str, *, or_any_other: bool) -> str:
+def with_ascii_classes(pattern: str) -> str:
     r"""For Rust's regex: `\w`, `\d` and `\s` as the other engines read them, which is alike for ASCII text.
 
-    With `or_any_other` they take every other character too, so the regex matches all that it did before.
+    They take every other character too, so the regex matches all that it did before.
     """
     pieces: list[str] = []
     position = 0
@@ -100,6 +100,6 @@ def with_ascii_classes(pattern: str, *, or_any_other: bool) -> str:
         spelt = _ESCAPE.sub(lambda escape: _ASCII.get(escape[0], escape[0]), text)
         if spelt != text:
             spelt = spelt if text[0] == "[" else f"[{spelt}]"
-            pieces += pattern[position:start], rf"(?:{spelt}|[^\x00-\x7f])" if or_any_other else spelt
+            pieces += pattern[position:start], rf"(?:{spelt}|[^\x00-\x7f])"
             position = start + len(text)
     return "".join(pieces) + pattern[position:]

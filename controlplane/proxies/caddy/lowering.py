@@ -24,6 +24,7 @@ class CaddyLowering:
         validates_clients=True,
         shares_routes=True,
         regex_engine="go",
+        matches_text_by_regex=True,
     )
 
     def __init__(self, dialect: Dialect) -> None:

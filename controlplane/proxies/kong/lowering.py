@@ -9,6 +9,7 @@ from controlplane.model.routes import Handling, HeaderChanges
 from controlplane.proxies import features
 from controlplane.proxies.kong.render import unsupported
 
+_MATCH_LIMIT = 100_000  # The default of lua_regex_match_limit.
 _STREAMS = {"TCPRoute", "TLSRoute", "TLSRouteModeMixed", "TLSRouteModeTerminate", "UDPRoute"}
 # The bundled plugins that features are made of.
 _PLUGINS = {
@@ -38,6 +39,9 @@ class KongLowering:
             follows_kic=True,
             has_full_router=has_full_router,
             regex_engine="pcre" if dialect.router == "traditional" else "rust",
+            # PCRE holds a literal in no more room than its text.
+            matches_text_by_regex=dialect.router == "traditional_compatible",
+            shared_regex_steps=_MATCH_LIMIT if dialect.router == "traditional" else None,
         )
 
     def timeouts(self, request_ms: int | None, backend_ms: int | None) -> Timeouts:

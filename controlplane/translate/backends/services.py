@@ -16,6 +16,7 @@ from controlplane.translate.core.origins import check_tags, origin_of
 from controlplane.translate.core.outcome import Backend, Invalid, UpstreamRef
 from controlplane.translate.core.values import PREFIX, Annotations, boolean, hostname, integer, items, one_of
 from controlplane.translate.core.view import View
+from controlplane.translate.costs.lists import list_excess
 from controlplane.translate.kong_crds.plugins import attach_service_plugins
 from controlplane.translate.kong_crds.upstream_policies import balancing_of
 
@@ -55,6 +56,9 @@ def add_service(
     ref = UpstreamRef(upstream, origin, backends, host_header)
 
     if any(source.metadata.annotations for source in sources):
+        if cause := view.derive(_list_excess, sources[0].key):
+            draft.close(f"{sources[0].key}: {cause}")
+            return None
         if not _agree(draft, sources):
             return None
         annotated = _annotated(view, draft, service, sources[0], force_protocol)
@@ -68,6 +72,11 @@ def add_service(
     draft.entities.append(service)
     draft.upstreams.append(ref)
     return service
+
+
+def _list_excess(view: View, key: Key) -> str | None:
+    source = view.peek(key)
+    return list_excess(view.options.limits, source) if source else None
 
 
 def _agree(draft: OutcomeDraft, sources: list[core.Service]) -> bool:

@@ -7,7 +7,9 @@ from typing import Generic, TypeVar
 from controlplane.resources.base import Key, Resource
 from controlplane.translate.backends.secrets import absence
 from controlplane.translate.core.facts import LastAccepted, Rejection
+from controlplane.translate.core.outcome import Invalid
 from controlplane.translate.core.view import View
+from controlplane.translate.costs.lists import list_excess
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -41,6 +43,12 @@ def accepted_part(view: View, model: type[R], key: Key, build: Callable[[View, R
         if not earlier.fault:
             return Part(earlier.version, earlier.value, current.fault)
     return current
+
+
+def check_lists(view: View, resource: Resource) -> None:
+    """For a `build` to call first. Raises `Invalid`."""
+    if cause := list_excess(view.options.limits, resource):
+        raise Invalid(cause)
 
 
 def _unless_rejected(view: View, key: Key, part: Part[T]) -> Part[T]:

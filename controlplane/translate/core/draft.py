@@ -27,6 +27,9 @@ class OutcomeDraft:
     def broken(self, message: str) -> None:
         self.problems.append(Problem(Effect.BROKEN, message))
 
+    def too_costly(self, message: str) -> None:
+        self.problems.insert(0, Problem(Effect.BROKEN, message, costly=True))
+
     def close(self, message: str) -> None:
         self.problems.append(Problem(Effect.CLOSED, message))
 

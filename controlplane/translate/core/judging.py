@@ -20,24 +20,45 @@ from controlplane.translate.core.outcome import (
 )
 from controlplane.translate.core.patterns import literal_start
 from controlplane.translate.core.refusals import refusal_of, whole_refusal
-from controlplane.translate.core.view import NotYetKnown, View
+from controlplane.translate.core.view import NotYetKnown, Steps, View, in_steps
+from controlplane.translate.costs.closing import open_services_of
+from controlplane.translate.costs.enforcement import within_limits
+from controlplane.translate.costs.limits import NO_USE
+from controlplane.translate.costs.regexes import NO_REGEXES, Priced
 from controlplane.util.bugs import describe_bug
 
-Translate = Callable[[View, Any], Outcome | None]
+# One that can take long gives its outcome in steps.
+Translate = Callable[[View, Any], Outcome | Steps[Outcome | None] | None]
 Unsupported = Callable[[Entity], str | None]
 Part = Entity | UpstreamRef
 
+# These are served as parts of other objects, and are held to the limits where they are built.
+_PARTS = ("KongPlugin", "KongClusterPlugin", "KongUpstreamPolicy")
+_FEW_PARTS = 8
 
-def judge_with(view: View, key: Key, translate: Translate, unsupported: Unsupported) -> Outcome | None:
+
+def judge_with(view: View, key: Key, translate: Translate, unsupported: Unsupported) -> Steps[Outcome | None]:
     resource = view.peek(key)
-    current = _attempt(view, resource, translate, unsupported) if resource else None
-    if current is None or {fault.effect for fault in current.faults} != {Effect.BROKEN}:
+    current = (yield from _attempt(view, resource, translate, unsupported)) if resource else None
+    if current is None:
+        return None
+    is_broken = {fault.effect for fault in current.faults} == {Effect.BROKEN}
+    if not is_broken and current.use == NO_USE:
         return current
     accepted = view.fact(LastAccepted, key)
     if accepted is None or accepted.resource.metadata.uid != current.resource.metadata.uid:
         return current
-    earlier = _attempt(view, accepted.resource, translate, unsupported)
-    if earlier is None or any(fault.effect is Effect.BROKEN for fault in earlier.faults):
+    if accepted.resource == resource:
+        return current
+    if (earlier := (yield from _attempt(view, accepted.resource, translate, unsupported))) is None:
+        return current
+    current = replace(current, accepted_use=earlier.use)
+    if not is_broken or any(fault.effect is Effect.BROKEN for fault in earlier.faults):
+        return current
+    # A plugin that is attached and cannot be served takes effect at once, as a missing one does.
+    if any(each.costly for each in current.faults) and any(
+        each.kind == "KongPlugin" for each in current.uses - earlier.uses
+    ):
         return current
     return replace(
         current, placements=earlier.placements, uses=current.uses | earlier.uses, fallback=accepted.resource
@@ -46,10 +67,10 @@ def judge_with(view: View, key: Key, translate: Translate, unsupported: Unsuppor
 
 def _attempt(
     view: View, resource: Resource, translate: Translate, unsupported: Unsupported
-) -> Outcome | None:
-    outcome = _translate(view, resource, translate)
-    if outcome is None:
+) -> Steps[Outcome | None]:
+    if (translated := (yield from _translate(view, resource, translate))) is None:
         return None
+    outcome, regexes = translated
     parts = [part for each in outcome.placements for part in (*each.entities, *each.upstreams)]
     rejection = view.fact(Rejection, resource.key)
     whole = rejection.cause if rejection and rejection.version == outcome.version else None
@@ -57,7 +78,9 @@ def _attempt(
     problems: list[Problem] = []
 
     def is_refused(part: Part) -> bool:
-        if not isinstance(part, UpstreamRef) and (cause := _unsupported_or_bug(unsupported, part)):
+        if isinstance(part, Route) and (cause := regexes.fault_of(part)):
+            problems.append(Problem(Effect.BROKEN, cause, costly=True))
+        elif not isinstance(part, UpstreamRef) and (cause := _unsupported_or_bug(unsupported, part)):
             problems.append(Problem(Effect.BROKEN, cause))
         elif cause := refusal_of(view, outcome, part):
             problems.append(Problem(Effect.BROKEN, cause, rejected=True))
@@ -65,28 +88,38 @@ def _attempt(
 
     if whole:
         problems.append(Problem(Effect.BROKEN, whole, rejected=True))
-    refused = set(parts if whole else filter(is_refused, parts))
+    refused = set()
+    for part in parts:
+        if whole or is_refused(part):
+            refused.add(part)
+        if len(parts) > _FEW_PARTS:
+            yield
     if not problems:
         return outcome
-    placements = tuple(_without(placement, refused, is_refused) for placement in outcome.placements)
+    placements = []
+    for placement in outcome.placements:
+        placements.append((yield from _without(placement, refused, is_refused)))
     return replace(
-        outcome, placements=placements, problems=tuple(dict.fromkeys((*outcome.problems, *problems)))
+        outcome, placements=tuple(placements), problems=tuple(dict.fromkeys((*outcome.problems, *problems)))
     )
 
 
-def _translate(view: View, resource: Resource, translate: Translate) -> Outcome | None:
+def _translate(view: View, resource: Resource, translate: Translate) -> Steps[tuple[Outcome, Priced] | None]:
     if isinstance(resource, Unreadable):
         cause = f"it cannot be read: {resource.cause}"
     else:
         try:
-            return translate(view, resource)
+            if resource.key.kind in _PARTS:
+                outcome = yield from in_steps(translate(view, resource))
+                return (outcome, NO_REGEXES) if outcome else None
+            return (yield from within_limits(view, resource, lambda each: in_steps(translate(view, each))))
         except NotYetKnown:
             raise
         except Invalid as error:
             cause = str(error)
         except Exception as error:
             cause = describe_bug(error)
-    return Outcome(resource, version_of(resource), problems=(Problem(Effect.BROKEN, cause),))
+    return Outcome(resource, version_of(resource), problems=(Problem(Effect.BROKEN, cause),)), NO_REGEXES
 
 
 def _unsupported_or_bug(unsupported: Unsupported, entity: Entity) -> str | None:
@@ -96,7 +129,9 @@ def _unsupported_or_bug(unsupported: Unsupported, entity: Entity) -> str | None:
         return describe_bug(error)
 
 
-def _without(placement: Placement, refused: set[Part], is_refused: Callable[[Part], bool]) -> Placement:
+def _without(
+    placement: Placement, refused: set[Part], is_refused: Callable[[Part], bool]
+) -> Steps[Placement]:
     """Drop the refused parts, and close the routes that are refused or have lost their service."""
     upstreams = {ref.name: ref for ref in placement.upstreams if ref not in refused}
     services = {
@@ -104,28 +139,27 @@ def _without(placement: Placement, refused: set[Part], is_refused: Callable[[Par
         for entity in placement.entities
         if isinstance(entity, backends.Service) and entity not in refused and entity.upstream in upstreams
     }
+    open_services = open_services_of(placement)
     entities: list[Entity] = []
     for entity in placement.entities:
-        orphan = isinstance(entity, Route | StreamRoute) and entity.service not in (None, *services)
+        orphan = isinstance(entity, Route | StreamRoute) and entity.service and entity.service not in services
         unusable = isinstance(entity, backends.Service) and entity.name not in services
         if not (entity in refused or orphan or unusable):
             entities.append(entity)
         elif isinstance(entity, Route):
             if not is_refused(closed := entity.closed()):
                 entities.append(closed)
-            elif (start := _guarded_start(entity, placement)) and not is_refused(start):
+            elif (start := _guarded_start(entity, open_services)) and not is_refused(start):
                 entities.append(start)
+        yield
     used = dict.fromkeys(upstreams[service.upstream] for service in services.values())
     return Placement(placement.fleet, tuple(entities), tuple(used))
 
 
-def _guarded_start(route: Route, placement: Placement) -> Route | None:
+def _guarded_start(route: Route, open_services: set[str]) -> Route | None:
     """For a regex that the proxy cannot run: keep the likely requests of a guarded route off open ones."""
     kind, pattern = route.match.path
     if kind != "regex" or not (start := literal_start(pattern)):
         return None
-    is_open = not route.plugins and any(
-        isinstance(each, backends.Service) and each.name == route.service and not each.plugins
-        for each in placement.entities
-    )
+    is_open = not route.plugins and route.service in open_services
     return None if is_open or route.handling.redirect else route.closed().with_path(start)

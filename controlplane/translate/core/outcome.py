@@ -13,6 +13,7 @@ from controlplane.model.fleets import FleetSpec
 from controlplane.model.origin import Origin
 from controlplane.resources.base import Key, Resource
 from controlplane.translate.core.reports import Report
+from controlplane.translate.costs.limits import NO_USE, Use
 
 
 class Effect(enum.Enum):
@@ -29,6 +30,7 @@ class Problem(NamedTuple):
     message: str  # The cause, as a sentence for the object's owner. Never a Secret's value.
     rejected: bool = False  # Found by a proxy rather than by translation.
     unresolved: bool = False  # A warning about a reference, which KIC's metrics count as broken.
+    costly: bool = False  # It is past a limit.
 
 
 class Invalid(Exception):
@@ -75,6 +77,9 @@ class Outcome:
     # The earlier version that the placements come from, while this one is broken.
     fallback: Resource | None = None
     uses: frozenset[Key] = frozenset()  # Objects that are ours only while something of ours uses them.
+    # What it asks of its namespace's share, and what its last accepted version does if that is another.
+    use: Use = NO_USE
+    accepted_use: Use | None = None
 
     @property
     def faults(self) -> tuple[Problem, ...]:

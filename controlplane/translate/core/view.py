@@ -38,6 +38,10 @@ def finished(steps: Steps[T]) -> T:
             return cast(T, end.value)
 
 
+def in_steps(result: T | Steps[T]) -> Steps[T]:
+    return cast(T, (yield from result) if isinstance(result, GeneratorType) else result)
+
+
 class NotYetKnown(Exception):
     """The object exists and its content has not been fetched. Whatever needs it stays as it was."""
 
@@ -211,8 +215,10 @@ class View:
 
     def close(self) -> None:
         """Drop the computations, which refer back to their owner, so that freeing it needs no collector."""
-        for nodes in (self._nodes, self._readers, *self._queues):
+        for nodes in (self._nodes, self._readers):
             nodes.clear()
+        for queue in self._queues:
+            queue.clear()
         self._paused, self._deferred = None, {}
 
     @property

@@ -10,21 +10,30 @@ KIB, MIB = 2**10, 2**20
 class Limits:
     """Each is named as its flag is, less `--max-`."""
 
-    list_items: int = 2000
-    object_routes: int = 2000
+    list_items: int = 2048
+    object_routes: int = 2048
     object_entities: int = 5000
-    object_kibibytes: int = 2048
+    object_kibibytes: int = 4096
+    plugin_kibibytes: int = 1024
+    plugin_values: int = 20_000
     regex_kibibytes: int = 4096
     namespace_regex_mebibytes: int = 48
     namespace_consumer_plugins: int = 5000
 
     def excess(self, name: str, figure: int, finding: str) -> str | None:
         """The cause for the owner, if `figure` is past the named limit. It replaces `{}` in `finding`."""
-        limit = getattr(self, name)
-        if figure <= limit:
+        if figure <= getattr(self, name):
             return None
         told = f"{figure:,}".join(finding.rsplit("{}", 1))
-        return f"{told}, and the limit is {limit:,} (--max-{name.replace('_', '-')})"
+        return f"{told}, and the limit is {self.stated(name)}"
+
+    def stated(self, name: str) -> str:
+        unit = {"kibibytes": " KiB", "mebibytes": " MiB"}.get(name.rpartition("_")[2], "")
+        return f"{getattr(self, name):,}{unit} (--max-{name.replace('_', '-')})"
+
+    @property
+    def for_a_namespace(self) -> "Use":
+        return Use(self.namespace_regex_mebibytes * MIB, self.namespace_consumer_plugins)
 
 
 class Use(NamedTuple):
@@ -32,18 +41,6 @@ class Use(NamedTuple):
 
     regex_bytes: int = 0
     consumer_plugins: int = 0
-
-    def plus(self, other: "Use") -> "Use":
-        return Use(self.regex_bytes + other.regex_bytes, self.consumer_plugins + other.consumer_plugins)
-
-    def or_more(self, other: "Use") -> "Use":
-        return Use(*map(max, self, other))
-
-    def fits(self, limits: Limits) -> bool:
-        return (
-            self.regex_bytes <= limits.namespace_regex_mebibytes * MIB
-            and self.consumer_plugins <= limits.namespace_consumer_plugins
-        )
 
 
 NO_USE = Use()

@@ -12,7 +12,8 @@ from controlplane.translate.core.origins import check_tags, origin_of
 from controlplane.translate.core.outcome import Invalid, Outcome
 from controlplane.translate.core.reports import AddressReport
 from controlplane.translate.core.values import Annotations, list_of, one_of, wildcard_hostname
-from controlplane.translate.core.view import Index, View
+from controlplane.translate.core.view import Index, Steps, View
+from controlplane.translate.costs.sizes import route_excess
 from controlplane.translate.gateway.backend_refs import upstream_name
 from controlplane.translate.gateway.stream_routes import StreamProtocol, add_dead_end, stream_precedence
 from controlplane.translate.ingress.tls import add_tls
@@ -24,13 +25,13 @@ _TCP_PROTOCOL = one_of("tcp", "tls", "tls_passthrough")
 _INGRESSES = Index(Ingress, lambda _view, ingress: _services_of(ingress))
 
 
-def translate_stream_ingress(view: View, ingress: StreamIngress) -> Outcome | None:
+def translate_stream_ingress(view: View, ingress: StreamIngress) -> Steps[Outcome | None]:
     if not has_our_class(view, ingress):
         return None
     draft = OutcomeDraft()
     udp = isinstance(ingress, UDPIngress)
     check_tags(draft, ingress)
-    add_tls(view, draft, ingress, ingress.spec.tls)
+    yield from add_tls(view, draft, ingress, ingress.spec.tls)
     given, guards = Annotations(ingress), OutcomeDraft()
     asked = given.read("protocols", list_of(one_of("udp") if udp else _TCP_PROTOCOL), guards.broken) or ()
     snis = given.read("snis", list_of(wildcard_hostname), guards.broken) or ()
@@ -38,7 +39,10 @@ def translate_stream_ingress(view: View, ingress: StreamIngress) -> Outcome | No
     plugins = attach_plugins(view, draft, ingress)
 
     _, namespace, name = ingress.key
-    for index, rule in enumerate(ingress.spec.rules):
+    if cause := route_excess(view.options.limits, len(ingress.spec.rules) * max(len(snis), 1)):
+        draft.too_costly(cause)
+    for index, rule in enumerate(() if cause else ingress.spec.rules):
+        yield
         try:
             hosts = snis or ((wildcard_hostname(rule.host),) if rule.host else ())
         except ValueError as error:

@@ -1,7 +1,9 @@
 """Ingress."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 from controlplane.model.backends import Service
 from controlplane.model.fleets import DEFAULT_FLEET
@@ -18,29 +20,29 @@ from controlplane.translate.core.outcome import Backend, Invalid, Outcome
 from controlplane.translate.core.patterns import check_regex, literal_start
 from controlplane.translate.core.reports import AddressReport
 from controlplane.translate.core.values import PREFIX, Annotations, quoted, wildcard_hostname
-from controlplane.translate.core.view import Index, View
+from controlplane.translate.core.view import Index, Steps, View
+from controlplane.translate.costs.closing import covering
+from controlplane.translate.costs.sizes import route_excess
 from controlplane.translate.ingress import paths as ingress_paths
 from controlplane.translate.ingress.annotations import route_annotations
 from controlplane.translate.ingress.tls import add_tls
+from controlplane.translate.ingress.unheeded import foreign_annotations
 from controlplane.translate.kic.forms import are_guards, follows_kic
 from controlplane.translate.kic.ingress import KicIngress
 from controlplane.translate.kong_crds.plugins import attach_plugins
 
 
-def translate_ingress(view: View, ingress: Ingress) -> Outcome | None:
+def translate_ingress(view: View, ingress: Ingress) -> Steps[Outcome | None]:
     if not _is_ours(view, ingress):
         return None
     draft = OutcomeDraft()
     routes = _Routes(view, draft, ingress)
-    for rule_index, rule in enumerate(ingress.spec.rules):
-        for path_index, path in enumerate(rule.http.paths if rule.http else ()):
-            try:
-                routes.add_path(rule.host, path, (rule_index, path_index))
-            except Invalid as error:
-                draft.broken(str(error))
-    if ingress.spec.default_backend:
-        routes.add_default(ingress.spec.default_backend)
-    add_tls(view, draft, ingress, ingress.spec.tls)
+    if routes.excess:
+        draft.too_costly(routes.excess)
+        yield from routes.close_guarded()
+    else:
+        yield from routes.add_all()
+        yield from add_tls(view, draft, ingress, ingress.spec.tls)
     placement = draft.placement(DEFAULT_FLEET, *routes.by_match.values())
     return draft.outcome(ingress, [placement], AddressReport())
 
@@ -70,9 +72,61 @@ class _Routes:
         self._closed = self._annotations.closed or self._plugins is None
         self._services: dict[str, Service | None] = {}
         self._rewrite = self._read_rewrite()
-        self._kic = KicIngress(view, ingress, self._annotations) if follows_kic(view) else None
+        self.excess = route_excess(view.options.limits, self._count())
+        is_formed = follows_kic(view) and not self.excess
+        self._kic = KicIngress(view, ingress, self._annotations) if is_formed else None
 
-    def add_path(self, host: str, given: IngressPath, position: tuple[int, int]) -> None:
+    def add_all(self) -> Steps[None]:
+        for rule_index, rule in enumerate(self._ingress.spec.rules):
+            for path_index, path in enumerate(rule.http.paths if rule.http else ()):
+                if self.by_match or self._draft.problems:
+                    yield
+                try:
+                    self._add_path(rule.host, path, (rule_index, path_index))
+                except Invalid as error:
+                    self._draft.broken(str(error))
+        if self._ingress.spec.default_backend:
+            self._add_default(self._ingress.spec.default_backend)
+
+    def close_guarded(self) -> Steps[None]:
+        """For one with too many routes: close its guarded paths with as few as are allowed."""
+        regex_prefix = self._given.text("regex-prefix") or ingress_paths.DEFAULT_REGEX_PREFIX
+        limits_access = any(meaning.limits_access for _, meaning in foreign_annotations(self._ingress))
+        is_guarded = self._closed or self._plugins or limits_access
+        paths: dict[str, list[Path]] = {}
+        for rule in self._ingress.spec.rules:
+            for given in rule.http.paths if rule.http else ():
+                yield
+                if is_guarded or self._has_plugins(given.backend):
+                    with suppress(Invalid):
+                        path = ingress_paths.path_of(self._view, given, regex_prefix)
+                        paths.setdefault(rule.host, []).append(path)
+        aliases = self._annotations.host_aliases
+        most = self._view.options.limits.object_routes
+        each = most // max(len(paths) + len(aliases), 1)
+        if aliases:
+            for path in covering([path for listed in paths.values() for path in listed], each):
+                self._add(self._name, aliases[:most], path, None, (0, 0))
+                yield
+        for host, listed in islice(paths.items(), most):
+            with suppress(Invalid):
+                own = self._hosts(host)[:1]
+                for path in covering(listed, each):
+                    self._add(self._name, own, path, None, (0, 0))
+                    yield
+
+    def _count(self) -> int:
+        aliases, spec = len(self._annotations.host_aliases), self._ingress.spec
+        return max(aliases, 1) * bool(spec.default_backend) + sum(
+            len(rule.http.paths) * max(aliases + bool(rule.host), 1) for rule in spec.rules if rule.http
+        )
+
+    def _has_plugins(self, backend: IngressBackend) -> bool:
+        namespace = self._ingress.metadata.namespace
+        service = backend.service and self._view.get(core.Service, namespace, backend.service.name)
+        return bool(service and Annotations(service).text("plugins"))
+
+    def _add_path(self, host: str, given: IngressPath, position: tuple[int, int]) -> None:
         hosts = self._hosts(host)
         regex_prefix = self._given.text("regex-prefix") or ingress_paths.DEFAULT_REGEX_PREFIX
         path = (
@@ -111,7 +165,7 @@ class _Routes:
             service = None
         self._add(name, hosts, path, service, position)
 
-    def add_default(self, backend: IngressBackend) -> None:
+    def _add_default(self, backend: IngressBackend) -> None:
         oldest = self._view.derive(_oldest_default)
         if oldest and oldest[0] < self._ingress.seniority:
             self._draft.warn(f"the default backend is that of {oldest[1]}, which is older")

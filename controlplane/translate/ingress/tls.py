@@ -9,7 +9,7 @@ from controlplane.translate.backends.certificates import certificate_of
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.outcome import Invalid
 from controlplane.translate.core.values import quoted, wildcard_hostname
-from controlplane.translate.core.view import View
+from controlplane.translate.core.view import Steps, View
 
 
 class TlsEntry(Protocol):
@@ -19,9 +19,10 @@ class TlsEntry(Protocol):
     def secret_name(self) -> str: ...
 
 
-def add_tls(view: View, draft: OutcomeDraft, resource: Resource, entries: Iterable[TlsEntry]) -> None:
+def add_tls(view: View, draft: OutcomeDraft, resource: Resource, entries: Iterable[TlsEntry]) -> Steps[None]:
     served: set[str] = set()
     for entry in entries:
+        yield
         if not entry.secret_name:
             continue  # Asks for the proxy's default certificate.
         if not entry.hosts:

@@ -16,6 +16,7 @@ from controlplane.translate.core.outcome import Invalid, Outcome
 from controlplane.translate.core.reports import ProgrammedReport
 from controlplane.translate.core.values import quoted
 from controlplane.translate.core.view import Index, View
+from controlplane.translate.costs.lists import list_excess
 from controlplane.translate.kong_crds.credentials import read_credential
 from controlplane.translate.kong_crds.plugin_references import attach_consumer_plugins
 
@@ -111,7 +112,8 @@ def _derived_ids(view: View, consumer: KongConsumer) -> Iterator[Hashable]:
 
 def _claimed_credentials(view: View, consumer: KongConsumer) -> Iterator[Hashable]:
     for version in _versions(view, consumer):
-        for name in () if _name_fault(view, version) else version.credentials:
+        is_unserved = list_excess(view.options.limits, version) or _name_fault(view, version)
+        for name in () if is_unserved else version.credentials:
             try:
                 read = view.derive(read_credential, version.metadata.namespace, name)
             except Invalid:

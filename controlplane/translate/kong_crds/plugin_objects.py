@@ -7,7 +7,7 @@ from controlplane.model.fleets import EVERY_FLEET
 from controlplane.model.plugins import Plugin
 from controlplane.resources.base import Key
 from controlplane.resources.kong import KongClusterPlugin, PluginResource
-from controlplane.translate.core.accepted import Part, accepted_part
+from controlplane.translate.core.accepted import Part, accepted_part, check_lists
 from controlplane.translate.core.classes import has_our_class
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.facts import InUse
@@ -37,6 +37,7 @@ def _usable(view: View, key: Key) -> Part[Plugin]:
 def _build(view: View, resource: PluginResource) -> Part[Plugin]:
     versions = ["global"] if _is_labelled_global(resource) else []
     try:
+        check_lists(view, resource)
         _check(view, resource)
         config, public_config = config_of(view, resource, versions)
     except Invalid as error:

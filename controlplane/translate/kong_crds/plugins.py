@@ -10,8 +10,8 @@ from controlplane.resources.kong import KongConsumer
 from controlplane.translate.core.classes import has_our_class
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.judging import judge_with
-from controlplane.translate.core.outcome import Invalid
-from controlplane.translate.core.view import Index, View
+from controlplane.translate.core.outcome import Invalid, Problem
+from controlplane.translate.core.view import Index, View, finished
 from controlplane.translate.kong_crds.consumers import translate_consumer
 from controlplane.translate.kong_crds.plugin_objects import global_faults
 from controlplane.translate.kong_crds.plugin_references import (
@@ -55,15 +55,29 @@ def _for_traffic(
         return ()
     if (found := resolve_all(view, draft, resource, names, subject)) is None:
         return None
-    plugins = []
-    for reference, plugin in found.items():
+    plugins, problems = view.derive(_placed, tuple(found.items()))
+    draft.problems += [each._replace(message=subject + each.message) for each in problems]
+    return plugins
+
+
+def _placed(
+    view: View, found: tuple[tuple[Key, Plugin], ...]
+) -> tuple[tuple[Plugin, ...] | None, list[Problem]]:
+    """Routes with the same plugins share the result, which has a plugin for each consumer."""
+    draft, plugins = OutcomeDraft(), list[Plugin]()
+    for reference, plugin in found:
         consumers = None if plugin.name in NOT_FOR_CONSUMERS else view.derive(_consumers_of, reference)
         plugins += [plugin] if consumers is None else [replace(plugin, consumer=name) for name in consumers]
-    return one_of_each(draft, plugins, subject)
+        finding = "its plugins make at least {} entities, one for each consumer"
+        if cause := view.options.limits.excess("object_entities", len(plugins), finding):
+            draft.close(cause)
+            return None, draft.problems
+    return one_of_each(draft, plugins, ""), draft.problems
 
 
 def _consumer_references(view: View, consumer: KongConsumer) -> Iterable[Key]:
-    for name in plugin_names(consumer) if has_our_class(view, consumer) else ():
+    names = plugin_names(consumer)[: view.options.limits.list_items]
+    for name in names if has_our_class(view, consumer) else ():
         try:
             yield plugin_reference(view, consumer, name)
         except Invalid:
@@ -83,7 +97,7 @@ def _consumers_of(view: View, reference: Key) -> tuple[str, ...] | None:
 
 
 def _served_name(view: View, key: Key) -> str | None:
-    outcome = judge_with(view, key, translate_consumer, lambda _entity: None)
+    outcome = finished(judge_with(view, key, translate_consumer, lambda _entity: None))
     entities = (
         (entity for placement in outcome.placements for entity in placement.entities) if outcome else ()
     )

@@ -7,7 +7,7 @@ import orjson
 from controlplane.resources.base import Key
 from controlplane.resources.core import Service
 from controlplane.resources.kong import HashSource, KongUpstreamPolicy, UpstreamPolicySpec
-from controlplane.translate.core.accepted import Part, accepted_part
+from controlplane.translate.core.accepted import Part, accepted_part, check_lists
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.facts import InUse
 from controlplane.translate.core.outcome import Invalid, Outcome, Placement, version_of
@@ -63,6 +63,7 @@ def _usable(view: View, key: Key) -> Part[str]:
 
 def _build(view: View, policy: KongUpstreamPolicy) -> Part[str]:
     try:
+        check_lists(view, policy)
         encoded = orjson.dumps(_fields(view, policy.spec), option=orjson.OPT_SORT_KEYS)
     except Invalid as error:
         return Part(version_of(policy), None, str(error))

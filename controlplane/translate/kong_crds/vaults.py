@@ -26,7 +26,7 @@ def translate_vault(view: View, vault: KongVault) -> Outcome | None:
         for rival in view.select(_BY_PREFIX, spec.prefix):
             if rival.seniority < vault.seniority:
                 raise Invalid(f"the prefix {spec.prefix} belongs to {rival.key}, which is older")
-        config = encode(spec.config or {})
+        config = encode(view.options.limits, spec.config or {})
         draft.entities.append(Vault(spec.prefix, origin_of(vault), spec.backend, config, spec.description))
     except Invalid as error:
         draft.broken(str(error))

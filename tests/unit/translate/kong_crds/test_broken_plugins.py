@@ -171,7 +171,7 @@ def test_a_patch_adds_at_its_path_and_is_masked_there(resource, expected):
         (from_settings(), "a: !!set {MARKER}", "cannot carry"),
         (from_settings(), "MARKER: " + "[" * 40 + "]" * 40, "nested more than 32"),
         (from_settings(), "MARKER: " + "[" * 100_000, "nest"),
-        (from_settings(), "a: " + MARKER * 200_000, "larger than 1 MiB"),
+        (from_settings(), "a: " + MARKER * 200_000, "1,172 KiB, and the limit is 1,024 KiB"),
         (from_settings() | {"config": {"a": 1}}, "a: MARKER", "cannot be combined"),
         (patched("/a"), "MARKER", "not JSON"),
         (patched("/a/5", config={"a": []}), '"MARKER"', "does not fit"),

@@ -1,0 +1,72 @@
+"""What is served for an object that costs too much: its guarded routes, closed, and nothing else.
+
+Their requests must not fall through to an open route. Where closing them exactly would itself cost too much,
+a shorter path stands in for several.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from controlplane.model.backends import Service
+from controlplane.model.routes import Path, Route
+from controlplane.translate.core.outcome import Placement
+from controlplane.translate.core.patterns import literal_start
+from controlplane.translate.core.view import Steps
+from controlplane.translate.costs.limits import Limits
+from controlplane.translate.costs.regexes import FREE_TEXT, has_free_conditions
+
+
+def closed(
+    limits: Limits, placements: tuple[Placement, ...], *, keep_regexes: bool, guarded_only: bool = True
+) -> Steps[tuple[Placement, ...]]:
+    """A route with costly conditions is left out: a client can get past it anyway, by not meeting them."""
+    result = []
+    for placement in placements:
+        routes: dict[Route, None] = {}
+        for route in _routes(placement, guarded_only):
+            path = route.match.path
+            cheap = path if keep_regexes and path.type == "regex" else _literal(path)
+            if cheap and len(routes) < limits.object_routes and has_free_conditions(route):
+                bare = replace(route.closed(), origin=replace(route.origin, tags=()))
+                routes[bare if cheap == path else bare.with_path(cheap)] = None
+            yield
+        result.append(Placement(placement.fleet, tuple(routes)))
+    return tuple(result)
+
+
+def covering(paths: Collection[Path], most: int) -> list[Path]:
+    """At most so many literal paths, as long as can be, that take every request of the given ones."""
+    literals = list(dict.fromkeys(filter(None, map(_literal, paths))))
+    if len(literals) <= max(most, 1):
+        return literals
+    texts, length = [each.value for each in literals], 1
+    while length < FREE_TEXT and len({text[: length + 1] for text in texts}) <= most:
+        length += 1
+    return [Path("starts_with", start) for start in dict.fromkeys(_start(text, length) for text in texts)]
+
+
+def open_services_of(placement: Placement) -> set[str]:
+    return {each.name for each in placement.entities if isinstance(each, Service) and not each.plugins}
+
+
+def _routes(placement: Placement, guarded_only: bool) -> Iterator[Route]:
+    open_services = open_services_of(placement)
+    for each in placement.entities:
+        if isinstance(each, Route):
+            is_open = not each.plugins and (each.handling.redirect or each.service in open_services)
+            if not (is_open and guarded_only):
+                yield each
+
+
+def _literal(path: Path) -> Path | None:
+    found = literal_start(path.value) if path.type == "regex" else path
+    return (
+        Path("starts_with", _start(found.value, FREE_TEXT))
+        if found and len(found.value) > FREE_TEXT
+        else found
+    )
+
+
+def _start(text: str, length: int) -> str:
+    """It stops short of an escape, which could be cut in two."""
+    return text[:length].partition("%")[0] or "/"
