@@ -18,8 +18,9 @@ from controlplane.model.tls import CaCertificate, Certificate
 from controlplane.proxies.driver import MAX_CAUSE, Objections, Served
 from controlplane.resources.base import Key
 from controlplane.resources.kong import PluginResource
+from controlplane.translate.core.marks import mark_of
 from controlplane.translate.core.outcome import Outcome, UpstreamRef
-from controlplane.translate.core.refusals import filed_under, mark_of
+from controlplane.translate.core.refusals import filed_under
 from controlplane.translate.core.values import PREFIX
 from controlplane.translate.translator import Translator
 

@@ -5,6 +5,7 @@ Format 1 is one JSON object: `format`, and three lists whose entries name a dial
 """
 
 import hashlib
+from collections import Counter
 from typing import Any, NamedTuple
 
 import orjson
@@ -43,17 +44,24 @@ def label_of(dialect: Dialect) -> str:
 
 
 def encode(record: Record, in_use: frozenset[str] = frozenset()) -> tuple[str, int]:
-    """The text, and how many entries did not fit. Dialects `in_use` go first, then the smaller entries."""
+    """The text, and how many entries did not fit. Dialects `in_use` go first, and namespaces share alike."""
     entries = sorted(
-        (slot.dialect not in in_use, len(text), text, section)
+        # A last accepted version cannot be learned again, as a rejection can.
+        (slot.dialect not in in_use, slot.key.namespace, section != "accepted", len(text), text, section)
         for slot, fact in record.items()
         for section, text in _entries(slot, fact)
     )
+    # Each entry's turn comes at the size that its namespace has with it, so the largest users lose first.
+    used, turns = Counter[tuple[bool, str]](), []
+    for is_idle, namespace, _, length, text, section in entries:
+        if length < MAX_BYTES:
+            used[is_idle, namespace] += length
+        turns.append((is_idle, used[is_idle, namespace], text, section))
     sections: dict[str, list[bytes]] = {"rejections": [], "parts": [], "accepted": []}
     size, left_out = 100, 0
-    for _, length, text, section in entries:
-        if size + length < MAX_BYTES:
-            size += length + 1
+    for _, _, text, section in sorted(turns):
+        if size + len(text) < MAX_BYTES:
+            size += len(text) + 1
             sections[section].append(text)
         else:
             left_out += 1

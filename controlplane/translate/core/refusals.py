@@ -1,29 +1,17 @@
 """Recognises the entities that a proxy has refused."""
 
-import hashlib
-
 from controlplane.model.entity import Entity
-from controlplane.model.plugins import Consumer
-from controlplane.model.routes import Route, StreamRoute
 from controlplane.model.tls import Listener, Sni
 from controlplane.resources.base import Key
 from controlplane.translate.backends import upstreams
 from controlplane.translate.core.facts import RefusedParts
+from controlplane.translate.core.marks import mark_of
 from controlplane.translate.core.outcome import Outcome, UpstreamRef
 from controlplane.translate.core.view import View
 
 
 def filed_under(part: Entity | UpstreamRef) -> Key:
     return Key(type(part).__name__, "", part.name) if isinstance(part, Sni | Listener) else part.origin.key
-
-
-def mark_of(part: object, version: str = "") -> str:
-    """A digest of what the part prints as, which has no Secret's value in it: marks are stored and shown.
-
-    The owner's version stands in for those values, in the parts that have one owner.
-    """
-    owned = isinstance(part, Route | StreamRoute | Consumer)
-    return hashlib.sha256(repr((part, version if owned else "")).encode()).hexdigest()[:12]
 
 
 def refusal_of(view: View, outcome: Outcome, part: Entity | UpstreamRef) -> str | None:
