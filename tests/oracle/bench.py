@@ -11,6 +11,7 @@ import yarl
 
 from controlplane.model.dialect import Dialect, Listen
 from tests.oracle.furniture import PLAIN_PORT, TLS_PORT
+from tests.oracle.probes import Probe
 from tests.oracle.recording import GRPC_REFUSAL, Answer
 from tests.support.sandbox import pki
 from tests.support.sandbox.kong import Kong
@@ -85,12 +86,12 @@ class Bench(Running):
             if reply.status != 201:
                 raise Rejected(loaded)
         self._owners = {each["name"]: _owner(each) for each in loaded["routes"].values()}
-        client = await self._client(None, grpc=False)
-        url = f"http://{self.kong.address}:{self.kong.http_port}/{MARKER}"
+        tls = self.router == "traditional"
+        probe = Probe(MARKER, f"/{MARKER}", "PATCH", tls=tls, sni=MARKER if tls else None)
 
         async def is_served():
-            async with client.request("PATCH", url, headers={"Host": MARKER, **DEBUG}) as reply:
-                return reply.headers.get("Kong-Route-Name") == marker["name"] or self._is_stuck()
+            _, headers = await self._send(probe)
+            return headers.get("Kong-Route-Name") == marker["name"] or self._is_stuck()
 
         # Kong edits its router in place and answers in between, so one answer may come too early.
         for _ in range(3):
@@ -172,11 +173,15 @@ class Bench(Running):
             return await reply.json()
 
     def _marker(self, name):
-        """With no service and HTTPS alone, Kong answers it before any plugin runs."""
+        """`traditional` starts its search at the routes of a request's own kinds of match, if there are any.
+
+        A marker with a server name changes no other answer in that way.
+        """
         route = {"name": name, "protocols": ["https"]}
         if self.router == "expressions":
             return route | {"expression": f'http.host == "{MARKER}"', "priority": 2**46 - 1}
-        return route | {"hosts": [MARKER], "methods": ["PATCH"], "paths": [f"~/{MARKER}$"]}
+        route |= {"hosts": [MARKER], "methods": ["PATCH"], "paths": [f"~/{MARKER}$"]}
+        return route | {"snis": [MARKER]} if self.router == "traditional" else route
 
 
 def _owner(route):

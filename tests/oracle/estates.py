@@ -155,7 +155,7 @@ class _Generator(random.Random):
         is_secure = name in ("both", "secure")
         hostnames = sorted(set(self.some(lambda: self.choice(self.hosts), (4, 1))) - {None})
         # On `expressions`, a hostname that KIC arrives at twice gives two routes of one name.
-        if name == "named":
+        if not is_secure:
             hostnames = hostnames[:1]
         if self.chance(0.35) or (name == "named" and not hostnames):
             parent["sectionName"], protocol, _ = self.choice(f.GATEWAYS[name])
@@ -175,12 +175,15 @@ class _Generator(random.Random):
         # KIC drops a whole route for a query match on the traditional routers, so few routes have any.
         with_queries = self.chance(0.12)
         usual = self.service()
+        # Kong refuses two plugins of one type on a route.
+        guard = "office" if annotations.get("plugins") == "auth" else "rpc-auth"
+        self.has_redirect = False
 
         def rule():
             made = {"backendRefs": [{"name": usual if self.chance(0.6) else self.service(), "port": 80}]}
             if self.chance(0.9):
                 made["matches"] = self.some(lambda: self.http_match(with_queries), (6, 2, 1))
-            return self.filtered(made) if self.chance(0.3) else made
+            return self.filtered(made, guard) if self.chance(0.3) else made
 
         return m.GATEWAY_API, "HTTPRoute", annotations, spec | {"rules": self.some(rule)}
 
@@ -204,17 +207,19 @@ class _Generator(random.Random):
             return {"name": name, "type": "RegularExpression", "value": VALUE_REGEX}
         return {"name": name, "value": self.choice(HEADER_VALUES)}
 
-    def filtered(self, rule):
+    def filtered(self, rule, guard):
         kind = self.choices(("redirect", "rewrite", "guard", "header"), (3, 4, 2, 1))[0]
         if kind == "header":
             change = {"set": [{"name": "x-stamp", "value": "set"}]}
             return rule | {"filters": [{"type": "RequestHeaderModifier", "requestHeaderModifier": change}]}
         if kind == "guard":
-            reference = {"group": "configuration.konghq.com", "kind": "KongPlugin", "name": "rpc-auth"}
+            reference = {"group": "configuration.konghq.com", "kind": "KongPlugin", "name": guard}
             return rule | {"filters": [{"type": "ExtensionRef", "extensionRef": reference}]}
         whole = {"path": {"type": "ReplaceFullPath", "replaceFullPath": "/whole"}}
-        if kind == "redirect":
-            # Kong rejects what KIC makes of a redirect with no hostname.
+        if kind == "redirect" and not self.has_redirect:
+            # Kong rejects what KIC makes of a redirect with no hostname, or with matches that share a route.
+            self.has_redirect = True
+            del rule.get("matches", [])[1:]
             to = self.choice(
                 (
                     {"scheme": "https", "hostname": f.HOST, "statusCode": 301},

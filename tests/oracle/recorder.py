@@ -51,17 +51,17 @@ class Recorder(Running):
         """Yield a recording for each estate and router. KIC works on one while Kong answers for the last."""
         answering = None
         for estate in all_estates:
-            manifests, configs = await self._translate(estate)
+            manifests, configs = await self.translate(estate)
             for recording in await answering if answering else ():
                 yield recording
             answering = asyncio.gather(
-                *(self._answer(bench, estate, manifests, configs[tap]) for bench, tap in self._tap_of.items())
+                *(self._answer(bench, estate, manifests, found) for bench, found in configs.items())
             )
         for recording in await answering if answering else ():
             yield recording
 
-    async def _translate(self, estate):
-        """The objects as stored, and for each tap the configs that KIC makes of exactly those."""
+    async def translate(self, estate):
+        """The objects as stored, and for each bench the configs that KIC makes of exactly those."""
         routes = estates.routing(estate.manifests)
         others = [each for each in estate.manifests if each not in routes]
         is_new = await self._furnish([*others, *_sentinels_furniture()])
@@ -78,7 +78,9 @@ class Recorder(Running):
         for tap in self._taps:
             del tap.pushes[:-1]
         await self._ticks(TICKS_WATCHED)
-        configs = {tap: list(map(json.loads, dict.fromkeys(tap.pushes))) for tap in self._taps}
+        configs = {
+            bench: list(map(json.loads, dict.fromkeys(tap.pushes))) for bench, tap in self._tap_of.items()
+        }
         await self._delete(routes)
         stored = [self._applied[_key(each)][1] for each in others]
         return [_tidy(each) for each in (*stored, *created)], configs

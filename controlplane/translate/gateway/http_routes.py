@@ -17,6 +17,9 @@ from controlplane.translate.gateway.http_services import Services
 from controlplane.translate.gateway.names import RouteNames
 from controlplane.translate.gateway.scopes import Scope, scopes_of
 from controlplane.translate.ingress.annotations import RouteAnnotations, route_annotations
+from controlplane.translate.kic.forms import follows_kic
+from controlplane.translate.kic.gateway import KicRoutes
+from controlplane.translate.kic.listeners import reach_of
 
 # Hosts times matches. It keeps one object from filling a shared fleet's config.
 MOST_ROUTES = 10_000
@@ -31,13 +34,18 @@ def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Outcome | 
     rules = read_rules(view, draft, route, annotations)
 
     def add(destination: Destination, attached: list[Attachment]) -> None:
+        # KIC has no fleets of a Gateway's own, so those have no answers to keep.
+        if destination.fleet == DEFAULT_FLEET and follows_kic(view):
+            kics = KicRoutes(view, draft, route, annotations, reach_of(view, route, attachments), destination)
+            if _is_few_enough(draft, len(kics.hosts), rules):
+                draft.entities += list(kics.of(rules))
+            return
         scopes = scopes_of(attached, view.capabilities.has_full_router)
         if destination.fleet != DEFAULT_FLEET:
             scopes = _within_listeners(draft, scopes, annotations)
         elif scopes and scopes[0].host:
             scopes += [scopes[0]._replace(host=alias) for alias in annotations.host_aliases]
-        if (count := len(scopes) * sum(len(rule.matches) for rule in rules)) > MOST_ROUTES:
-            draft.broken(f"its hostnames and matches make {count} routes, and the limit is {MOST_ROUTES}")
+        if not _is_few_enough(draft, len(scopes), rules):
             return
         plain = any(socket.scheme == "http" for scope in scopes for socket in scope.sockets)
         services = Services(view, draft, route, destination, plain)
@@ -46,6 +54,13 @@ def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Outcome | 
 
     failures = [failure for rule in rules for failure in rule.failures]
     return place_route(view, draft, route, attachments, [rule.backends for rule in rules], failures, add)
+
+
+def _is_few_enough(draft: OutcomeDraft, hosts: int, rules: list[ReadRule]) -> bool:
+    count = hosts * sum(len(rule.matches) for rule in rules)
+    if count > MOST_ROUTES:
+        draft.broken(f"its hostnames and matches make {count} routes, and the limit is {MOST_ROUTES}")
+    return count <= MOST_ROUTES
 
 
 def _annotations(view: View, draft: OutcomeDraft, route: HTTPRoute | GRPCRoute) -> RouteAnnotations:

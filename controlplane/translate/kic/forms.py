@@ -22,7 +22,7 @@ def follows_kic(view: View) -> bool:
 
 
 def has_expressions(view: View) -> bool:
-    return view.dialect.router == "expressions"
+    return view.capabilities.has_full_router
 
 
 def size(text: str | None) -> int:
@@ -74,4 +74,4 @@ def in_form(view: View, route: Route, form: KicForm, resource: Resource, positio
 
 
 def are_guards(*attached: Iterable[Plugin]) -> bool:
-    return any(plugin.enabled for plugins in attached for plugin in plugins)
+    return any(plugin.is_guard for plugins in attached for plugin in plugins)

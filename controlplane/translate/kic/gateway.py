@@ -55,7 +55,8 @@ class KicRoutes:
             )
             return
         for rule in rules:
-            rule = _with_shared_timeout(rule, rules) if not self._is_grpc else _with_timeout(rule, None)
+            # KIC ignores the timeout for a whole request.
+            rule = replace(rule, timeouts=self._view.lowering.timeouts(None, _shared_timeout_ms(rule, rules)))
             handling = self._handling(rule)
             for host in self.hosts:
                 yield from self._of_rule(rule, handling, host)
@@ -178,17 +179,11 @@ def _backends(rule: ReadRule) -> Hashable:
     return tuple(sorted(map(repr, rule.spec.backend_refs)))
 
 
-def _with_shared_timeout(rule: ReadRule, rules: list[ReadRule]) -> ReadRule:
+def _shared_timeout_ms(rule: ReadRule, rules: list[ReadRule]) -> int | None:
     """Rules with the same backends share a service, which has the last of their timeouts."""
     timed = [
         each for each in rules if each.treatment.backend_timeout_ms not in (None, _KICS_DEFAULT_TIMEOUT_MS)
     ]
     sharing = [each for each in timed if _backends(each) == _backends(rule)]
     last = max(sharing, key=lambda each: str(each.index), default=None)
-    return _with_timeout(rule, last.treatment.backend_timeout_ms if last else None)
-
-
-def _with_timeout(rule: ReadRule, milliseconds: int | None) -> ReadRule:
-    """KIC ignores the timeout for a whole request."""
-    treatment = replace(rule.treatment, request_timeout_ms=None, backend_timeout_ms=milliseconds)
-    return replace(rule, treatment=treatment)
+    return last.treatment.backend_timeout_ms if last else None

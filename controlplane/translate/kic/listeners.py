@@ -6,6 +6,7 @@ It reads them from every listener that a parentRef names, whether or not that li
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.resources.base import Key
 from controlplane.resources.routes import GRPCRoute, HTTPRoute, ParentReference
 from controlplane.translate.core.view import View
@@ -32,6 +33,7 @@ def reach_of(view: View, route: HTTPRoute | GRPCRoute, attachments: Sequence[Att
     listeners = [
         listener
         for parent, _ in attachments
+        if parent.fleet == DEFAULT_FLEET
         for listener in view.derive(_named, parent.gateway, parent.reference, route.metadata.namespace)
     ]
     written = route.spec.hostnames
