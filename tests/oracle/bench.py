@@ -173,14 +173,17 @@ class Bench(Running):
             return await reply.json()
 
     def _marker(self, name):
-        """`traditional` starts its search at the routes of a request's own kinds of match, if there are any.
-
-        A marker with a server name changes no other answer in that way.
-        """
         route = {"name": name, "protocols": ["https"]}
         if self.router == "expressions":
-            return route | {"expression": f'http.host == "{MARKER}"', "priority": 2**46 - 1}
+            # Kong caches a match whatever its scheme, so an answer would depend on the probes before it.
+            # Naming the port puts it in the cache's key.
+            return route | {
+                "expression": f'http.host == "{MARKER}" && net.dst.port > 0',
+                "priority": 2**46 - 1,
+            }
         route |= {"hosts": [MARKER], "methods": ["PATCH"], "paths": [f"~/{MARKER}$"]}
+        # `traditional` starts its search at the routes that have a request's own kinds of match, if any do.
+        # With a server name among its kinds, the marker makes it skip no route that could have matched.
         return route | {"snis": [MARKER]} if self.router == "traditional" else route
 
 
