@@ -1,6 +1,6 @@
 """Settles what a fleet gets when objects share an entity, or claim one thing in different ways."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ class ConflictResolver:
         self._touched: set[Hashable] = set()
         self._losers: dict[Hashable, set[Key]] = {}
         self._losses: dict[Key, dict[Hashable, str]] = {}
+        self._warnings: Mapping[Key, tuple[str, ...]] = {}
         # Owners whose `losses` have changed, for the caller to drain.
         self.retold: set[Key] = set()
 
@@ -72,7 +73,13 @@ class ConflictResolver:
         return sorted(self._rivals(slot_of(item)).get(item, ()))
 
     def losses(self, owner: Key) -> list[str]:
-        return sorted(set(self._losses.get(owner, {}).values()))
+        return sorted({*self._losses.get(owner, {}).values(), *self._warnings.get(owner, ())})
+
+    def warn(self, warnings: Mapping[Key, tuple[str, ...]]) -> None:
+        """Replace the conflicts that only the renderer can see."""
+        if warnings is not self._warnings:
+            self.retold.update(owner for owner, _ in warnings.items() ^ self._warnings.items())
+            self._warnings = warnings
 
     def settle(self) -> Iterator[tuple[Hashable, list[Claim]]]:
         """Yield what each touched slot now serves. Every route is served: its precedence does the rest."""

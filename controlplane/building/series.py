@@ -127,6 +127,7 @@ class ConfigSeries:
             self._starts_afresh = True  # The renderer may be left half changed.
             raise RenderFailed from error
         self._starts_afresh = False
+        self.conflicts.warn(rendered.warnings)
         self._publish(rendered)
 
     def _feed(self, removed: list[Entity], added: list[Entity], batch: int = 200) -> Iterator[None]:

@@ -1,14 +1,13 @@
 """Which route a proxy picks for a request, and why. Drivers say where theirs differs from the specs."""
 
-import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl
 
-import re2
-
+from controlplane.model.entity import Entity
 from controlplane.model.paths import normal_path
+from controlplane.model.regexes.samples import finds
 from controlplane.model.routes import FieldMatch, Host, Match, Path, Route
 
 _PATH_WORDS = {"exact": "is not", "prefix": "is not under", "starts_with": "does not start with"}
@@ -68,9 +67,9 @@ def by_precedence(route: Route) -> list[Criterion]:
 class Trial:
     """One request, tried against the routes of one config."""
 
-    def __init__(self, routes: Iterable[Route], request: Request) -> None:
+    def __init__(self, entities: Iterable[Entity], request: Request) -> None:
         self.doubt: str | None = None
-        self.routes = list(routes)
+        self.routes = [each for each in entities if isinstance(each, Route)]
         self.request = request
         self.host = request.host.lower()
         self.path = normal_path(request.path)
@@ -100,7 +99,7 @@ class Trial:
                 f"the winner takes {winner.share:.0%} of these requests, and the next routes take the rest"
             )
         demands_https = self.request.scheme == "http" and winner.match.schemes == ("https",)
-        if not demands_https and (cause := self.turned_away(winner.match)):
+        if not demands_https and (cause := self.turned_away(winner)):
             refusing = Loser(winner, f"{cause}, so it takes the request and answers 404")
             return RouteChoice(None, beaten, (refusing, *near_misses), doubt=doubt)
         return RouteChoice(winner, beaten, near_misses, demands_https, doubt)
@@ -112,7 +111,7 @@ class Trial:
         """Why the proxy may pick one of the others after all."""
         return None
 
-    def turned_away(self, match: Match) -> str | None:
+    def turned_away(self, route: Route) -> str | None:
         """Why a route that has won answers 404."""
         return None
 
@@ -131,7 +130,7 @@ class Trial:
             yield f"an Ingress's {match.host.name} covers one label only"
 
     def request_misses(self, match: Match) -> Iterator[str]:
-        if not self._has_path(match.path):
+        if not self.has_path(match.path):
             yield f"the path {_PATH_WORDS.get(match.path.type, 'does not match')} {match.path.value}"
         if match.methods and self.request.method not in match.methods:
             yield f"the method is not {' or '.join(match.methods)}"
@@ -182,7 +181,7 @@ class Trial:
             return not {value.lower() for value in values}.isdisjoint(map(str.lower, wanted.values))
         return not set(values).isdisjoint(wanted.values)
 
-    def _has_path(self, wanted: Path) -> bool:
+    def has_path(self, wanted: Path) -> bool:
         if wanted.type == "regex":
             return self._search(f"^(?:{wanted.value})", self.path_for_regexes())
         path, value = self.comparable(self.path), self.comparable(normal_path(wanted.value))
@@ -191,10 +190,10 @@ class Trial:
         return path == value or (wanted.type == "prefix" and path.startswith(f"{value}/"))
 
     def _search(self, regex: str, text: str) -> bool:
-        compiled = _compile(regex)
-        if compiled is None:
+        found = finds(regex, text)
+        if found is None:
             self.doubt = f"only the proxy can run the regex {regex}, which is taken not to match"
-        return bool(compiled and compiled.search(text))
+        return bool(found)
 
     def _rank(self, route: Route) -> list[Any]:
         return [value for value, _ in self.criteria(route)]
@@ -204,17 +203,6 @@ class Trial:
             if own != best:
                 return reason
         return "it ranks the same"
-
-
-@functools.lru_cache(maxsize=1024)
-def _compile(regex: str) -> Any:
-    """With RE2, which cannot be made to backtrack and so to stall the controller."""
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(regex, options)
-    except re2.error:
-        return None
 
 
 def covers(host: Host, name: str) -> bool:

@@ -1,12 +1,14 @@
 """The half of a driver that does no I/O, which is all that building a config takes."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.lowering import Lowering
 from controlplane.proxies.contents import Contents
+from controlplane.resources.base import Key
 
 
 class Rendered(NamedTuple):
@@ -15,6 +17,8 @@ class Rendered(NamedTuple):
     beacon: str | None  # The digest that the config's beacon answers to, where it has one.
     # The entities, less the beacon. None for Caddy, whose config is one tree and cannot be compared.
     contents: Contents | None = None
+    # For the owners of routes that this proxy cannot keep in order.
+    warnings: Mapping[Key, tuple[str, ...]] = MappingProxyType({})
 
 
 class Renderer(Protocol):

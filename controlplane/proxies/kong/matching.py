@@ -2,43 +2,65 @@
 
 import functools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 
+from controlplane.model.backends import Service
 from controlplane.model.dialect import Dialect
+from controlplane.model.entity import Entity
 from controlplane.model.paths import decoded_path
 from controlplane.model.routes import FieldMatch, Match, Route
 from controlplane.proxies.kong import ranking
+from controlplane.proxies.kong.render.filters import runs
+from controlplane.proxies.kong.render.fitting import shapes
+from controlplane.proxies.kong.render.fitting.clashes import Clashes
+from controlplane.proxies.kong.render.fitting.fitter import Fitter
+from controlplane.proxies.kong.render.fitting.overlap import meet
+from controlplane.proxies.kong.render.fitting.shapes import Fitted
 from controlplane.proxies.matching import Criterion, Request, Trial
 
 _PASSED_OVER = "it has server names, and Kong's traditional router passes it over for this plain request"
 
 
 class KongTrial(Trial):
-    def __init__(self, dialect: Dialect, routes: Iterable[Route], request: Request) -> None:
-        super().__init__(routes, request)
+    def __init__(self, dialect: Dialect, entities: Iterable[Entity], request: Request) -> None:
+        entities = list(entities)
+        super().__init__(entities, request)
         self._dialect = dialect
         self._is_traditional = ranking.is_traditional(dialect)
         # The traditional routers take a host's case for a difference, and a header value's for none.
         if self._is_traditional:
             self.host = request.host
+            self.routes = list(self._fitted(each for each in entities if isinstance(each, Service)))
 
     def criteria(self, route: Route) -> Iterable[Criterion]:
-        return ranking.criteria(self._dialect, route)
+        if not self._is_traditional:
+            return super().criteria(route)
+        return ranking.criteria(self._dialect, route, is_hidden=self._is_hidden(route))
 
     def doubt_between(self, winner: Route, others: list[Route]) -> str | None:
-        return ranking.doubt(self._dialect, winner, others)
-
-    def turned_away(self, match: Match) -> str | None:
-        """A host that Kong's router cannot leave out of a route is refused by Lua, once the route has won."""
-        if self._dialect.runs_lua and self._dialect.has_plugin("pre-function"):
-            return next(chain(self.label_misses(match), self.exceptions(match)), None)
+        for rival in others if self._is_traditional else ():
+            if ranking.may_win(self._dialect, rival, winner):
+                return f"Kong's {self._dialect.router} router may pick {rival.name} instead"
         return None
+
+    def turned_away(self, route: Route) -> str | None:
+        """What Kong's router cannot leave out of a route is refused by Lua, once the route has won."""
+        if not runs(self._dialect, "pre-function"):
+            return None
+        refuses_tls = isinstance(route, Fitted) and route.refuses_tls
+        of_scheme = self.scheme_misses(route) if refuses_tls else ()
+        return next(chain(self.label_misses(route.match), self.exceptions(route.match), of_scheme), None)
 
     def misses(self, route: Route) -> Iterator[str]:
         if self._is_traditional:
             yield from self.request_misses(route.match)
             if self._is_passed_over(route.match):
                 yield _PASSED_OVER
+            if self._is_plain(route):
+                yield from self.scheme_misses(route)
+            for hole in filter(self.has_path, route.holes if isinstance(route, Fitted) else ()):
+                yield f"it leaves {hole.value} to another route, which this router would rank below it"
         elif self._dialect.is_before(3, 6):  # Then Kong learnt to match ports and to negate.
             yield from self.label_misses(route.match)
             yield from self.request_misses(route.match)
@@ -54,6 +76,52 @@ class KongTrial(Trial):
 
     def has_header(self, wanted: FieldMatch) -> bool:
         return self.has_field(wanted, self.headers, any_case=self._is_traditional)
+
+    def _fitted(self, services: Iterable[Service]) -> Iterator[Route]:
+        fitter = Fitter(self._dialect, Clashes())
+        for service in services:
+            fitter.set_service(service.name, service)
+        for route in self.routes:
+            if not route.kic:
+                fitter.add(route)
+        for route in self.routes:
+            if route.kic or not self.is_for_host(route.match):
+                yield route
+                continue
+            for each in fitter.fit(route).routes:
+                status = each.lent_status if isinstance(each, Fitted) else None
+                handling = replace(each.handling, https_redirect_status=status)
+                yield replace(each, handling=handling) if status else each
+
+    def _is_plain(self, route: Route) -> bool:
+        return not route.kic and shapes.is_kept_off_tls(self._dialect, route.match)
+
+    def _is_hidden(self, route: Route) -> bool:
+        """Whether it is for HTTPS only, and could be put below the best route for this plain request."""
+        lent = isinstance(route, Fitted) and route.lent_status
+        plain = self._best_plain
+        if plain is None or not (lent or shapes.claimed_schemes(route) == shapes.HTTPS):
+            return False
+        return not any(
+            plain.precedence > each.precedence > route.precedence and meet(each.match, route.match)
+            for each in self._for_both_schemes
+        )
+
+    @functools.cached_property
+    def _best_plain(self) -> Route | None:
+        plain = (each for each in self.routes if self._is_plain(each) and self.is_for_host(each.match))
+        matching = (each for each in plain if not any(self.misses(each)))
+        return min(matching, key=lambda each: each.precedence, default=None)
+
+    @functools.cached_property
+    def _for_both_schemes(self) -> list[Route]:
+        return [
+            each
+            for each in self.routes
+            if self.is_for_host(each.match) and not self._is_plain(each)
+            if shapes.claimed_schemes(each) != shapes.HTTPS
+            if not (isinstance(each, Fitted) and each.lent_status)
+        ]
 
     def _is_passed_over(self, match: Match) -> bool:
         has_snis = bool(match.snis) and match.schemes != ("http",)

@@ -10,7 +10,6 @@ from controlplane.cli.manifests import resource_of
 from controlplane.model.backends import Service
 from controlplane.model.dialect import Dialect
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
-from controlplane.model.routes import Route
 from controlplane.proxies.drivers import driver_of
 from controlplane.proxies.matching import Request
 from controlplane.resources.base import Key
@@ -204,10 +203,9 @@ async def test_explain_agrees_with_the_proxy(dialect, start_caddy, start_kong, s
     for seed in SEEDS:
         rng = random.Random(seed)
         entities = await load(proxy, dialect, rng, echo)
-        routes = [entity for entity in entities if isinstance(entity, Route)]
         services = {entity.name: entity for entity in entities if isinstance(entity, Service)}
         for asked in (request(rng) for _ in range(REQUESTS)):
-            verdict = driver_of(dialect).explain(dialect, routes, asked)
+            verdict = driver_of(dialect).explain(dialect, entities, asked)
             contested += bool(verdict.beaten)
             doubted += bool(verdict.doubt)
             possible = {predicted(verdict, services)}

@@ -112,7 +112,7 @@ async def test_https_only(served):
     assert (reply.status_code, reply.headers["Location"]) == (308, "https://a.test/x?y")
     assert await served.winner(tls=True) == "moved"
     assert await served.winner(host="b.test", tls=True) == "app"
-    assert await served.winner(host="b.test") == (426 if served.is_traditional else 301)
+    assert await served.winner(host="b.test") == 301
 
 
 def _matches(route, host, path, method, team):

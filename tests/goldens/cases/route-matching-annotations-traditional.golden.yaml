@@ -8,9 +8,29 @@ config:
     preserve_host: true
     paths:
     - ~/(?#alias.test:2)
-    - ~/(?#app.test:2)
     hosts:
     - alias.test
+    methods:
+    - GET
+    - POST
+    headers:
+      x-tier:
+      - gold
+      - a,b
+      x-version:
+      - ~*(?i)^v[0-9]$
+    snis:
+    - app.test
+    regex_priority: rank 2
+  - name: default.narrow.web.app.test.80~8e4fb842f
+    service: default.web.80
+    protocols:
+    - https
+    strip_path: false
+    preserve_host: true
+    paths:
+    - ~/{0}(?!/n/[0-9]+)/(?#app.test:2)
+    hosts:
     - app.test
     methods:
     - GET

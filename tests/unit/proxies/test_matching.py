@@ -52,11 +52,23 @@ def test_near_misses_are_those_of_the_host_with_the_nearest_first():
 def test_the_router_is_named_where_it_departs_from_precedence():
     routes = [
         route("a.b.test", "/shop", name="path"),
-        route("a.b.test", name="get", match={"methods": ("GET",)}),
+        route("*.b.test", name="get", match={"methods": ("GET",)}),
     ]
     assert driver_of(CADDY).explain(CADDY, routes, REQUEST).winner.name == "path"
     assert reasons(driver_of(TRADITIONAL).explain(TRADITIONAL, routes, REQUEST).beaten) == [
         ("path", "Kong's traditional router prefers more kinds of match")
+    ]
+
+
+def test_a_route_that_was_cut_back_for_another_says_so():
+    routes = [
+        route("a.b.test", "/shop", name="path"),
+        route("a.b.test", name="get", match={"methods": ("GET",)}),
+    ]
+    verdict = driver_of(TRADITIONAL).explain(TRADITIONAL, routes, REQUEST)
+    assert verdict.winner.name == "path"
+    assert reasons(verdict.near_misses) == [
+        ("get", "it leaves /shop to another route, which this router would rank below it")
     ]
 
 

@@ -29,6 +29,8 @@ class Context:
     entities: Mapping[type, Mapping[str, Entity]]
     groups: Mapping[Group, Sequence[Entry]]
     reads: set[Hashable] = field(default_factory=set)
+    # The HTTP routes that were rendered, each as its members with the floor last.
+    merged: list[list[Entry]] = field(default_factory=list)
 
     def find(self, type_: type[E], name: str) -> E | None:
         self.reads.add(cast(Hashable, (type_, name)))

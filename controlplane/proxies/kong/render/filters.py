@@ -10,6 +10,7 @@ from urllib.parse import quote
 from controlplane.model.dialect import Dialect
 from controlplane.model.routes import Cors, HeaderChanges, Host, PathChange, Redirect, Route
 from controlplane.proxies.kong.render.expressions import can_negate
+from controlplane.proxies.kong.render.fitting.shapes import Fitted
 from controlplane.proxies.kong.render.quoting import lua_string, normal_path, regex_literal, template_literal
 
 Config = dict[str, Any]
@@ -66,11 +67,13 @@ def combined(first: Any, second: Any) -> Any:
 
 
 def _host_guard(dialect: Dialect, route: Route) -> str:
-    """Turn away the hosts that the router cannot leave out. Without Lua they are served, as Kong would."""
+    """Turn away the hosts, or the TLS, that the router cannot leave out. Without Lua they are served."""
     host = route.match.host
     tests = [] if can_negate(dialect) else [_is_host(each) for each in route.match.except_hosts]
     if host and host.is_wildcard and host.one_label and dialect.router != "expressions":
         tests.append(f"not ({_is_host(host)})")
+    if isinstance(route, Fitted) and route.refuses_tls:
+        tests.append('kong.request.get_scheme() == "https"')
     if not tests or not runs(dialect, "pre-function"):
         return ""
     return (

@@ -7,10 +7,11 @@ something that it looked up does.
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import orjson
 
+from controlplane.model.backends import Service
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.plugins import Plugin
@@ -18,6 +19,9 @@ from controlplane.model.routes import Route, StreamRoute
 from controlplane.proxies.kong.render.context import Context, Item
 from controlplane.proxies.kong.render.document import Document
 from controlplane.proxies.kong.render.entities import entity_items
+from controlplane.proxies.kong.render.fitting.clashes import Clashes
+from controlplane.proxies.kong.render.fitting.fitter import Fitter
+from controlplane.proxies.kong.render.fitting.levels import Levels
 from controlplane.proxies.kong.render.kic import routes as kic
 from controlplane.proxies.kong.render.kic.order import KicEntry
 from controlplane.proxies.kong.render.order import Entry, Group
@@ -49,16 +53,23 @@ class KongRenderer:
         self._unranked: dict[Group, int] = {}
         self._grpc_routes = 0
         self._document = Document(dialect)
+        self._clashes = Clashes()
+        self._fitter = Fitter(dialect, self._clashes)
+        self._levels = Levels(dialect, self._fitter.guards, self._clashes)
 
     def update(self, removed: Collection[Entity], added: Collection[Entity]) -> None:
         for entity in removed:
-            if isinstance(entity, Route | StreamRoute):
+            if isinstance(entity, Route) and self._needs_fitting(entity):
+                self._fitter.remove(entity)
+            elif isinstance(entity, Route | StreamRoute):
                 self._remove_route(entity)
             else:
                 del self._entities[type(entity)][entity.name]
                 self._touch(type(entity), entity.name)
         for entity in added:
-            if isinstance(entity, Route | StreamRoute):
+            if isinstance(entity, Route) and self._needs_fitting(entity):
+                self._fitter.add(entity)
+            elif isinstance(entity, Route | StreamRoute):
                 self._add_route(entity)
             else:
                 self._entities[type(entity)][entity.name] = entity
@@ -67,10 +78,16 @@ class KongRenderer:
     def render(self) -> Rendered:
         for _ in self.prepare():
             pass
-        return self._document.rendered()
+        return self._document.rendered()._replace(warnings=self._clashes.warnings())
 
     def prepare(self) -> Iterator[None]:
         """Do all of `render` but the join, yielding often so that a caller can share the CPU."""
+        for removed, added in self._fitter.settle():
+            for route in removed:
+                self._remove_route(route)
+            for route in added:
+                self._add_route(route)
+            yield
         for token in (*self._changed, *self._unranked):
             self._stale.update(self._readers.get(token, ()))
         for group, start in self._unranked.items():
@@ -82,12 +99,18 @@ class KongRenderer:
             self._write(unit)
             yield
         self._stale, self._changed, self._unranked = set(), set(), {}
+        yield from self._levels.settle(self._document.renumber)
+
+    def _needs_fitting(self, route: Route) -> bool:
+        return self._dialect.router != "expressions" and not route.kic
 
     def _touch(self, type_: type, name: str) -> None:
         self._stale.add((type_, name))
         self._changed.add((type_, name))
         if type_ is Plugin:
             self._changed.add(Plugin)
+        elif type_ is Service:
+            self._fitter.set_service(name, cast(Service | None, self._entities[Service].get(name)))
 
     def _add_route(self, route: Route | StreamRoute) -> None:
         if isinstance(route, Route) and route.kic:
@@ -133,6 +156,8 @@ class KongRenderer:
                     self._document.renumber(entry.kong_id, entry.priority(self._dialect))
 
     def _erase(self, unit: Unit) -> None:
+        if unit[0] is Route:
+            self._levels.remove(unit[1])
         if output := self._outputs.pop(unit, None):
             for section, id_ in output.items:
                 self._document.remove(section, id_)
@@ -158,6 +183,8 @@ class KongRenderer:
             # The copy sheds the spare capacity that orjson leaves in its result.
             self._document.put(section, fields["id"], bytes(memoryview(orjson.dumps(fields))))
             written.append((section, fields["id"]))
+        if self._dialect.router == "traditional_compatible":
+            self._levels.add(name, context.merged)
         self._outputs[unit] = _Output(tuple(written), tuple(context.reads))
         for token in context.reads:
             self._readers.setdefault(token, set()).add(unit)

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.routes import Route, StreamRoute
+from controlplane.proxies.kong.render.fitting.shapes import is_stray_redirect, kinds
 from controlplane.proxies.kong.render.quoting import normal_path
 
 MAX_PATH_LENGTH = 2000
@@ -25,26 +26,26 @@ class Group(NamedTuple):
     host: str
     kind: str  # exact, regex, prefix or stream.
     path: str
-    # The traditional routers rank first by which conditions a route has: methods, how many headers, SNIs.
+    # `traditional` ranks first by which conditions a route has: methods, how many headers, SNIs.
     conditions: tuple[int, ...] = ()
 
 
 class Entry:
     """A route in its group."""
 
-    __slots__ = ("band", "group", "kong_id", "order", "rank", "route")
+    __slots__ = ("band", "group", "kong_id", "level", "order", "rank", "route")
 
     def __init__(self, dialect: Dialect, route: Route | StreamRoute) -> None:
         self.route = route
         self.rank = 0
+        self.level = 0  # Its priority on `traditional_compatible`: see `fitting.levels`.
         self.kong_id = ""  # Of the Kong route that has this entry's priority, if one does.
         self.order = route.precedence
         if isinstance(route, StreamRoute):
             self.group, self.band = Group("", "stream", ""), 0
             return
         self.group, self.band = _group(dialect, route), _band(route)
-        if dialect.router != "expressions" and _redirects_plain_http(route):
-            # These routers ignore the scheme, so it would also take the requests that it redirected.
+        if dialect.router != "expressions" and is_stray_redirect(dialect, route):
             self.order = (2, *route.precedence[1:])
 
     def __lt__(self, other: "Entry") -> bool:
@@ -56,25 +57,11 @@ class Entry:
         if dialect.router != "expressions" and self.group.kind == "stream":
             return self.rank + 1  # As `created_at`, of which the lowest wins.
         if dialect.router == "traditional_compatible":
-            return self._ten_bit_priority()
+            return self.level
         return self.band << _RANK_BITS | max((1 << _RANK_BITS) - 1 - self.rank, 1)
 
-    def _ten_bit_priority(self) -> int:
-        """This router shifts `regex_priority` as a 32-bit number, which leaves it ten bits of its own.
-
-        It ORs the number of headers into those from the second up, and ranks exact hosts first by itself.
-        """
-        host, kind, path, (_, headers, _) = self.group
-        rank = self.rank
-        if host.startswith("*"):
-            depth = {"exact": 15, "regex": 14}.get(kind, min(path.rstrip("/").count("/"), 13))
-            step = min(host.count(".") - 1, 7) << 4 | depth
-        elif kind == "regex":
-            further, rank = (rank, 0) if headers else divmod(rank, 8)
-            step = max(126 - further, 96)
-        else:
-            step = 127 if kind == "exact" else min(self.band & (1 << _PATH_BITS) - 1, 95)
-        return step << 3 | (rank == 0 if headers else max(7 - rank, 0))
+    def outranks(self, other: "Entry") -> bool:
+        return self.band > other.band if self.band != other.band else self < other
 
     @property
     def tier(self) -> tuple[int, bool]:
@@ -97,7 +84,7 @@ def _group(dialect: Dialect, route: Route) -> Group:
     match = route.match
     host, (kind, value) = match.host.name if match.host else "", match.path
     conditions = (
-        () if dialect.router == "expressions" else (bool(match.methods), len(match.headers), bool(match.snis))
+        (bool(match.methods), len(match.headers), kinds(match)[-1]) if dialect.router == "traditional" else ()
     )
     if kind == "regex":
         return Group(host, "regex", "", conditions)
@@ -112,7 +99,3 @@ def _band(route: Route) -> int:
     # Of two wildcards that share a host, the longer has more labels.
     labels = 0 if host is None else host.name.count(".") if host.is_wildcard else _EXACT_HOST
     return labels << _PATH_BITS | (_EXACT_PATH, _REGEX_PATH, min(-path_length, MAX_PATH_LENGTH))[path_rank]
-
-
-def _redirects_plain_http(route: Route) -> bool:
-    return route.handling.redirect is not None and route.match.schemes == ("http",)

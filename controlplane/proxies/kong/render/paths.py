@@ -1,6 +1,6 @@
 """Path matches as regexes that mean the same to PCRE and to Rust's regex."""
 
-from controlplane.model.routes import Route
+from controlplane.model.routes import Path, Route
 from controlplane.proxies.kong.render.quoting import normal_path, regex_literal
 
 
@@ -11,17 +11,21 @@ def captures_rest(route: Route) -> bool:
 
 
 def path_regex(route: Route) -> str:
+    return regex_of(route.match.path, with_rest=captures_rest(route))
+
+
+def regex_of(path: Path, *, with_rest: bool = False) -> str:
     """It starts with a slash, as the traditional routers demand, and is to be anchored at the start."""
-    kind, value = route.match.path
+    kind, value = path
     if kind == "regex":
         value = value.removeprefix("^")
         return value if value.startswith("/") and "|" not in value else f"/{{0}}(?:{value})"
     literal = regex_literal(normal_path(value))
     if kind == "exact":
-        return literal + (r"()\z" if captures_rest(route) else r"\z")
+        return literal + (r"()\z" if with_rest else r"\z")
     if kind == "starts_with" or value == "/":
-        return literal + ("((?s:.*))" if captures_rest(route) else "")
-    return literal + (r"(\z|/(?s:.*))" if captures_rest(route) else r"(?:/|\z)")
+        return literal + ("((?s:.*))" if with_rest else "")
+    return literal + (r"(\z|/(?s:.*))" if with_rest else r"(?:/|\z)")
 
 
 def any_regex(patterns: tuple[str, ...]) -> str:

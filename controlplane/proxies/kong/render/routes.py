@@ -30,6 +30,7 @@ def route_items(context: Context, entries: Sequence[Entry], taken: set[str]) -> 
         if isinstance(floor.route, StreamRoute):
             yield from _stream_items(context, name, floor, floor.route)
         else:
+            context.merged.append(members)
             yield from _http_items(context, name, members)
 
 

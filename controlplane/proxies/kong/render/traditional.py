@@ -8,14 +8,16 @@ from typing import Any
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.routes import FieldMatch, Route, StreamRoute
-from controlplane.proxies.kong.render.paths import any_regex, path_regex
+from controlplane.proxies.kong.render.fitting.holes import fitted_regex
+from controlplane.proxies.kong.render.fitting.shapes import NO_SERVER_NAME, Fitted, is_kept_off_tls
+from controlplane.proxies.kong.render.paths import any_regex
 from controlplane.proxies.kong.render.quoting import OLD_PORT_FIELD, regex_literal
 
 
 def http_fields(dialect: Dialect, routes: Sequence[Route]) -> dict[str, Any]:
     """The routes differ in host, path and scheme only."""
     match = routes[0].match
-    paths = (f"~{path_regex(route)}{_class(dialect, route)}" for route in routes)
+    paths = (f"~{fitted_regex(dialect, route)}{_class(dialect, route)}" for route in routes)
     fields: dict[str, Any] = {"paths": list(dict.fromkeys(paths))}
     if match.host:
         fields["hosts"] = sorted({route.match.host.name for route in routes if route.match.host})
@@ -25,6 +27,12 @@ def http_fields(dialect: Dialect, routes: Sequence[Route]) -> dict[str, Any]:
         fields["headers"] = {header.name: header_values(header) for header in match.headers}
     if match.snis and any(route.match.schemes != ("http",) for route in routes):
         fields["snis"] = match.snis
+    elif all(is_kept_off_tls(dialect, route.match) for route in routes):
+        # Kong takes server names only on a route that lists a protocol with TLS.
+        fields["protocols"] = ["grpc", "grpcs"] if routes[0].grpc else ["http", "https"]
+        fields["snis"] = [NO_SERVER_NAME]
+    if isinstance(routes[0], Fitted) and routes[0].lent_status:
+        fields["https_redirect_status_code"] = routes[0].lent_status
     return fields
 
 

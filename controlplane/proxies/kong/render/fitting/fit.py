@@ -1,0 +1,229 @@
+"""Changes one route so that the router does not give it the requests of others.
+
+Where no change is exact, a request never reaches a backend without a guard that it should have met, and
+the owners of both routes are told.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import fields, replace
+from typing import NamedTuple
+
+from controlplane.model.dialect import Dialect
+from controlplane.model.routes import Match, Path, Route
+from controlplane.proxies.kong.render.filters import runs
+from controlplane.proxies.kong.render.fitting import holes, shapes
+from controlplane.proxies.kong.render.fitting.clashes import Clash, clash, plain_http_clash
+from controlplane.proxies.kong.render.fitting.overlap import around, covers, has_host, holds
+from controlplane.proxies.kong.render.fitting.shapes import HTTP, HTTPS, Fitted, claimed_schemes
+from controlplane.proxies.kong.render.order import Entry
+
+Guards = Callable[[Route], frozenset[str]]
+# Beyond this many, a route's clashes that open nothing go unreported. They can grow with the square.
+_MOST_CLASHES = 20
+_ROOT = Path("prefix", "/")
+
+
+class Fit(NamedTuple):
+    routes: tuple[Route, ...]  # What is rendered in the route's place.
+    clashes: tuple[Clash, ...] = ()
+
+
+def fit(dialect: Dialect, route: Route, rivals: Iterable[Route], guards: Guards) -> Fit:
+    """`rivals` share requests with the route, schemes aside."""
+    fitting = _Fitting(dialect, route, guards)
+    contested = shapes.taken_schemes(dialect, route)
+    for rival in sorted(rivals, key=lambda each: (each.precedence, each.name, repr(each.match))):
+        if not _reaches(rival.match, route.match):
+            continue
+        theirs = contested & claimed_schemes(rival)
+        if rival.precedence >= route.precedence:
+            theirs -= claimed_schemes(route)
+        if theirs:
+            fitting.settle(rival, theirs)
+        if _contains(rival, route):
+            contested -= claimed_schemes(rival)
+    return fitting.result()
+
+
+class _Fitting:
+    def __init__(self, dialect: Dialect, route: Route, guards: Guards) -> None:
+        self._dialect, self._route, self._guards = dialect, route, guards
+        self._holes: list[Path] = []
+        self._closed: list[Path] = []  # The holes whose requests must not fall to the next route.
+        self._budget = holes.BUDGET
+        self._is_whole = True  # False once it has given up every path.
+        redirect = route.handling.redirect
+        loops = redirect is not None and redirect.scheme == "https"
+        self._refuses_tls = loops and shapes.is_stray_redirect(dialect, route)
+        self._lent_status: int | None = None
+        self._met_plain = False
+        self._clashes: list[Clash] = []
+
+    def settle(self, rival: Route, schemes: frozenset[str]) -> None:
+        """The rival should have the requests of these schemes that both match."""
+        route = self._route
+        if not self._is_whole:
+            return
+        if schemes == HTTP and "http" not in claimed_schemes(route):
+            self._settle_plain_http(rival)
+        elif not self._may_outrank(rival) or _does_alike(route, rival):
+            return
+        elif schemes == HTTPS and route.match.schemes == ("http",):
+            self._settle_tls(rival)
+        elif schemes == HTTP and shapes.upgrade_status(rival) and _contains(rival, route):
+            secure = replace(route.match, schemes=("https",))
+            self._route, self._lent_status = replace(route, match=secure), shapes.upgrade_status(rival)
+        else:
+            self._settle_order(rival, schemes)
+
+    def result(self) -> Fit:
+        route = self._route
+        routes = [self._with_holes(route, self._holes)] if self._is_whole else []
+        open_holes = [hole for hole in self._holes if hole not in self._closed]
+        for path in self._closed:
+            closed = route.closed() if path == route.match.path else route.closed().with_path(path)
+            if not any(holds(hole, path) for hole in open_holes):
+                routes.append(self._with_holes(closed, [hole for hole in open_holes if holds(path, hole)]))
+        return Fit(tuple(dict.fromkeys(routes)), tuple(self._clashes))
+
+    def _settle_order(self, rival: Route, schemes: frozenset[str]) -> None:
+        route, path = self._route, rival.match.path
+        has_all = covers(rival.match, route.match) and claimed_schemes(route) <= claimed_schemes(rival)
+        if has_all and self._cut(path):
+            return
+        served = schemes & shapes.served_schemes(route)
+        if served and self._lacks_guard_of(rival):
+            self._give_way(rival, min(served))
+        else:
+            by_chance = shapes.is_left_to_chance(self._dialect, route.match, rival.match)
+            self._warn(rival, min(schemes), "either may get them" if by_chance else "the latter gets them")
+
+    def _settle_plain_http(self, rival: Route) -> None:
+        """The route is for HTTPS only, and yet matches plain HTTP."""
+        route, dialect, status = self._route, self._dialect, shapes.upgrade_status(rival)
+        if self._may_outrank(rival) or (status and shapes.is_stray_redirect(dialect, rival)):
+            is_first, self._met_plain = not self._met_plain, True
+            if is_first and _contains(rival, route) and (joined := _joined(dialect, route, rival)):
+                self._route = joined
+                return
+            self._lent_status = self._lent_status or status
+            if (status is None or status != self._lent_status) and not self._is_lifted(rival):
+                self._clashes.append(plain_http_clash(dialect, rival, route, self._lent_status))
+
+    def _settle_tls(self, rival: Route) -> None:
+        """The route is for plain HTTP only, and yet matches over TLS."""
+        route, path = self._route, rival.match.path
+        is_secure = claimed_schemes(rival) == HTTPS and covers(rival.match, route.match)
+        if is_secure and route.handling.redirect and self._cut(path):
+            if not shapes.upgrade_status(route):
+                self._clashes.append(plain_http_clash(self._dialect, route, rival, None))
+        elif not self._lacks_guard_of(rival):
+            is_refused = self._refuses_tls and runs(self._dialect, "pre-function")
+            self._warn(rival, "https", "they get 404" if is_refused else "the latter gets them")
+        elif runs(self._dialect, "pre-function") and not (is_secure and path == route.match.path):
+            self._refuses_tls = True
+            self._warn(rival, "https", "they get 404, since the latter lacks a guard")
+        else:
+            self._give_way(rival, "https")
+
+    def _give_way(self, rival: Route, scheme: str) -> None:
+        """It gives up more than the rival's requests, as the router has no way to name just those."""
+        own, path = self._route.match.path, rival.match.path
+        is_guarded = bool(self._guards(self._route))
+        if is_guarded or holes.cost(self._dialect, self._route, path) is None:
+            path = around(path)
+        # The closed part must be a path of its own.
+        if (is_guarded and not holds(own, path)) or not self._cut(path):
+            self._is_whole = False
+        if is_guarded:
+            self._closed = [*self._closed, path] if self._is_whole else [own]
+        where = f"on {path.value}" if self._is_whole else f"on all of {own.value}"
+        how = "answers 500" if is_guarded else "is not served"
+        outcome = f"the latter lacks a guard, so it {how} {where}"
+        self._clashes.append(clash(self._dialect, rival, self._route, scheme, outcome, is_minor=False))
+
+    def _cut(self, path: Path) -> bool:
+        route = self._route
+        if holds(path, route.match.path) or (route.match.path.type == "exact" and path.type != "regex"):
+            self._is_whole = False
+            self._holes.append(path)
+            return True
+        if any(holds(hole, path) for hole in self._holes):
+            return True
+        if route.match.path == _ROOT and self._dialect.router != "traditional":
+            # Stripping the root changes nothing.
+            route = replace(route, handling=replace(route.handling, strip_path=False))
+        cost = holes.cost(self._dialect, route, path)
+        if cost is None or cost > self._budget:
+            return False
+        self._route, self._budget = route, self._budget - cost
+        self._holes.append(path)
+        return True
+
+    def _with_holes(self, route: Route, paths: list[Path]) -> Route:
+        if not (paths or self._refuses_tls or self._lent_status):
+            return route
+        own = {each.name: getattr(route, each.name) for each in fields(Route)}
+        return Fitted(**own, holes=tuple(paths), refuses_tls=self._refuses_tls, lent_status=self._lent_status)
+
+    def _may_outrank(self, rival: Route) -> bool:
+        dialect, route = self._dialect, self._route
+        if shapes.is_left_to_chance(dialect, route.match, rival.match):
+            return True
+        own, theirs = shapes.tier(dialect, route.match), shapes.tier(dialect, rival.match)
+        return own > theirs if own != theirs else Entry(dialect, route).outranks(Entry(dialect, rival))
+
+    def _is_lifted(self, rival: Route) -> bool:
+        """Whether `levels` puts it above this route, or else warns."""
+        dialect, match = self._dialect, rival.match
+        is_alongside = shapes.tier(dialect, match) == shapes.tier(dialect, self._route.match)
+        return is_alongside and shapes.is_kept_off_tls(dialect, match)
+
+    def _lacks_guard_of(self, rival: Route) -> bool:
+        return self._route.service is not None and not self._guards(rival) <= self._guards(self._route)
+
+    def _warn(self, rival: Route, scheme: str, outcome: str) -> None:
+        if len(self._clashes) < _MOST_CLASHES:
+            self._clashes.append(clash(self._dialect, rival, self._route, scheme, outcome))
+
+
+def _reaches(match: Match, other: Match) -> bool:
+    """False where its listener, or an Ingress's rule of one label, keeps it off the other's host."""
+    if any(has_host(host, other.host) for host in match.except_hosts):
+        return False
+    if match.host and match.host.is_wildcard and match.host.one_label and other.host:
+        return other.host.name.count(".") <= match.host.name.count(".")
+    return True
+
+
+def _contains(outer: Route, inner: Route) -> bool:
+    return covers(outer.match, inner.match) and holds(outer.match.path, inner.match.path)
+
+
+def _does_alike(one: Route, other: Route) -> bool:
+    """Whether it makes no difference which of them gets a request."""
+    handling = one.handling
+    redirect = handling.redirect
+    uses_path = handling.strip_path or handling.rewrite_path or (redirect and redirect.path)
+    return (
+        (one.service, handling, one.plugins, one.grpc, one.failing_share)
+        == (other.service, other.handling, other.plugins, other.grpc, other.failing_share)
+        and (not uses_path or one.match.path == other.match.path)
+        and (one.match.schemes != ("https",) or other.match.schemes == ("https",))
+    )
+
+
+def _joined(dialect: Dialect, secure: Route, plain: Route) -> Route | None:
+    """One route for both schemes, if that does for plain HTTP what the other would."""
+    both = replace(secure, match=replace(secure.match, schemes=()))
+    if _does_alike(both, plain):
+        return both
+    own, theirs = secure.handling.redirect, plain.handling.redirect
+    if not own or not theirs or (own.scheme, theirs.scheme) != ("https", "http"):
+        return None
+    # A redirect that names no scheme is translated into one for each listener. Lua can ask the request.
+    neutral = own._replace(scheme=None, port=own.port if own.port == theirs.port else None)
+    both = replace(both, handling=replace(both.handling, redirect=neutral))
+    like_plain = replace(both.handling, redirect=neutral._replace(scheme="http", port=theirs.port))
+    is_alike = _does_alike(replace(both, handling=like_plain), plain)
+    return both if is_alike and runs(dialect, "post-function") else None

@@ -1,0 +1,105 @@
+"""Keeps every route fitted to the others, and fits again only those that a change shares requests with."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from controlplane.model.backends import Service
+from controlplane.model.dialect import Dialect
+from controlplane.model.routes import Route
+from controlplane.proxies.kong.render.fitting import shapes
+from controlplane.proxies.kong.render.fitting.clashes import Clashes
+from controlplane.proxies.kong.render.fitting.fit import Fit, fit
+from controlplane.proxies.kong.render.fitting.overlap import OverlapIndex, meet
+
+_CLOSED = frozenset({"closed"})
+
+
+class _Role(NamedTuple):
+    """Tells which routes can take another's requests. Most cannot, and are never compared."""
+
+    claimed: frozenset[str]
+    overreach: frozenset[str]  # The schemes that it matches and should not.
+    jumps_queue: bool
+    is_stray_redirect: bool
+
+    def threatens(self, other: "_Role") -> bool:
+        return self.jumps_queue or other.is_stray_redirect or bool(self.overreach & other.claimed)
+
+
+class Fitter:
+    def __init__(self, dialect: Dialect, clashes: Clashes) -> None:
+        self._dialect, self._clashes = dialect, clashes
+        self._routes: defaultdict[_Role, OverlapIndex[Route]] = defaultdict(OverlapIndex)
+        self._counts: dict[Route, int] = {}
+        self._fits: dict[Route, Fit] = {}  # Of those that are not rendered as they are, or that clash.
+        self._stale: dict[Route, bool] = {}  # Whether each has been rendered.
+        self._arrived_or_left: list[Route] = []
+        self._service_guards: dict[str, frozenset[str]] = {}
+
+    def add(self, route: Route) -> None:
+        self._counts[route] = count = self._counts.get(route, 0) + 1
+        if count == 1:
+            self._routes[self._role(route)].at(route.match).append(route)
+            self._stale.setdefault(route, False)
+            self._arrived_or_left.append(route)
+
+    def remove(self, route: Route) -> None:
+        if count := self._counts.pop(route) - 1:
+            self._counts[route] = count
+            return
+        self._routes[self._role(route)].remove(route.match, route)
+        self._stale.setdefault(route, True)
+        self._arrived_or_left.append(route)
+
+    def set_service(self, name: str, service: Service | None) -> None:
+        guards = frozenset(each.name for each in service.plugins if each.is_guard) if service else None
+        if self._service_guards.pop(name, None) != (guards or None):
+            # Guards count only where the order cannot be kept, which is always a clash.
+            self._stale = {route: True for route, found in self._fits.items() if found.clashes} | self._stale
+        if guards:
+            self._service_guards[name] = guards
+
+    def guards(self, route: Route) -> frozenset[str]:
+        if route.service is None and route.handling.redirect is None:
+            return _CLOSED
+        own = frozenset(each.name for each in route.plugins if each.is_guard)
+        return own | self._service_guards.get(route.service or "", frozenset())
+
+    def settle(self) -> Iterator[tuple[set[Route], set[Route]]]:
+        """Yields often: the routes to take out of the config, and those to put in."""
+        changed, self._arrived_or_left = self._arrived_or_left, []
+        if not all(map(self._stale.__contains__, self._counts)):
+            for route in changed:
+                role = self._role(route)
+                for other in self._meeting(route, [each for each in self._routes if each.threatens(role)]):
+                    self._stale.setdefault(other, True)
+                yield set(), set()
+        stale, self._stale = self._stale, {}
+        for route, was_rendered in stale.items():
+            before = self._fits.pop(route, None) or Fit((route,) if was_rendered else ())
+            after = self.fit(route) if route in self._counts else Fit(())
+            if route in self._counts and after != Fit((route,)):
+                self._fits[route] = after
+            self._clashes.replace(before.clashes, after.clashes)
+            yield set(before.routes) - set(after.routes), set(after.routes) - set(before.routes)
+
+    def fit(self, route: Route) -> Fit:
+        role = self._role(route)
+        rivals = self._meeting(route, [each for each in self._routes if role.threatens(each)])
+        return fit(self._dialect, route, (each for each in rivals if each != route), self.guards)
+
+    def _meeting(self, route: Route, roles: list[_Role]) -> Iterator[Route]:
+        for role in roles:
+            for routes in self._routes[role].near(route.match):
+                yield from (each for each in routes if meet(each.match, route.match))
+
+    def _role(self, route: Route) -> _Role:
+        dialect, claimed = self._dialect, shapes.claimed_schemes(route)
+        has_conditions = dialect.router == "traditional" and any(shapes.kinds(route.match)[1:])
+        return _Role(
+            claimed,
+            shapes.taken_schemes(dialect, route) - claimed,
+            has_conditions or shapes.overflows(dialect, route.match),
+            shapes.is_stray_redirect(dialect, route),
+        )
