@@ -1,0 +1,1 @@
+"""One team's objects, however large, beside another team's traffic. See docs/sandbox.md."""

@@ -1,0 +1,96 @@
+"""python -m tests.tenancy --help"""
+
+import asyncio
+import random
+import re
+import sys
+from functools import partial
+
+import click
+
+from tests.support.sandbox import kong, namespace
+from tests.support.sandbox.cluster import Cluster
+from tests.tenancy import dry_run
+from tests.tenancy.rows import ROWS
+from tests.tenancy.site import Site
+from tests.tenancy.stories import STORIES
+
+LONGEST_STEP = 0.1
+
+
+def inputs(target, count, seed, only):
+    """Each proxy gets a sample of its own, so that a run covers more."""
+    yield from ((name, make()) for name, make in ROWS.items() if only.search(name))
+    is_sound = partial(dry_run.is_sound, dialect=dry_run.DIALECTS[target])
+    variants = [each for each in dry_run.all_variants() if only.search(str(each))]
+    random.Random(f"{seed}/{target}").shuffle(variants)
+    usable = (each for each in variants if is_sound(each.scaled(1)))
+    for variant, _ in zip(usable, range(count), strict=False):
+        under, over = variant.sizes(is_sound)
+        for size in dict.fromkeys((under, over)):
+            yield f"{variant} = {size:,}", variant.scaled(size)
+
+
+def report(target, name, figures, told, misses):
+    click.echo(f"{'MISS' if misses else 'ok  '} {target} {name}\n       {figures}")
+    for line in filter(None, (told and f"told: {told[:200]}", *misses)):
+        click.echo(f"       {line}")
+    return not misses
+
+
+def dry(target, chosen):
+    for name, manifests in chosen:
+        run = dry_run.dry_run(manifests, dry_run.DIALECTS[target])
+        figures = (
+            f"{run.seconds:.2f} s, longest step {run.longest_step * 1000:.0f} ms, {run.config_bytes:,} bytes"
+        )
+        misses = ["a step is too long"] * (run.longest_step > LONGEST_STEP)
+        misses += [each for each in run.faults if "Fleetgate failed" in each][:1]
+        yield report(target, name, figures, next(iter(run.faults), ""), misses)
+
+
+def shown(target, name, seen):
+    figures = (
+        f"late {seen.delay:.2f} s (CPU {seen.cpu:.2f} s), {len(seen.failed)}/{seen.requests} failed, "
+        f"grew {seen.growth:.0f} MB, probe {seen.probe:.2f} s, review {seen.review:.2f} s"
+    )
+    return report(target, name, figures, seen.told, seen.misses)
+
+
+async def live(targets, choose, only):
+    results = []
+    async with Cluster() as cluster:
+        for target in targets:
+            async with cluster.scope() as kube, Site(kube, target).running() as site:
+                click.echo(f"     {target}: a new route usually takes {site.usual:.2f} s")
+                for name, story in STORIES.items():
+                    if only.search(name):
+                        results.append(shown(target, name, await story(site)))
+                for name, manifests in choose(target):
+                    results.append(shown(target, name, await site.try_input(manifests)))
+    return results
+
+
+@click.command()
+@click.option(
+    "--proxy", "targets", multiple=True, type=click.Choice(dry_run.DIALECTS), help="By default, all."
+)
+@click.option("--variants", "count", default=20, show_default=True, help="For each proxy.")
+@click.option("--seed", default=1, show_default=True)
+@click.option("--only", default="", type=re.compile, help="A regular expression for the inputs' names.")
+@click.option("--dry", "is_dry", is_flag=True, help="Start nothing, and time each step of the build instead.")
+def main(targets, count, seed, only, is_dry):
+    """Check that one team's objects, just under the limits and far over, cannot hurt another team."""
+    targets, choose = targets or tuple(dry_run.DIALECTS), partial(inputs, count=count, seed=seed, only=only)
+    if is_dry:
+        results = [result for target in targets for result in dry(target, choose(target))]
+    else:
+        if not kong.is_installed() and set(targets) & set(dry_run.ROUTERS):
+            raise click.UsageError("kong is not on PATH: pass --proxy caddy")
+        namespace.enter()
+        results = asyncio.run(live(targets, choose, only))
+    click.echo(f"{sum(results)} of {len(results)} passed")
+    sys.exit(not all(results))
+
+
+main()

@@ -1,0 +1,68 @@
+"""What Fleetgate makes of a tenant's objects, with no cluster and no proxy."""
+
+import gc
+import itertools
+import time
+from typing import NamedTuple
+
+import trustme
+
+from controlplane.building.builder import Builder
+from controlplane.cli.manifests import resource_of
+from controlplane.model.dialect import Dialect
+from controlplane.proxies.drivers import DRIVERS
+from controlplane.resources.documents import as_fetched
+from controlplane.translate.core.options import Options
+from tests.support.sandbox import manifests as m
+from tests.tenancy import specimens, variants
+
+ROUTERS = ("expressions", "traditional_compatible", "traditional")
+DIALECTS = {**{each: Dialect("kong", each, (3, 9)) for each in ROUTERS}, "caddy": Dialect("caddy")}
+
+
+class DryRun(NamedTuple):
+    faults: list
+    is_costly: bool
+    seconds: float  # Of CPU, as the next is.
+    longest_step: float
+    config_bytes: int
+
+
+def all_variants():
+    ca = trustme.CA()
+    leaf = ca.issue_cert("*.tenant.test")
+    pems = (leaf.cert_chain_pems[0], leaf.private_key_pem, ca.cert_pem)
+    return variants.variants(specimens.specimens(*(each.bytes().decode() for each in pems)))
+
+
+def furniture(backend="192.0.2.10"):
+    return [m.gateway(), m.backend("web", backend)]
+
+
+def dry_run(manifests, dialect, *, render=True):
+    ports = [m.port("http", 80, 8000), m.port("https", 443, 8443), m.port("tls", specimens.TLS_PORT)]
+    everything = m.documents([m.gateway_class(), m.service("proxy", ports), furniture(), manifests])
+    builder = Builder(Options(), DRIVERS)
+    builder.require({("default", dialect)})
+    builder.apply({each.key: as_fetched(each) for each in map(resource_of, everything)})
+    gc.disable()  # A replica chooses when to collect.
+    try:
+        times = [time.thread_time()]
+        times += (time.thread_time() for _ in (builder.build() if render else builder.translate_ahead()))
+        times.append(time.thread_time())
+    finally:
+        gc.enable()
+    translator = builder.translators[dialect]
+    outcomes = filter(None, {**translator.outcomes, **translator.unpublished.outcomes}.values())
+    faults = [fault for outcome in outcomes for fault in outcome.faults]
+    return DryRun(
+        [fault.message for fault in faults],
+        any("(--max-" in fault.message or fault.costly for fault in faults),
+        times[-1] - times[0],
+        max(after - before for before, after in itertools.pairwise(times)),
+        len(builder.all_series["default", dialect].config.body) if render else 0,
+    )
+
+
+def is_sound(manifests, dialect):
+    return not dry_run(manifests, dialect, render=False).faults

@@ -1,0 +1,77 @@
+"""Objects that are valid, and that each once stopped or damaged every team on a real proxy."""
+
+import json
+
+from tests.support import objects as o
+from tests.support.sandbox import manifests as m
+
+HOST = "tenant.test"
+
+
+def ingress(paths=("/",), hosts=(HOST,), name="subject", **annotations):
+    manifest = o.ingress(name, to="web", **annotations)
+    (first,) = manifest["spec"]["rules"][0]["http"]["paths"]
+    listed = [
+        first | {"path": path, "pathType": "ImplementationSpecific" if path.startswith("/~") else "Prefix"}
+        for path in paths
+    ]
+    manifest["spec"]["rules"] = [{"host": host, "http": {"paths": listed}} for host in hosts]
+    return manifest
+
+
+def numbered(template, count):
+    return [template.replace("@", str(number)) for number in range(count)]
+
+
+def large_plugin(size=900_000):
+    return o.plugin("large", "request-termination", {"status_code": 200, "body": "x" * size})
+
+
+def _refused_addresses(count):
+    listed = [f"10.{number >> 8}.{number & 255}.999" for number in range(count)]
+    return [o.plugin("allow", "ip-restriction", {"allow": listed}), ingress(plugins="allow")]
+
+
+def _patches():
+    patches = [{"path": f"/p{n}", "valueFrom": o.from_secret("large", "text")} for n in range(40)]
+    return [
+        m.secret("large", {"text": json.dumps("x" * 700_000)}),
+        o.plugin("patched", "request-termination", configPatches=patches),
+        ingress(plugins="patched"),
+    ]
+
+
+def _consumers():
+    return [
+        o.plugin("limit", "rate-limiting", {"minute": 5}),
+        *(o.consumer(name, plugins="limit") for name in numbered("c@", 300)),
+        *(ingress([f"/{name}"], name=name, plugins="limit") for name in numbered("r@", 300)),
+    ]
+
+
+def _full_config():
+    return [
+        large_plugin(),
+        *(ingress([f"/{name}"], name=name, plugins="large") for name in numbered("r@", 13)),
+    ]
+
+
+ROWS = {
+    "word-regexes": lambda: [ingress(numbered(r"/~/r@/\w{1,128}$", 100))],
+    "long-regexes": lambda: [ingress(numbered("/~/r@/" + "[a-z]{1000}" * 300, 20))],
+    "plugin-on-hosts": lambda: [
+        large_plugin(),
+        ingress(hosts=numbered("h@.tenant.test", 12), plugins="large"),
+    ],
+    "full-config": _full_config,
+    "header-values": lambda: [ingress(**{"headers.x-id": ",".join(f"{n:x}" for n in range(50_000))})],
+    "backtracking": lambda: [ingress([r"/~/([\w-]+/?)+$"])],
+    "refused-list": lambda: _refused_addresses(24_000),
+    "refused-list-within-limits": lambda: _refused_addresses(19_000),
+    "letter-regexes": lambda: [ingress(numbered(r"/~/r@/\pL{400}", 60))],
+    "aliases-by-paths": lambda: [
+        ingress(numbered("/p@", 200), host_aliases=",".join(numbered("a@.tenant.test", 200)))
+    ],
+    "patches": _patches,
+    "routes-by-consumers": _consumers,
+}

@@ -1,0 +1,149 @@
+"""Scales one list or string of a specimen, or two lists at once, to just under the limits and far over."""
+
+import base64
+import itertools
+import json
+import re
+from typing import NamedTuple
+
+from tests.support.sandbox import manifests as m
+
+# What the API server stores, with room to spare.
+MOST_BYTES, MOST_ANNOTATION_BYTES, MOST_OBJECTS = 1_000_000, 250_000, 400
+_PIECE = re.compile("«(.*?)»", re.DOTALL)
+_LISTED = re.compile(r"konghq\.com/(plugins|methods|protocols|snis|host-aliases|tags|headers\.|ca-cert)")
+_FIXED = {"apiVersion", "kind", "type", "pathType", "group", "labels", "data", "ingressClassName"}
+
+
+class Axis(NamedTuple):
+    growth: str  # items, keys, commas, text or copies.
+    place: tuple
+
+    def __str__(self):
+        return f"{'.'.join(str(each) for each in self.place[1:] if each != 0) or 'object'}[{self.growth}]"
+
+
+class Variant(NamedTuple):
+    specimen: str
+    manifests: list
+    axes: tuple
+
+    def __str__(self):
+        kinds = (self.manifests[axis.place[0]]["kind"] for axis in self.axes)
+        return f"{self.specimen}: " + " x ".join(
+            f"{kind} {axis}" for kind, axis in zip(kinds, self.axes, strict=True)
+        )
+
+    def scaled(self, size):
+        """None if the API server could not store it."""
+        scaled = json.loads(json.dumps(self.manifests))
+        for axis in sorted(self.axes, key=lambda each: -len(each.place)):  # The inner list first.
+            if axis.growth != "copies":
+                *way, last = axis.place
+                holder = scaled
+                for step in way:
+                    holder = holder[step]
+                holder[last] = _grown(holder[last], axis.growth, size)
+                if len(json.dumps(scaled[axis.place[0]])) > 2 * MOST_BYTES:
+                    return None
+        copied = {axis.place[0] for axis in self.axes if axis.growth == "copies"}
+        text, result = json.dumps(scaled), []
+        for position, manifest in enumerate(scaled):
+            stem, mark, _ = manifest["metadata"]["name"].partition("@")
+            marks = [_mark(each) for each in range(size)] if position in copied else [""]
+            if mark and position not in copied:
+                marks = list(dict.fromkeys(re.findall(rf'[",]{stem}((?:[0-9a-f]+x)*)@', text)))
+            if len(marks) > MOST_OBJECTS:
+                return None
+            result += [_finished(manifest, each) for each in marks]
+        return result if all(map(_is_storable, result)) else None
+
+    def sizes(self, is_sound):
+        """The largest that is sound, to within a tenth, and the largest that can be stored."""
+        most = _largest(lambda size: self.scaled(size) is not None, MOST_BYTES)
+        return _largest(lambda size: is_sound(self.scaled(size)), most), most
+
+
+def variants(specimens):
+    found = []
+    for name, nested in specimens.items():
+        manifests = list(m.documents(nested))
+        axes = [axis for position, each in enumerate(manifests) for axis in _axes_of(each, position)]
+        found += [Variant(name, manifests, (axis,)) for axis in axes]
+        factors = [axis for axis in axes if axis.growth != "text" or "«" in _at(manifests, axis.place)]
+        found += [
+            Variant(name, manifests, pair)
+            for pair in itertools.combinations(factors, 2)
+            if pair[0].place != pair[1].place
+        ]
+    return found
+
+
+def _axes_of(manifest, position):
+    if "@" in manifest["metadata"]["name"] and manifest["kind"] == "KongConsumer":
+        yield Axis("copies", (position,))
+    rest = manifest | {"metadata": {"annotations": manifest["metadata"].get("annotations") or {}}}
+    yield from _axes(rest, (position,))
+
+
+def _axes(value, place):
+    if isinstance(value, str):
+        yield Axis("text", place)
+        if _LISTED.match(str(place[-1])) and not value.startswith("~*"):
+            yield Axis("commas", place)
+    elif isinstance(value, list) and value:
+        yield Axis("items", place)
+        yield from _axes(value[0], (*place, 0))
+    elif isinstance(value, dict):
+        if any("@" in key for key in value):
+            yield Axis("keys", place)
+        for key, inner in value.items():
+            if key not in _FIXED and not key.startswith("kubernetes.io/"):
+                yield from _axes(inner, (*place, key))
+
+
+def _at(value, place):
+    return _at(value[place[0]], place[1:]) if place else value
+
+
+def _mark(number):
+    return f"{number:x}x" if number else ""
+
+
+def _grown(value, growth, size):
+    if growth == "text":
+        return _PIECE.sub(lambda piece: piece[1] * size, value) if "«" in value else value + "a" * (size - 1)
+    if growth == "keys":
+        marked = [key for key in value if "@" in key]
+        size = min(size, 2 * MOST_BYTES // len(json.dumps(value)) + 2)
+        return value | {key.replace("@", _mark(n) + "@"): value[key] for key in marked for n in range(size)}
+    first = value if growth == "commas" else json.dumps(value[0])
+    size = min(size, 2 * MOST_BYTES // len(first) + 2)  # Enough to be too large.
+    text = ",".join(first.replace("@", _mark(number) + "@") for number in range(size))
+    if growth == "commas":
+        return text
+    items = json.loads(f"[{text}]")
+    if isinstance(items[0], dict) and "targetPort" in items[0]:
+        return [each | {"port": each["port"] + number % 60_000} for number, each in enumerate(items)]
+    return items
+
+
+def _finished(manifest, mark):
+    text = json.dumps(manifest, ensure_ascii=False).replace("@", mark).replace("«", "").replace("»", "")
+    finished = json.loads(text)
+    if plain := finished.pop("stringData", None):
+        finished["data"] = {key: base64.b64encode(value.encode()).decode() for key, value in plain.items()}
+    return finished
+
+
+def _is_storable(manifest):
+    annotations = manifest["metadata"].get("annotations") or {}
+    return len(json.dumps(manifest)) <= MOST_BYTES and len(json.dumps(annotations)) <= MOST_ANNOTATION_BYTES
+
+
+def _largest(holds, most):
+    low, high = 1, most + 1
+    while high > low + 1 and high > 1.1 * low:
+        middle = max(round((low * high) ** 0.5), low + 1)
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return most if high > most and holds(most) else low
