@@ -32,7 +32,7 @@ OF_FULL_ROUTERS = frozenset(
     {
         "GatewayHTTPListenerIsolation",
         "HTTPRouteDestinationPortMatching",
-        "HTTPRouteMethodMatching",  # The others match a method, but rank it above a longer path.
+        "HTTPRouteMethodMatching",
         "HTTPRouteParentRefPort",
         "HTTPRouteQueryParamMatching",
     }

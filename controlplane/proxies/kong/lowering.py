@@ -71,4 +71,6 @@ def _features(dialect: Dialect, has_full_router: bool) -> frozenset[str]:
         lacking |= _NEED_LUA
     if not has_full_router:
         lacking |= features.OF_FULL_ROUTERS
+    if dialect.router == "traditional_compatible":  # `traditional` ranks a header above a method.
+        lacking.remove("HTTPRouteMethodMatching")
     return (features.COMMON | features.OF_FULL_ROUTERS | _STREAMS) - lacking
