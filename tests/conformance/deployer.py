@@ -7,8 +7,8 @@ import itertools
 from tests.support.sandbox import manifests
 from tests.support.sandbox.caddy import Caddy
 from tests.support.sandbox.fleet import Fleet
+from tests.support.sandbox.keeper import events, keep_each
 from tests.support.sandbox.kong import Kong
-from tests.support.sandbox.release_store import events, keep_each
 
 GATEWAY_NAME_LABEL = "gateway.networking.k8s.io/gateway-name"
 LONGEST_LABEL = 63

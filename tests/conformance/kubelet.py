@@ -8,9 +8,9 @@ from pathlib import Path
 from tests.conformance import build
 from tests.support.sandbox import manifests, network
 from tests.support.sandbox.api import NotFound
+from tests.support.sandbox.keeper import keep_each
 from tests.support.sandbox.pod_network import PodNetwork
 from tests.support.sandbox.process import Process
-from tests.support.sandbox.release_store import keep_each
 from tests.support.sandbox.waiting import eventually
 
 NODE = "sandbox"
