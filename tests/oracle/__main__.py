@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import yaml
 
-from tests.oracle import estates
+from tests.oracle import estates, samples
 from tests.oracle.bench import ROUTERS, Bench, Rejected
 from tests.oracle.recording import Recording
 from tests.oracle.replay import replay
@@ -121,6 +121,15 @@ def show(file, everything):
     print(
         yaml.safe_dump_all(manifests if everything else estates.routing(manifests), default_flow_style=None)
     )
+
+
+@main.command()
+@click.argument("folder", type=FOLDER)
+@click.argument("seeds", callback=_seeds)
+def sample(folder, seeds):
+    """Copy these SEEDS of the recordings in FOLDER into the sample that the tests replay."""
+    for seed in seeds:
+        samples.write(folder, f"seed-{seed:03}")
 
 
 main()

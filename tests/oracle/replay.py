@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import click
 
 from controlplane.cli.offline_options import offline_options
+from tests.oracle import ties
 from tests.oracle.probes import Probe
 from tests.oracle.recording import Answer
 
@@ -15,6 +16,7 @@ from tests.oracle.recording import Answer
 class Difference:
     # `opened`: KIC refused the request, and it now reaches a backend. `answer`: any other change.
     # `scope`: the same answer, from a route that takes other requests with it than KIC's did.
+    # `tie`: one of the answers that KIC could have given, but not the one to choose.
     kind: str
     probe: Probe
     expected: list
@@ -39,7 +41,9 @@ async def replay(bench, recording, flags=()):
     built = translate(recording.manifests, [*recording.flags, *flags], bench.dialect)
     await bench.load(json.loads(built.body()))
     answers = await bench.ask_all(recording.probes, recording.manifests)
-    return differences(recording.probes, dict(zip(recording.probes, answers, strict=True)))
+    got = dict(zip(recording.probes, answers, strict=True))
+    found = differences(recording.probes, got)
+    return [*found, *badly_settled(recording, got)] if "--matching=kic" in flags else found
 
 
 def differences(expected, got):
@@ -57,6 +61,18 @@ def differences(expected, got):
         if kind:
             found.append(Difference(kind, probe, acceptable, answer))
     return found
+
+
+def badly_settled(recording, got):
+    """A tie goes to a guarded route. Where Kong goes by ids, which are KIC's, KIC's winner may keep it."""
+    guarded = ties.guarded(recording.config)
+    unstable = ties.overflowing(recording.config) if recording.router == "traditional_compatible" else ()
+    for probe, (own, *others) in recording.probes.items():
+        answer, tied = got[probe], {each.route for each in (own, *others)}
+        if answer.route not in tied or answer.route in guarded or not tied.isdisjoint(unstable):
+            continue
+        if not (tied.isdisjoint(guarded) if recording.router == "traditional" else answer.route == own.route):
+            yield Difference("tie", probe, [own, *others], answer)
 
 
 def _is_refusal(status):

@@ -10,6 +10,8 @@ import uuid
 from collections import defaultdict
 from dataclasses import replace
 
+from controlplane.model.plugins import HARMLESS_PLUGINS
+
 PIECE = "~"
 MOST_ROUNDS = 6
 KINDS_OF_MATCH = ("hosts", "paths", "methods", "headers", "snis")
@@ -33,15 +35,15 @@ async def other_answers(bench, config, answers, manifests):
 
     await ask(names, list(found))
     await ask(names[::-1], list(found))
-    if bench.router == "traditional_compatible" and (overflowing := _overflowing(config)):
+    if bench.router == "traditional_compatible" and (unstable := overflowing(config)):
         rivalled = set()
-        for name in overflowing:
+        for name in unstable:
             await bench.load(_ranked(config, [name]))
             for probe, answer in zip(found, await bench.ask_all(found, manifests), strict=True):
                 if answer.route:
                     rivalled.add(probe)
                     found[probe].setdefault(answer.route, answer)
-        others = [name for name in names if name not in overflowing]
+        others = [name for name in names if name not in unstable]
         await ask(others, list(rivalled))
         await ask(others[::-1], list(rivalled))
     # A tie may have more members than the first and the last. Those show once the known ones rank lowest.
@@ -96,7 +98,19 @@ def _in_pieces(config, split):
     return config
 
 
-def _overflowing(config):
+def guarded(config):
+    """The names of the routes that have a guard, or whose services do."""
+    guards = [each for each in config.get("plugins") or () if each["name"] not in HARMLESS_PLUGINS]
+    routes, services = ({each.get(place) for each in guards} for place in ("route", "service"))
+    return {
+        route["name"]
+        for service in config.get("services") or ()
+        for route in service.get("routes") or ()
+        if route["name"] in routes or service["name"] in services
+    }
+
+
+def overflowing(config):
     return [each["name"] for each in _routes(config) if sum(bool(each.get(k)) for k in KINDS_OF_MATCH) >= 4]
 
 
