@@ -1,30 +1,30 @@
 """Reads Kong's 400 replies, and leaves behind the secrets that they repeat."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-import orjson
-
-from dataplane_client._masking import MASK, Mask, values_in
+from dataplane_client._masking import MAX_MESSAGE_LENGTH, Mask, known_part
 from dataplane_client.errors import BlamedEntity, ConfigRejected, FieldError
 
 REJECTED = "Kong rejected the config"
 MAX_UNATTRIBUTED_ERRORS = 5
-# The fields of an entity that a message may quote. Any other might have come from a secret.
-PUBLIC_FIELDS = frozenset(
-    {"id", "name", "instance_name", "tags", "route", "service", "consumer", "upstream", "protocols"}
-    | {"expression", "hosts", "paths", "methods", "headers", "snis", "host", "path", "protocol", "target"}
-)
+
+# All of a credential comes from a secret, even a field called `name`.
+_CREDENTIAL = re.compile(r"(_credential|jwt_secret|acl)s?$")
 
 
-def rejection(reply: Mapping[str, Any], sent: bytes) -> ConfigRejected:
+def rejection(reply: Mapping[str, Any], *, verbatim: bool = False) -> ConfigRejected:
     try:
-        entities = [_blamed(entry) for entry in reply.get("flattened_errors") or ()]
+        entities = [_blamed(entry, verbatim) for entry in reply.get("flattened_errors") or ()]
     except (AttributeError, TypeError):
         return ConfigRejected(f"{REJECTED}, and its explanation has an unknown form")
-    unattributed = list(islice(_unattributed(reply.get("fields") or {}, sent), MAX_UNATTRIBUTED_ERRORS))
+    # Below the collection, a path can hold an API key, so only its first step is kept.
+    unattributed = [
+        FieldError("".join(path[:1]), known_part(text[:MAX_MESSAGE_LENGTH]))
+        for path, text in islice(_messages(reply.get("fields")), MAX_UNATTRIBUTED_ERRORS)
+    ]
     if unattributed:
         return ConfigRejected(f"{REJECTED}: {'; '.join(map(str, unattributed))}", entities)
     if entities:
@@ -32,58 +32,35 @@ def rejection(reply: Mapping[str, Any], sent: bytes) -> ConfigRejected:
     return ConfigRejected(f"{REJECTED} without saying why, as it does for a dangling reference")
 
 
-def violations(reply: Mapping[str, Any], entity: Mapping[str, Any]) -> tuple[FieldError, ...]:
-    mask = Mask(_private_values(entity))
-    found = tuple(
-        FieldError(_field(".".join(path)), mask(text)) for path, text in _messages(reply.get("fields"))
-    )
-    return found or (FieldError("", "Kong rejected it without saying why"),)
+def violations(
+    reply: Mapping[str, Any], collection: str, entity: Mapping[str, Any], *, verbatim: bool = False
+) -> tuple[FieldError, ...]:
+    mask = Mask(entity, is_credential=bool(_CREDENTIAL.search(collection)))
+    said = ((".".join(path), text) for path, text in _messages(reply.get("fields")))
+    return _masked(said, mask, verbatim) or (FieldError("", "Kong rejected it without saying why"),)
 
 
-def _blamed(entry: Mapping[str, Any]) -> BlamedEntity:
-    entity = entry.get("entity")
-    # Without the entity there is no telling which words are secret.
-    mask = Mask(_private_values(entity)) if isinstance(entity, dict) else lambda _: "invalid"
+def _blamed(entry: Mapping[str, Any], verbatim: bool) -> BlamedEntity:
+    entity, type_ = entry.get("entity"), str(entry.get("entity_type") or "entity")
+    is_credential = bool(_CREDENTIAL.search(type_))
+    mask = Mask(entity if isinstance(entity, dict) else None, is_credential=is_credential)
+    said = ((str(each.get("field") or ""), str(each.get("message"))) for each in entry.get("errors") or ())
     return BlamedEntity(
-        type=str(entry.get("entity_type") or "entity"),
+        type=type_,
         id=str(entry.get("entity_id") or ""),
-        name=str(entry.get("entity_name") or ""),
+        name="" if is_credential else str(entry.get("entity_name") or ""),
         tags=tuple(map(str, entry.get("entity_tags") or ())),
-        errors=tuple(
-            FieldError(_field(str(error.get("field") or "")), mask(str(error.get("message"))))
-            for error in entry.get("errors") or ()
-        ),
+        errors=_masked(said, mask, verbatim),
     )
 
 
-def _field(path: str) -> str:
-    """A slip in YAML, such as `password:text`, turns a secret into a field's name."""
-    steps: list[str] = []
-    for step in path.split("."):
-        if not re.fullmatch(r"[a-z0-9_]*", step):
-            return ".".join([*steps, MASK])
-        steps.append(step)
-    return path
-
-
-def _unattributed(fields: Any, sent: bytes) -> Iterator[FieldError]:
-    """Below the collection, a path can hold an API key, so only its first step is kept."""
-    if not (messages := list(_messages(fields))):
-        return
-    try:
-        config = dict(orjson.loads(sent))
-    except (ValueError, TypeError):
-        yield from (FieldError("".join(path[:1]), "invalid") for path, _ in messages)
-        return
-    collections = (entities for entities in config.values() if isinstance(entities, list))
-    mask = Mask(value for entities in collections for entity in entities for value in _private_values(entity))
-    yield from (FieldError("".join(path[:1]), mask(text)) for path, text in messages)
-
-
-def _private_values(entity: Any) -> Iterator[str]:
-    if isinstance(entity, Mapping):
-        entity = [value for field, value in entity.items() if field not in PUBLIC_FIELDS]
-    return values_in(entity)
+def _masked(said: Iterable[tuple[str, str]], mask: Mask, verbatim: bool) -> tuple[FieldError, ...]:
+    errors = []
+    for field, message in said:
+        original = FieldError(field, message[:MAX_MESSAGE_LENGTH])
+        safe = mask(original)
+        errors.append(FieldError(safe.field, safe.message, original) if verbatim else safe)
+    return tuple(errors)
 
 
 def _messages(fields: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:

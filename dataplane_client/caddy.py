@@ -26,7 +26,10 @@ MAX_MESSAGE_LENGTH = 500
 _IDENTITY = Identity("caddy")
 _PEM_OR_BASE64 = re.compile(r"-----BEGIN.*|[A-Za-z0-9+/=]{40,}", re.DOTALL)
 # Caddy's errors name every level of the config on the way down.
-_TRAIL = re.compile(r".*(?:loading module '[^']*'|provision [\w.]+): ", re.DOTALL)
+_TRAIL = re.compile(r"^.*(?:loading module '[^']*'|provision [\w.]+): ", re.DOTALL)
+# Certificates and keys are a config's only secrets. Go quotes from them after a colon or in quotes.
+_ABOUT_SECRETS = re.compile(r"PEM pair \d|parsing certificate|x509: ")
+_GOS_OWN_WORDS = re.compile(r"(?:x509|tls): [A-Za-z ]*[A-Za-z]")
 
 
 class _Reading(NamedTuple):
@@ -82,8 +85,7 @@ class CaddyClient:
             case 200, _:
                 return
             case 400, {"error": str(error)}:
-                cause = _PEM_OR_BASE64.sub("***", _TRAIL.sub("", error))[:MAX_MESSAGE_LENGTH]
-                raise ConfigRejected(f"Caddy rejected {_subject(error, body)}: {cause}")
+                raise ConfigRejected(f"Caddy rejected {_subject(error, body)}: {_cause(error)}")
             case 413, _:
                 raise ConfigTooLarge(f"the config's {len(body):,} bytes are too many for Caddy's admin API")
         raise _unexpected(reply, "POST /load")
@@ -110,12 +112,19 @@ class CaddyClient:
         raise _unexpected(reply, f"GET {path}")
 
 
+def _cause(error: str) -> str:
+    cause = _TRAIL.sub("", error)
+    if _ABOUT_SECRETS.search(error):
+        return words[0] if (words := _GOS_OWN_WORDS.search(cause)) else "a certificate or key cannot be read"
+    return _PEM_OR_BASE64.sub("***", cause)[:MAX_MESSAGE_LENGTH]
+
+
 def _subject(error: str, sent: bytes) -> str:
     """Name the service or certificate at fault, where the error leads to one."""
     if named := re.search(r"setting up named route '([^'#]+)", error):
         return f"the service '{named[1]}'"
     if pair := re.search(r"PEM pair (\d+)", error):
-        with contextlib.suppress(LookupError):
+        with contextlib.suppress(LookupError, TypeError, ValueError):
             certificate = orjson.loads(sent)["apps"]["tls"]["certificates"]["load_pem"][int(pair[1])]
             return f"the certificate '{certificate['tags'][-1]}'"
     return "the config"

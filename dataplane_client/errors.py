@@ -3,6 +3,7 @@
 Proxies repeat a config's secrets in their replies. No error here holds a reply, so all are safe to log.
 """
 
+import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ MAX_CAUSES_SHOWN = 3
 class FieldError:
     field: str  # A dotted path, with list positions from 1. Empty when it is about the whole entity.
     message: str
+    # As the proxy put it, secrets included. Kept only with `ClientOptions.keep_verbatim_errors`.
+    verbatim: "FieldError | None" = dataclasses.field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.field}: {self.message}" if self.field else self.message
@@ -29,8 +32,11 @@ class BlamedEntity:
     def __str__(self) -> str:
         label = f"{self.type} {self.name or self.id}".strip()
         # Below the first step, field names are the config's own text, and may have come from a secret.
-        causes = (FieldError(error.field.partition(".")[0], error.message) for error in self.errors)
-        return f"{label}: {'; '.join(map(str, causes))}"
+        shown = self.errors[:MAX_CAUSES_SHOWN]
+        causes = [str(FieldError(error.field.partition(".")[0], error.message)) for error in shown]
+        if len(self.errors) > len(shown):
+            causes.append(f"{len(self.errors) - len(shown):,} more")
+        return f"{label}: {'; '.join(causes)}"
 
 
 class ProxyError(Exception):

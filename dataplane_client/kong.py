@@ -77,7 +77,7 @@ class KongClient:
         if reply.status == 201:
             self._load_time = time.monotonic() - started
         elif reply.status != 304:
-            raise _refusal(reply, body)
+            raise _refusal(reply, body, self._options.keep_verbatim_errors)
 
     async def confirm(self, digest: str) -> bool:
         identity = self._identity or await self.identify()
@@ -102,7 +102,8 @@ class KongClient:
             case 200, _:
                 return ()
             case 400, dict(document):
-                return _kong_errors.violations(document, entity)
+                verbatim = self._options.keep_verbatim_errors
+                return _kong_errors.violations(document, collection, entity, verbatim=verbatim)
             case 413, _:
                 raise ConfigTooLarge(f"the entity is too large for Kong's Admin API: {RAISE_BODY_LIMITS}")
         raise _unexpected(reply, f"POST /schemas/{collection}/validate")
@@ -133,7 +134,7 @@ class KongClient:
         return reply
 
 
-def _refusal(reply: Reply, sent: bytes) -> ProxyError:
+def _refusal(reply: Reply, sent: bytes, verbatim: bool) -> ProxyError:
     too_large = f"the config's {len(sent):,} bytes are too many for Kong's"
     match reply.status, reply.json():
         case 413, dict():
@@ -142,7 +143,7 @@ def _refusal(reply: Reply, sent: bytes) -> ProxyError:
         case (413, _) | (400, {"message": "expected a declarative configuration"}) if sent:
             return ConfigTooLarge(f"{too_large} Admin API: {RAISE_BODY_LIMITS}")
         case 400, dict(document) if document.get("code") == INVALID_CONFIG:
-            return _kong_errors.rejection(document, sent)
+            return _kong_errors.rejection(document, verbatim=verbatim)
         case 400, dict():
             return ConfigRejected("Kong could not read the config")
     return _unexpected(reply, "POST /config")

@@ -91,3 +91,4 @@ class ClientOptions:
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     timeout: float = 5.0
     push_timeout: float = 30.0
+    keep_verbatim_errors: bool = False  # For a caller that knows which entities hold no secrets.

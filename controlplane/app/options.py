@@ -113,6 +113,7 @@ def client_options(settings: Settings) -> ClientOptions:
         headers=headers,
         timeout=settings.gateway_discovery_readiness_check_timeout,
         push_timeout=settings.proxy_timeout_seconds,
+        keep_verbatim_errors=True,
     )
 
 

@@ -44,7 +44,6 @@ class Served(NamedTuple):
     dialect: Dialect
     body: bytes
     entities: Collection[Entity]
-    has_secret_config: Callable[[Key], bool]
 
 
 # A refusal may be out of date by the time that it is judged. This gives its faults that are still served.

@@ -17,7 +17,6 @@ from controlplane.model.routes import Route
 from controlplane.model.tls import CaCertificate, Certificate
 from controlplane.proxies.driver import MAX_CAUSE, Objections, Served
 from controlplane.resources.base import Key
-from controlplane.resources.kong import PluginResource
 from controlplane.translate.core.marks import mark_of
 from controlplane.translate.core.outcome import Outcome, UpstreamRef
 from controlplane.translate.core.refusals import filed_under
@@ -59,7 +58,7 @@ class Blame:
     def of_objections(self, objections: Objections) -> Iterator[Verdict]:
         series, title = self._series, self._translator.view.capabilities.title
         assert series.config
-        served = Served(series.dialect, series.config.body, list(series.entities()), self._has_secret_config)
+        served = Served(series.dialect, series.config.body, list(series.entities()))
         for subject, detail, what, of_endpoints in objections(served):
             cause = f"{title} rejected {what}: {detail}"
             if isinstance(subject, Key):
@@ -98,11 +97,6 @@ class Blame:
             if isinstance(claim, UpstreamRef):
                 references[self._translator.upstreams[claim]].append(claim)
         return references
-
-    def _has_secret_config(self, key: Key) -> bool:
-        outcome = self._outcomes.get(key)
-        plugin = outcome.fallback if outcome and outcome.fallback else self._translator.view.peek(key)
-        return isinstance(plugin, PluginResource) and bool(plugin.config_from or plugin.config_patches)
 
     def _policy_of(self, upstream: Upstream) -> Key | None:
         """Translation checks the rest of an upstream, so a policy is at fault wherever there is one."""

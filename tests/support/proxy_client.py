@@ -8,6 +8,13 @@ from dataplane_client.kong import KongClient
 from dataplane_client.options import ClientOptions, Tls
 from tests.support.sandbox import pki
 
+# No run of letters and digits in it is long enough to be recognised as a word.
+AWKWARD_SECRET = "zqx-4a!-9#k T7$-b&2"
+
+
+def fragments_in(text):
+    return [each for each in ("zqx", "4a!", "9#k", "T7$", "b&2") if each in text]
+
 
 def config(digest="one", **collections):
     match = {"paths": [f"~{beacon.PATH}$"], "methods": [beacon.METHOD], "protocols": ["https"]}

@@ -8,7 +8,8 @@ from controlplane.model.entity import Entity
 from controlplane.model.plugins import Consumer, Vault, consumer_name
 from controlplane.model.routes import Route, StreamRoute
 from controlplane.model.tls import CaCertificate, Certificate, Sni
-from controlplane.proxies.driver import MAX_CAUSE, Fault, Served
+from controlplane.proxies.driver import Fault, Served
+from controlplane.proxies.kong.causes import PLUGIN_KINDS, Causes
 from controlplane.proxies.kong.render import reading
 from controlplane.proxies.kong.render.context import Item
 from controlplane.proxies.kong.render.identity import tagged_object
@@ -16,7 +17,6 @@ from controlplane.proxies.kong.suspects import Suspect
 from controlplane.resources.base import Key
 from dataplane_client.errors import FieldError
 
-_PLUGIN_KINDS = ("KongPlugin", "KongClusterPlugin")
 # The consumer is last: leaving it out would take a plugin that it shares with a route off that route.
 _PLACES = ("route", "service", "consumer")
 _TYPES: dict[str, type] = {
@@ -43,10 +43,10 @@ class _Tracer:
         current = [each for each in suspects if self._wanted.get(each.item.fields["id"]) == each.item]
         plugins = [each.item for each in current if each.item.section == "plugins"]
         beyond_routes = {_tagged(item) for item in plugins if "route" not in item.fields}
-        for item, errors in current:
-            key = _tagged(item)
-            shown = map(_without_names, errors) if key and self._served.has_secret_config(key) else errors
-            detail = "; ".join(map(str, shown))[:MAX_CAUSE]
+        causes = Causes(self._served.entities)
+        for suspect in current:
+            item, errors = suspect
+            key, detail = _tagged(item), causes.of(suspect)
             if item.section != "plugins":
                 yield from self._of_item(item, detail)
             elif holder := self._misplacing(item, errors):
@@ -77,7 +77,7 @@ class _Tracer:
         inherited = route is not None and not any(
             plugin.origin.key == key for each in self._routes_in(route) for plugin in each.plugins
         )
-        if key and key.kind in _PLUGIN_KINDS and (key in beyond_routes or not inherited):
+        if key and key.kind in PLUGIN_KINDS and (key in beyond_routes or not inherited):
             yield Fault(key, detail)
         elif route:
             yield from self._of_item(route, f"its {item.fields['name']} plugin: {detail}")
@@ -117,13 +117,6 @@ class _Tracer:
         return [
             each for each in own if isinstance(each, Route) and reading.includes(dialect, item.fields, each)
         ] or own
-
-
-def _without_names(error: FieldError) -> FieldError:
-    """Keep only as much of the path as comes from the plugin's schema. The rest is a Secret's text."""
-    steps = error.field.split(".")
-    known = steps[:-1] if "unknown field" in error.message else steps
-    return FieldError(".".join(known[:2]), error.message)
 
 
 def _tagged(item: Item) -> Key | None:

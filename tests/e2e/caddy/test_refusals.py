@@ -72,8 +72,9 @@ async def test_their_neighbours_are_served(caddy):
 async def test_a_rejected_certificate_is_named(caddy):
     entities = [certificate(uri="https://a b"), Sni("a.test", "odd")]
     async with CaddyClient(caddy.admin_url) as client:
-        with pytest.raises(ConfigRejected, match="Caddy rejected the certificate 'odd'"):
+        with pytest.raises(ConfigRejected, match="Caddy rejected the certificate 'odd': x509: ") as caught:
             await client.push(render(entities).body)
+    assert "a b" not in str(caught.value)
 
 
 async def test_a_certificate_that_only_caddy_refuses_costs_no_other_object(

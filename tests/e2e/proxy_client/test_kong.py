@@ -1,7 +1,9 @@
 """The client against a real Kong, and the simulated Kong against the same expectations."""
 
+import contextlib
 import json
 import traceback
+from dataclasses import asdict
 
 import httpx
 import pytest
@@ -16,7 +18,7 @@ from dataplane_client.errors import (
     ProxyUnreachable,
 )
 from dataplane_client.options import Tls
-from tests.support.proxy_client import client_of, config, md5
+from tests.support.proxy_client import AWKWARD_SECRET, client_of, config, fragments_in, md5
 from tests.support.sandbox import network, pki
 from tests.support.sandbox.kong import Kong
 from tests.support.sandbox.simulated_kong import SimulatedKong
@@ -106,9 +108,10 @@ async def test_a_crashed_validator_is_a_server_error(client):
         await client.validate("plugins", CRASHING)
 
 
-async def test_a_config_past_the_body_limit_is_a_size_problem(client):
+@pytest.mark.parametrize("size", [3 * MIB, 40 * MIB], ids=["just past", "past the kernel's buffers"])
+async def test_a_config_past_the_body_limit_is_a_size_problem(client, size):
     with pytest.raises(ConfigTooLarge, match="nginx_admin_client_max_body_size"):
-        await client.push(config(_comment="x" * 3 * MIB))
+        await client.push(config(_comment="x" * size))
 
 
 async def test_statuses_and_types_of_raw_replies(kong):
@@ -185,6 +188,55 @@ async def test_a_rejection_gives_its_cause_without_kongs_echo_of_secrets(real, c
     everything = "".join([repr(error), repr(vars(error)), *traceback.format_exception(error)])
     assert "hunter2" not in everything
     assert "zebra" not in everything
+
+
+def spoilt(fields, path=()):
+    """For each field of a schema, a config with the secret in it in each way that Kong may quote."""
+    for name, field in (pair for each in fields for pair in each.items()):
+        if field["type"] == "record":
+            yield from spoilt(field["fields"], (*path, name))
+            continue
+        text = f"{AWKWARD_SECRET}:{AWKWARD_SECRET}"
+        value = {"array": [text], "set": [text], "map": {AWKWARD_SECRET: text}}.get(field["type"], text)
+        for step in reversed((*path, name)):
+            value = {step: value}
+        yield value
+
+
+@real_only
+async def test_no_field_of_any_bundled_plugin_gives_away_a_fragment(real):
+    quoted = 0
+    async with client_of(real, keep_verbatim_errors=True) as client:
+        for name in sorted((await client.identify()).plugins):
+            fields = (await client.get(f"/schemas/plugins/{name}"))["fields"]
+            schema = next(each["config"] for each in fields if "config" in each)
+            for settings in (*spoilt(schema["fields"]), {"zqx": 1}, {"zqx.zqx": 1}):
+                with contextlib.suppress(ProxyServerError):
+                    errors = await client.validate("plugins", {"name": name, "config": settings})
+                    assert not fragments_in(repr(errors)), name
+                    quoted += any(fragments_in(str(each.verbatim)) for each in errors)
+    assert quoted > 100
+
+
+@real_only
+async def test_a_credentials_name_is_as_secret_as_the_rest_of_it(real):
+    credential = {"consumer": ID, "name": "zqx", "redirect_uris": [AWKWARD_SECRET]}
+    async with client_of(real) as client:
+        with pytest.raises(ConfigRejected, match="redirect_uris") as caught:
+            await client.push(
+                config(consumers=[{"id": ID, "username": "a"}], oauth2_credentials=[credential])
+            )
+    assert not fragments_in(f"{caught.value} {list(map(asdict, caught.value.entities))}")
+
+
+@real_only
+async def test_a_long_list_of_faults_is_kept_whole_and_told_in_short(real):
+    ranges = {"name": "ip-restriction", "config": {"allow": [f"x{number}" for number in range(24_000)]}}
+    async with client_of(real) as client:
+        with pytest.raises(ConfigRejected, match="23,997 more") as caught:
+            await client.push(config(plugins=[ranges]))
+    assert len(caught.value.entities[0].errors) == 24_000
+    assert len(str(caught.value)) < 500
 
 
 @real_only

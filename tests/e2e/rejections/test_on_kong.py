@@ -1,11 +1,14 @@
 """One object's fault stays its own, on the real API server and a fleet that mixes Kong's three routers."""
 
 import asyncio
+import json
 
 import pytest
 
 from controlplane.model.dialect import Dialect
 from dataplane_client._kong_errors import rejection
+from tests.support.objects import from_secret, plugin
+from tests.support.proxy_client import AWKWARD_SECRET, fragments_in
 from tests.support.rejecting_replica import Replica
 from tests.support.rejections import (
     FLAGS,
@@ -103,6 +106,30 @@ async def test_bad_objects_beside_a_good_one(kube, kongs, fleet, start_echo, sta
     await kube.delete("KongPlugin", "crash")
     await all_answer(kongs, {"with-limit": "guarded", "with-secret": "guarded"})
     await recorded(kube, rejections=set())
+
+
+async def test_only_a_config_from_a_secret_loses_kongs_own_words(kube, kongs, fleet, start_fleetgate):
+    header = {"add": {"headers": [f"{AWKWARD_SECRET}:x"]}}
+    patch = {"path": "/access", "valueFrom": from_secret("values", "lua")}
+    await fleet.publish(*kongs)
+    await kube.apply(
+        m.ingress_class(),
+        m.backend("web", "192.0.2.10"),
+        m.secret("values", {"header": json.dumps(header), "lua": json.dumps([AWKWARD_SECRET])}),
+        plugin("whole", "request-transformer", configFrom=from_secret("values", "header")),
+        kong_plugin("patched", "post-function", configPatches=[patch]),
+        kong_plugin("inline", "ip-restriction", {"allow": ["10.0.0.300"]}),
+        *(ingress(f"with-{name}", plugins=name) for name in ("whole", "patched", "inline")),
+    )
+    gate = await start_fleetgate(*fleet.flags, *FLAGS)
+
+    await is_told(kube, "whole", "config.add", "is not a valid header")
+    await is_told(kube, "patched", "config.access: error parsing")
+    await is_told(kube, "inline", "config.allow.1: invalid ip or cidr range: '10.0.0.300'")
+    await pushes_stop(gate, kongs, 0.2)
+    await recorded(kube, rejections={"whole", "patched", "inline"})
+    shown = [await kube.list("Event"), await kube.list("KongPlugin"), await stored_record(kube), gate.logs]
+    assert not fragments_in(f"{shown} {(await gate.cli('status', check=False)).stdout}")
 
 
 async def test_a_broken_edit_keeps_the_last_accepted_version(kube, kongs, fleet, start_echo, start_fleetgate):
@@ -295,7 +322,7 @@ async def test_a_shared_plugin_attached_where_it_cannot_be_costs_only_that_team(
         headers = {"Content-Type": "application/yaml"}
         return await kong.admin.post("/config?flatten_errors=1", content=replica.config.body, headers=headers)
 
-    await replica.reject(rejection((await push()).json(), replica.config.body))
+    await replica.reject(rejection((await push()).json()))
     assert replica.broken().keys() == {"odd"}
     assert "KongClusterPlugin shared cannot be attached" in replica.broken()["odd"].faults[0].message
     assert (await push()).status_code == 201

@@ -7,6 +7,7 @@ import httpx
 import pytest
 import trustme
 
+from tests.support.proxy_client import AWKWARD_SECRET, fragments_in
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox import network, pki, process
 from tests.support.sandbox.fleet import Fleet
@@ -121,6 +122,13 @@ async def webhook(cluster):
             m.secret("copy", {"key": "bob"}, labels=KEY_AUTH),
             m.secret("sound", {"config": "minute: 5"}),
             m.secret("unsound", {"config": json.dumps({MARKER: MARKER, "minute": 5})}),
+            m.secret(
+                "awkward",
+                {
+                    "config": json.dumps({"allow": [AWKWARD_SECRET]}),
+                    "header": json.dumps({"add": {"headers": [f"{AWKWARD_SECRET}:x"]}}),
+                },
+            ),
             consumer("alice", "alice", "alices"),
             consumer("bob", "bob", "bobs"),
             from_secret("limit", "sound"),
@@ -165,6 +173,17 @@ CASES = {
     ),
     "a config from a Secret": (from_secret("p", "sound"), "admitted", ""),
     "a bad config from a Secret": (from_secret("p", "unsound"), "refused", "config: "),
+    "a bad value from a Secret": (
+        plugin("p", "ip-restriction", configFrom={"secretKeyRef": {"name": "awkward", "key": "config"}}),
+        "refused",
+        "config.allow: invalid ip or cidr range: '***'",
+    ),
+    "a part of a value from a Secret": (
+        plugin("p", "request-transformer", configFrom={"secretKeyRef": {"name": "awkward", "key": "header"}}),
+        "refused",
+        "*** is not a valid header",
+    ),
+    "a bad inline value": (plugin("p", "ip-restriction", config={"allow": ["10.1"]}), "refused", "'10.1'"),
     "a Secret yet to come": (from_secret("p", "later"), "warned", "/later does not exist"),
     "an edit that breaks a Secret's user": (
         m.secret("sound", {"config": "minute: x"}),
@@ -210,6 +229,7 @@ async def test_the_api_server_gives_the_verdict_and_its_cause(webhook, case):
     assert answer.startswith(verdict), answer
     assert cause in answer
     assert MARKER not in answer + webhook.gate.logs
+    assert not fragments_in(answer + webhook.gate.logs)
 
 
 async def test_what_is_no_review_is_refused_and_the_certificate_rotates(webhook):
