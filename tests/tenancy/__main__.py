@@ -52,7 +52,8 @@ def dry(target, chosen):
 def shown(target, name, seen):
     figures = (
         f"late {seen.delay:.2f} s (CPU {seen.cpu:.2f} s), {len(seen.failed)}/{seen.requests} failed, "
-        f"grew {seen.growth:.0f} MB, probe {seen.probe:.2f} s, review {seen.review:.2f} s"
+        f"grew {seen.growth:.0f} MB, probe {seen.probe:.2f} s (CPU {seen.probe_cpu:.2f} s), "
+        f"review {seen.review:.2f} s"
     )
     return report(target, name, figures, seen.told, seen.misses)
 

@@ -41,6 +41,7 @@ class Seen:
     failed: list = field(default_factory=list)
     growth: float = 0.0
     probe: float = 0.0
+    probe_cpu: float = 0.0  # What Fleetgate used while one waited.
     review: float = 0.0
     told: str = ""
     wrongs: list = field(default_factory=list)
@@ -213,13 +214,14 @@ class Site:
     async def _vitals(self, seen, before):
         while True:
             seen.growth = max(seen.growth, self._megabytes() - before)
-            began = time.monotonic()
             if not self._is_restarting:
+                began, used = time.monotonic(), cpu_seconds(self.fleetgate)
                 async with self.http.get(
                     f"http://{self.fleetgate.address}:{HEALTH_PORT}/healthz"
                 ) as response:
                     response.raise_for_status()
                 seen.probe = max(seen.probe, time.monotonic() - began)
+                seen.probe_cpu = max(seen.probe_cpu, cpu_seconds(self.fleetgate) - used)
             await asyncio.sleep(0.1)
 
     async def restart_fleetgate(self):

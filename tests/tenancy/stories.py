@@ -60,7 +60,8 @@ def _many(site, *, broken):
     """Together they are larger than the record. Caddy runs no plugins, so there they are Ingresses."""
     for name in rows.numbered("p@", 300):
         if site.is_kong:
-            yield o.plugin(name, "missing" if broken else "request-termination", {"body": "x" * 3500})
+            instance = "no name" if broken else name
+            yield o.plugin(name, "request-termination", {"body": "x" * 3500}, instance_name=instance)
         fault = "(" if broken and not site.is_kong else ""
         more = {"plugins": name} if site.is_kong else {"tags": "x" * 3500}
         yield rows.ingress([f"/~/{name}${fault}"], name=name, **more)

@@ -4,6 +4,7 @@ Their requests must not fall through to an open route. Where closing them exactl
 a shorter path stands in for several.
 """
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
@@ -35,13 +36,12 @@ def closed(
 
 
 def covering(paths: Collection[Path], most: int) -> list[Path]:
-    """At most so many literal paths, as long as can be, that take every request of the given ones."""
-    literals = list(dict.fromkeys(filter(None, map(_literal, paths))))
-    if len(literals) <= max(most, 1):
-        return literals
-    texts, length = [each.value for each in literals], 1
-    while length < FREE_TEXT and len({text[: length + 1] for text in texts}) <= most:
-        length += 1
+    """At most so many starts of paths, as long as can be, that take every request of the given ones."""
+    texts = [each.value for each in map(_literal, paths) if each]
+    length = (
+        bisect_right(range(2, FREE_TEXT + 1), max(most, 1), key=lambda n: len({each[:n] for each in texts}))
+        + 1
+    )
     return [Path("starts_with", start) for start in dict.fromkeys(_start(text, length) for text in texts)]
 
 

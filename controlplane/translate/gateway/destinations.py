@@ -1,15 +1,16 @@
 """The fleets that a route goes to, and the outcome that it has across them."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from controlplane.model.routes import Route, StreamRoute
 from controlplane.model.tls import Certificate
 from controlplane.resources.routes import AnyRoute
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.outcome import Effect, Outcome
 from controlplane.translate.core.reports import Condition, RouteReport
-from controlplane.translate.core.view import View
+from controlplane.translate.core.view import Steps, View
 from controlplane.translate.gateway.attachment import Attachment
 from controlplane.translate.gateway.backend_refs import Backends
 from controlplane.translate.gateway.certificates import client_certificate
@@ -38,9 +39,9 @@ def place_route(
     attachments: list[Attachment],
     backends: list[Backends],
     failures: list[Condition],
-    add: Callable[[Destination, list[Attachment]], None],
-) -> Outcome:
-    """`add` puts into `needs` what one destination gets. Each fleet is given only its own."""
+    add: Callable[[Destination, list[Attachment]], Iterator[Route | StreamRoute]],
+) -> Steps[Outcome]:
+    """`add` gives one destination's routes, and drafts what they refer to. Each fleet gets only its own."""
     secured = any(each.verification for each in backends)
     fleets: dict[str, dict[Destination, list[Attachment]]] = defaultdict(lambda: defaultdict(list))
     for attachment in attachments:
@@ -50,7 +51,12 @@ def place_route(
     placements = []
     for fleet, destinations in fleets.items():
         for destination, attached in destinations.items():
-            add(destination, attached)
+            routes: list[Route | StreamRoute] = []
+            for each in add(destination, attached):
+                if routes:
+                    yield
+                routes.append(each)
+            draft.entities += routes
         placements.append(draft.placement(fleet))
         draft.entities.clear()
         draft.upstreams.clear()

@@ -8,11 +8,12 @@ from controlplane.model.routes import Handling, Route, precedence
 from controlplane.resources.routes import GRPCRoute, HTTPRoute
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.outcome import Outcome
-from controlplane.translate.core.view import View
+from controlplane.translate.core.view import Steps, View
+from controlplane.translate.costs.sizes import route_excess
 from controlplane.translate.gateway.attachment import Attachment, attachments_of
 from controlplane.translate.gateway.destinations import Destination, place_route
 from controlplane.translate.gateway.filters import DEFAULT_PORTS
-from controlplane.translate.gateway.http_rules import ReadRule, read_rules
+from controlplane.translate.gateway.http_rules import ReadRule, closing_rules, read_rules
 from controlplane.translate.gateway.http_services import Services
 from controlplane.translate.gateway.names import RouteNames
 from controlplane.translate.gateway.scopes import Scope, scopes_of
@@ -21,11 +22,8 @@ from controlplane.translate.kic.forms import follows_kic
 from controlplane.translate.kic.gateway import KicRoutes
 from controlplane.translate.kic.listeners import reach_of
 
-# Hosts times matches. It keeps one object from filling a shared fleet's config.
-MOST_ROUTES = 10_000
 
-
-def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Outcome | None:
+def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Steps[Outcome | None]:
     attachments = attachments_of(view, route)
     if not attachments:
         return None
@@ -33,34 +31,32 @@ def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Outcome | 
     annotations = _annotations(view, draft, route)
     rules = read_rules(view, draft, route, annotations)
 
-    def add(destination: Destination, attached: list[Attachment]) -> None:
+    def add(destination: Destination, attached: list[Attachment]) -> Iterator[Route]:
         # KIC has no fleets of a Gateway's own, so those have no answers to keep.
         if destination.fleet == DEFAULT_FLEET and follows_kic(view):
             kics = KicRoutes(view, draft, route, annotations, reach_of(view, route, attachments), destination)
-            if _is_few_enough(draft, len(kics.hosts), rules):
-                draft.entities += list(kics.of(rules))
-            return
+            return kics.of(_within_limit(view, draft, len(kics.hosts), rules))
         scopes = scopes_of(attached, view.capabilities.has_full_router)
         if destination.fleet != DEFAULT_FLEET:
             scopes = _within_listeners(draft, scopes, annotations)
         elif scopes and scopes[0].host:
             scopes += [scopes[0]._replace(host=alias) for alias in annotations.host_aliases]
-        if not _is_few_enough(draft, len(scopes), rules):
-            return
         plain = any(socket.scheme == "http" for scope in scopes for socket in scope.sockets)
         services = Services(view, draft, route, destination, plain)
-        routes = list(_routes(view, route, annotations, rules, scopes, services))
-        draft.entities += routes
+        served = _within_limit(view, draft, len(scopes), rules)
+        return _routes(view, route, annotations, served, scopes, services)
 
     failures = [failure for rule in rules for failure in rule.failures]
-    return place_route(view, draft, route, attachments, [rule.backends for rule in rules], failures, add)
+    backends = [rule.backends for rule in rules]
+    return (yield from place_route(view, draft, route, attachments, backends, failures, add))
 
 
-def _is_few_enough(draft: OutcomeDraft, hosts: int, rules: list[ReadRule]) -> bool:
-    count = hosts * sum(len(rule.matches) for rule in rules)
-    if count > MOST_ROUTES:
-        draft.broken(f"its hostnames and matches make {count} routes, and the limit is {MOST_ROUTES}")
-    return count <= MOST_ROUTES
+def _within_limit(view: View, draft: OutcomeDraft, hosts: int, rules: list[ReadRule]) -> list[ReadRule]:
+    limits = view.options.limits
+    if cause := route_excess(limits, hosts * sum(len(rule.matches) for rule in rules)):
+        draft.too_costly(cause)
+        return closing_rules(view, rules, limits.object_routes // hosts)
+    return rules
 
 
 def _annotations(view: View, draft: OutcomeDraft, route: HTTPRoute | GRPCRoute) -> RouteAnnotations:

@@ -7,16 +7,17 @@ from itertools import accumulate
 from controlplane.model.lowering import Inexpressible, Timeouts
 from controlplane.model.origin import Origin
 from controlplane.model.plugins import Plugin
-from controlplane.model.routes import Handling
+from controlplane.model.routes import Handling, Match
 from controlplane.resources.base import Key
 from controlplane.resources.core import Service
 from controlplane.resources.kinds import KONG
-from controlplane.resources.routes import GRPCRoute, GRPCRule, HTTPRoute, HTTPRule
+from controlplane.resources.routes import GRPCRoute, GRPCRule, HTTPMatch, HTTPRoute, HTTPRule, PathMatch
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.origins import origin_of
 from controlplane.translate.core.outcome import Invalid
 from controlplane.translate.core.reports import Condition
 from controlplane.translate.core.view import View
+from controlplane.translate.costs.closing import covering
 from controlplane.translate.gateway.backend_refs import Backends, backends_of
 from controlplane.translate.gateway.conditions import unresolved
 from controlplane.translate.gateway.filters import Treatment, treatment_of
@@ -51,6 +52,24 @@ def read_rules(
         for index, rule in enumerate(written)
         for part, share in _parts(view, rule)
     ]
+
+
+def closing_rules(view: View, rules: list[ReadRule], most: int) -> list[ReadRule]:
+    """A rule that refuses the requests of the guarded ones, with at most so many matches."""
+    guarded = [rule for rule in rules if rule.plugins != () or _have_plugins(view, rule.backends)]
+    if not (starts := covering([each.match.path for rule in guarded for each in rule.matches], most)):
+        return []
+    written = tuple(HTTPMatch(path=PathMatch(value=start.value)) for start in starts)
+    closing = replace(
+        guarded[0],
+        share=1.0,
+        spec=HTTPRule().model_copy(update={"matches": written}),
+        matches=[RuleMatch(Match(path=start), start) for start in starts],
+        treatment=Treatment(Handling()),
+        backends=Backends(),
+        plugins=None,
+    )
+    return [closing]
 
 
 def _parts(view: View, rule: HTTPRule | GRPCRule) -> Iterator[tuple[HTTPRule | GRPCRule, float]]:

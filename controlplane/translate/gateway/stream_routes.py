@@ -1,6 +1,7 @@
 """TLSRoutes, TCPRoutes and UDPRoutes."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -11,7 +12,7 @@ from controlplane.resources.routes import TCPRoute, TLSRoute, UDPRoute
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.origins import check_tags, origin_of
 from controlplane.translate.core.outcome import Outcome, UpstreamRef
-from controlplane.translate.core.view import View
+from controlplane.translate.core.view import Steps, View
 from controlplane.translate.gateway.attachment import AttachedListener, Attachment, attachments_of
 from controlplane.translate.gateway.backend_refs import add_backends, backends_of, upstream_name
 from controlplane.translate.gateway.destinations import Destination, place_route
@@ -21,7 +22,7 @@ from controlplane.translate.kong_crds.plugins import attach_plugins
 StreamProtocol = Literal["tcp", "udp", "tls", "tls_passthrough"]
 
 
-def translate_stream_route(view: View, route: TLSRoute | TCPRoute | UDPRoute) -> Outcome | None:
+def translate_stream_route(view: View, route: TLSRoute | TCPRoute | UDPRoute) -> Steps[Outcome | None]:
     attachments = attachments_of(view, route)
     if not attachments:
         return None
@@ -34,7 +35,7 @@ def translate_stream_route(view: View, route: TLSRoute | TCPRoute | UDPRoute) ->
 
     rule_tags = [f"k8s-named-route-rule:{rule.name}" for rule in route.spec.rules[:1] if rule.name]
 
-    def add(destination: Destination, attached: list[Attachment]) -> None:
+    def add(destination: Destination, attached: list[Attachment]) -> Iterator[StreamRoute]:
         for (protocol, host), ports in _entrances(attached).items() if rules else ():
             name, backends, service = f"{stem(route.key)}.0", rules[0], None
             if protocol == "tls_passthrough" and backends.verification:
@@ -43,7 +44,7 @@ def translate_stream_route(view: View, route: TLSRoute | TCPRoute | UDPRoute) ->
             if plugins is not None and destination.can_reach(draft, backends):
                 carrier = "udp" if protocol == "udp" else "tcp"
                 service = add_backends(view, draft, route, name, backends, carrier, destination.client)
-            draft.entities.append(
+            yield (
                 StreamRoute(
                     f"{stem(route.key)}.0.0",
                     origin_of(route, *rule_tags),
@@ -56,7 +57,7 @@ def translate_stream_route(view: View, route: TLSRoute | TCPRoute | UDPRoute) ->
                 )
             )
 
-    return place_route(view, draft, route, attachments, rules, [], add)
+    return (yield from place_route(view, draft, route, attachments, rules, [], add))
 
 
 def _entrances(attachments: list[Attachment]) -> dict[tuple[StreamProtocol, str | None], set[int]]:

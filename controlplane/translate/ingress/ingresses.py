@@ -73,8 +73,7 @@ class _Routes:
         self._services: dict[str, Service | None] = {}
         self._rewrite = self._read_rewrite()
         self.excess = route_excess(view.options.limits, self._count())
-        is_formed = follows_kic(view) and not self.excess
-        self._kic = KicIngress(view, ingress, self._annotations) if is_formed else None
+        self._kic = KicIngress(view, ingress, self._annotations) if follows_kic(view) else None
 
     def add_all(self) -> Steps[None]:
         for rule_index, rule in enumerate(self._ingress.spec.rules):
@@ -94,25 +93,29 @@ class _Routes:
         limits_access = any(meaning.limits_access for _, meaning in foreign_annotations(self._ingress))
         is_guarded = self._closed or self._plugins or limits_access
         paths: dict[str, list[Path]] = {}
-        for rule in self._ingress.spec.rules:
-            for given in rule.http.paths if rule.http else ():
+        positions: dict[str, tuple[int, int]] = {}  # A host's closed routes rank as its first guarded path.
+        for rule_index, rule in enumerate(self._ingress.spec.rules):
+            for path_index, given in enumerate(rule.http.paths if rule.http else ()):
                 yield
                 if is_guarded or self._has_plugins(given.backend):
                     with suppress(Invalid):
                         path = ingress_paths.path_of(self._view, given, regex_prefix)
                         paths.setdefault(rule.host, []).append(path)
+                        positions.setdefault(rule.host, (rule_index, path_index))
         aliases = self._annotations.host_aliases
         most = self._view.options.limits.object_routes
         each = most // max(len(paths) + len(aliases), 1)
         if aliases:
             for path in covering([path for listed in paths.values() for path in listed], each):
-                self._add(self._name, aliases[:most], path, None, (0, 0))
+                self._add(f"{self._name}.closed", aliases[:most], path, None, min(positions.values()))
                 yield
         for host, listed in islice(paths.items(), most):
             with suppress(Invalid):
                 own = self._hosts(host)[:1]
                 for path in covering(listed, each):
-                    self._add(self._name, own, path, None, (0, 0))
+                    self._add(
+                        f"{self._name}.closed.{host.replace('*', '_')}", own, path, None, positions[host]
+                    )
                     yield
 
     def _count(self) -> int:

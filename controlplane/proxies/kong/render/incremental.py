@@ -30,6 +30,7 @@ from controlplane.proxies.renderer import Rendered
 
 Unit = tuple[type, str]
 _UNMATCHED_GRPC: Unit = (Route, "")
+_ITEMS_IN_A_STEP = 16
 
 
 class _Output(NamedTuple):
@@ -96,7 +97,7 @@ class KongRenderer:
             self._erase(unit)
             yield
         for unit in self._stale:
-            self._write(unit)
+            yield from self._write(unit)
             yield
         self._stale, self._changed, self._unranked = set(), set(), {}
         yield from self._levels.settle(self._document.renumber)
@@ -166,7 +167,7 @@ class KongRenderer:
                 if not self._readers[token]:
                     del self._readers[token]
 
-    def _write(self, unit: Unit) -> None:
+    def _write(self, unit: Unit) -> Iterator[None]:
         type_, name = unit
         context = Context(self._dialect, self._redact, self._entities, self._groups)
         items: Iterable[Item]
@@ -183,6 +184,8 @@ class KongRenderer:
             # The copy sheds the spare capacity that orjson leaves in its result.
             self._document.put(section, fields["id"], bytes(memoryview(orjson.dumps(fields))))
             written.append((section, fields["id"]))
+            if not len(written) % _ITEMS_IN_A_STEP:
+                yield
         if self._dialect.router == "traditional_compatible":
             self._levels.add(name, context.merged)
         self._outputs[unit] = _Output(tuple(written), tuple(context.reads))
