@@ -1,0 +1,1 @@
+"""How Kong answers requests under a config, and which answers differ between two configs."""
