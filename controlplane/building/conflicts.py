@@ -126,7 +126,9 @@ def _lost(ranked: list[Claim], rivals: Rivals) -> Iterator[tuple[Key, str]]:
         if thing := _describe(item, ranked[0]):
             winner = min(winners, key=lambda owner: (winners[owner], owner))
             for owner in rivals[item].keys() - winners.keys():
-                yield owner, f"{winner} also claims {thing}, and takes precedence"
+                # Between routes in KIC's form, Kong may go by their ids rather than by their age.
+                takes = "may take" if isinstance(item, Route) and item.kic else "takes"
+                yield owner, f"{winner} also claims {thing}, and {takes} precedence"
 
 
 def _describe(item: Claim, winner: Claim) -> str | None:

@@ -115,6 +115,7 @@ class KicForm(NamedTuple):
     paths: tuple[KongPath, ...]  # Any of them. With none, any path.
     priority: int  # On the traditional routers, `regex_priority`.
     guarded: bool
+    has_exact_hosts: bool  # Whether the whole Kong route has hosts, and no wildcard among them.
 
 
 Precedence = tuple[int | str, ...]

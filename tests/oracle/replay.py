@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import click
 
 from controlplane.cli.offline_options import offline_options
-from tests.oracle import ties
+from tests.oracle import estates, ties
 from tests.oracle.probes import Probe
 from tests.oracle.recording import Answer
 
@@ -39,11 +39,14 @@ def translate(manifests, flags, dialect):
 
 async def replay(bench, recording, flags=()):
     built = translate(recording.manifests, [*recording.flags, *flags], bench.dialect)
-    await bench.load(json.loads(built.body()))
+    config = json.loads(built.body())
+    await bench.load(config)
     answers = await bench.ask_all(recording.probes, recording.manifests)
     got = dict(zip(recording.probes, answers, strict=True))
     found = differences(recording.probes, got)
-    return [*found, *badly_settled(recording, got)] if "--matching=kic" in flags else found
+    if "--matching=kic" in flags:
+        found += badly_settled(recording, got, {route["name"] for route in config["routes"]})
+    return found
 
 
 def differences(expected, got):
@@ -63,15 +66,33 @@ def differences(expected, got):
     return found
 
 
-def badly_settled(recording, got):
-    """A tie goes to a guarded route. Where Kong goes by ids, which are KIC's, KIC's winner may keep it."""
-    guarded = ties.guarded(recording.config)
-    unstable = ties.overflowing(recording.config) if recording.router == "traditional_compatible" else ()
+def badly_settled(recording, got, served):
+    """Ties that a config can settle, and that ours does not settle as docs/kong.md says."""
+    config, router = recording.config, recording.router
+    guarded, overflowing, headers = (
+        ties.guarded(config),
+        ties.overflowing(config),
+        ties.unordered_headers(config),
+    )
+    ages = {
+        "{kind} {metadata[namespace]}/{metadata[name]}".format_map(each): each["metadata"][
+            "creationTimestamp"
+        ]
+        for each in estates.routing(recording.manifests)
+    }
     for probe, (own, *others) in recording.probes.items():
-        answer, tied = got[probe], {each.route for each in (own, *others)}
-        if answer.route not in tied or answer.route in guarded or not tied.isdisjoint(unstable):
+        answer, tied = got[probe], {each.route: each.owner for each in (own, *others)}
+        if not others or answer.route not in tied:
             continue
-        if not (tied.isdisjoint(guarded) if recording.router == "traditional" else answer.route == own.route):
+        if router == "traditional":
+            ranks = {route: (route not in guarded, ages[owner]) for route, owner in tied.items()}
+            is_open_to_chance = len(headers.intersection(dict(probe.headers))) > 1
+            is_right = is_open_to_chance or ranks[answer.route] == min(ranks.values())
+        else:
+            is_open_to_chance = router == "traditional_compatible" and not tied.keys().isdisjoint(overflowing)
+            gave_way = own.route not in guarded and (answer.route in guarded or own.route not in served)
+            is_right = is_open_to_chance or gave_way or answer.route == own.route
+        if not is_right:
             yield Difference("tie", probe, [own, *others], answer)
 
 

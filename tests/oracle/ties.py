@@ -2,7 +2,8 @@
 
 Between routes of equal priority, `traditional` takes the lower `created_at`, which a push makes equal, and
 the other routers take the higher id, which is a hash. And on `traditional_compatible`, four kinds of match
-overflow a route's priority, which then depends on whether LuaJIT has compiled that code yet.
+overflow a route's priority, which then depends on whether LuaJIT has compiled that code yet. `traditional`
+first tries the routes of one of a request's headers, and takes a route's headers in the order of a Lua table.
 """
 
 import copy
@@ -23,11 +24,11 @@ async def other_answers(bench, config, answers, manifests):
         priorities = [route.get("priority") for route in _routes(config)]
         if len(set(priorities)) == len(priorities):
             return {}
-    config = _in_pieces(config, split=bench.router == "traditional_compatible")
+    config = _in_pieces(config, bench.router)
     names = [route["name"] for route in _routes(config)]
     found = {probe: {} for probe, answer in answers.items() if answer.route}
 
-    async def ask(order, probes):
+    async def ask(order, probes, config=config):
         await bench.load(_ranked(config, order))
         for probe, answer in zip(probes, await bench.ask_all(probes, manifests), strict=True):
             if answer.route:
@@ -35,6 +36,11 @@ async def other_answers(bench, config, answers, manifests):
 
     await ask(names, list(found))
     await ask(names[::-1], list(found))
+    for header in sorted(unordered_headers(config)) if bench.router == "traditional" else ():
+        led = _led_by(config, header)
+        decoys = [route["name"] for route in _routes(led) if route["name"] not in names]
+        for order in (names, names[::-1]):
+            await ask([*decoys, *order], list(found), led)
     if bench.router == "traditional_compatible" and (unstable := overflowing(config)):
         rivalled = set()
         for name in unstable:
@@ -68,8 +74,8 @@ def _routes(config):
     return [route for service in config.get("services") or () for route in service.get("routes") or ()]
 
 
-def _in_pieces(config, split):
-    """`traditional_compatible` splits a route by its paths' kinds and lengths, and makes up new ids."""
+def _in_pieces(config, router):
+    """`traditional` ranks each path apart, and `traditional_compatible` each kind and length of path."""
     config = copy.deepcopy(config)
     attached = defaultdict(list)
     for plugin in config.pop("plugins", None) or ():
@@ -85,7 +91,8 @@ def _in_pieces(config, split):
             ]
             groups = defaultdict(list)
             for path in route.get("paths") or ():
-                groups[split and not path.startswith("~") and len(path)].append(path)
+                key = path if router == "traditional" else not path.startswith("~") and len(path)
+                groups[key].append(path)
             for number, paths in enumerate(groups.values() or [None]):
                 name = f"{route['name']}{PIECE}{number}"
                 own = [
@@ -112,6 +119,24 @@ def guarded(config):
 
 def overflowing(config):
     return [each["name"] for each in _routes(config) if sum(bool(each.get(k)) for k in KINDS_OF_MATCH) >= 4]
+
+
+def unordered_headers(config):
+    several = (route["headers"] for route in _routes(config) if len(route.get("headers") or ()) > 1)
+    return {name.lower() for headers in several for name in headers}
+
+
+def _led_by(config, header):
+    """With a twin of each route that has several headers. It names that one and another that nobody sends."""
+
+    def decoys(routes):
+        for route in routes:
+            if len(names := [name.lower() for name in route.get("headers") or ()]) > 1 and header in names:
+                headers = {name if name == header else f"unsent-{name}": ["1"] for name in names}
+                yield route | {"name": f"{route['name']}{PIECE}decoy", "headers": headers, "plugins": []}
+
+    services = [each | {"routes": [*each["routes"], *decoys(each["routes"])]} for each in config["services"]]
+    return config | {"services": services}
 
 
 def _ranked(config, order):

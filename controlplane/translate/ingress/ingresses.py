@@ -211,10 +211,12 @@ class _Routes:
             )
             closed = self._closed or service is None
             claim: Hashable = (match, is_default)
-            if self._kic:
+            if self._kic and self.excess:
+                route = self._kic.standing_in(route)
+            elif self._kic:
                 guarded = closed or are_guards(route.plugins, service.plugins if service else ())
                 route = self._kic.in_form(route, position, guarded=guarded)
-                claim = (route.match, route.kic, name)
+                claim = (route.match.host, position)
             self.by_match.setdefault(claim, route.closed() if closed else route)
 
     def _hosts(self, host: str) -> tuple[Host | None, ...]:

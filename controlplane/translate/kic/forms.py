@@ -1,11 +1,11 @@
 """What Ingresses and Gateway API routes have in common in KIC's form."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from controlplane.model.plugins import Plugin
-from controlplane.model.routes import KicForm, KongPath, Path, Route
+from controlplane.model.routes import Host, KicForm, KongPath, Path, Route
 from controlplane.resources.base import Resource
 from controlplane.translate.core.outcome import Invalid
 from controlplane.translate.core.patterns import check_regex
@@ -71,6 +71,10 @@ def in_form(view: View, route: Route, form: KicForm, resource: Resource, positio
     is_tied = not has_expressions(view) or resource.key.kind == "Ingress"
     rank = (-form.priority, is_tied and not form.guarded, *resource.seniority, *position)
     return replace(route, kic=form, precedence=rank, handling=handling)
+
+
+def are_exact(hosts: Sequence[Host | None]) -> bool:
+    return bool(hosts) and all(host and not host.is_wildcard for host in hosts)
 
 
 def are_guards(*attached: Iterable[Plugin]) -> bool:

@@ -44,6 +44,7 @@ class KicRoutes:
         named = [Host(name) for name in reach.hosts if name]
         # Aliases narrow a route that has no host.
         self.hosts: Sequence[Host | None] = list(dict.fromkeys((*named, *annotations.host_aliases))) or [None]
+        self._has_exact_hosts = forms.are_exact(self.hosts)
         self._names: dict[Hashable, str] = {}
         self._rewritten: dict[str, str] = {}
 
@@ -89,7 +90,7 @@ class KicRoutes:
                 failing_share=rule.backends.failing_share,
                 regex_priority=self._annotations.regex_priority,
             )
-            form = KicForm(paths, priority, guarded)
+            form = KicForm(paths, priority, guarded, self._has_exact_hosts)
             route = forms.in_form(self._view, route, form, self._route, (rule.index, index))
             yield route.closed() if is_closed else route
 

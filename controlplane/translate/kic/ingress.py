@@ -1,8 +1,8 @@
 """An Ingress's paths and priorities. KIC makes one Kong route of those that share a host and a backend."""
 
 import re
-from collections import defaultdict
 from dataclasses import replace
+from functools import cached_property
 
 from controlplane.model.routes import Host, KicForm, KongPath, Match, Path, Route
 from controlplane.resources.networking import Ingress, IngressBackend, IngressPath
@@ -15,6 +15,7 @@ from controlplane.translate.kic import forms
 from controlplane.translate.kic.forms import ANY_PATH, anchored, size
 
 _KIND = 3 << 44
+_Traits = tuple[bool, int]  # Whether any path counts as a regex, and the length of the longest.
 
 
 class KicIngress:
@@ -22,13 +23,6 @@ class KicIngress:
         self._view, self._ingress, self._annotations = view, ingress, annotations
         self._regex_prefix = Annotations(ingress).text("regex-prefix") or ingress_paths.DEFAULT_REGEX_PREFIX
         self._strips = forms.strips_regardless(view, ingress)
-        # For each Kong route: whether any path counts as a regex, and the length of the longest.
-        self._traits = defaultdict[tuple[str, IngressBackend], tuple[bool, int]](lambda: (False, 0))
-        for rule in ingress.spec.rules if forms.has_expressions(view) else ():
-            for given in rule.http.paths if rule.http else ():
-                is_regex, length = self._traits_of(given)
-                has_regex, longest = self._traits[rule.host, given.backend]
-                self._traits[rule.host, given.backend] = has_regex or is_regex, max(longest, length)
 
     def path_of(self, given: IngressPath) -> Path:
         """A regular expression comes back unchecked. Raises `Invalid`."""
@@ -46,6 +40,7 @@ class KicIngress:
         """Without a position it is the default backend's."""
         priority = self._annotations.regex_priority
         paths: tuple[KongPath, ...] = (ANY_PATH,)
+        hosts = self._hosts(self._ingress.spec.rules[position[0]].host if position else "")
         if position:
             rule = self._ingress.spec.rules[position[0]]
             assert rule.http
@@ -54,15 +49,36 @@ class KicIngress:
             if route.match.path.type == "starts_with":  # Perhaps the start of a regex that cannot be run.
                 paths = (KongPath("^=", route.match.path.value),)
             if forms.has_expressions(self._view):
-                priority = self._priority(rule.host, given, route.match)
+                priority = _priority(hosts, route.match, self._traits[rule.host, given.backend])
         elif forms.has_expressions(self._view):
             priority, route = 0, replace(route, match=Match(schemes=route.match.schemes))
         if (host := route.match.host) and host.one_label:
             route = replace(route, match=replace(route.match, host=Host(host.name)))
         if self._strips:
             route = replace(route, handling=replace(route.handling, strip_path=True))
-        form = KicForm(paths, priority, guarded)
+        form = KicForm(paths, priority, guarded, forms.are_exact(hosts))
         return forms.in_form(self._view, route, form, self._ingress, position or (0, 0))
+
+    def standing_in(self, route: Route) -> Route:
+        """A closed route that takes the requests of several paths, ranked as a Prefix of its length."""
+        match = route.match
+        hosts, priority = [Host(match.host.name)] if match.host else [], self._annotations.regex_priority
+        if forms.has_expressions(self._view):
+            priority = _priority(hosts, match, (True, size(match.path.value) + 1))
+        form = KicForm((KongPath("^=", match.path.value),), priority, True, forms.are_exact(hosts))
+        route = replace(route, match=replace(match, host=next(iter(hosts), None)))
+        return forms.in_form(self._view, route, form, self._ingress, (0, 0))
+
+    @cached_property
+    def _traits(self) -> dict[tuple[str, IngressBackend], _Traits]:
+        """Of each Kong route."""
+        found: dict[tuple[str, IngressBackend], _Traits] = {}
+        for rule in self._ingress.spec.rules:
+            for given in rule.http.paths if rule.http else ():
+                is_regex, length = self._traits_of(given)
+                has_regex, longest = found.get((rule.host, given.backend), (False, 0))
+                found[rule.host, given.backend] = has_regex or is_regex, max(longest, length)
+        return found
 
     def _paths(self, given: IngressPath) -> tuple[KongPath, ...]:
         text, kind = _text(given), given.path_type
@@ -90,19 +106,21 @@ class KicIngress:
         )
         return KongPath("~" if is_regex else "^=", text)
 
-    def _traits_of(self, given: IngressPath) -> tuple[bool, int]:
+    def _traits_of(self, given: IngressPath) -> _Traits:
         text = _text(given)
         if given.path_type == "ImplementationSpecific":
             return text.startswith(self._regex_prefix), size(text.removeprefix(self._regex_prefix))
         return True, size(text if given.path_type == "Exact" else f"{text.rstrip('/')}/")
 
-    def _priority(self, host: str, given: IngressPath, match: Match) -> int:
-        hosts = [each for each in (Host(host), *self._annotations.host_aliases) if each.name]
-        kinds = 1 + sum(map(bool, (hosts, match.headers, match.methods, match.snis)))
-        is_plain = bool(hosts) and not any(each.is_wildcard for each in hosts)
-        has_regex, longest = self._traits[host, given.backend]
-        by_conditions = kinds << 41 | min(len(match.headers), 255) << 33 | is_plain << 32
-        return _KIND | by_conditions | has_regex << 16 | min(longest, 2**16 - 1)
+    def _hosts(self, written: str) -> list[Host]:
+        return [each for each in (Host(written), *self._annotations.host_aliases) if each.name]
+
+
+def _priority(hosts: list[Host], match: Match, traits: _Traits) -> int:
+    kinds = 1 + sum(map(bool, (hosts, match.headers, match.methods, match.snis)))
+    has_regex, longest = traits
+    by_conditions = kinds << 41 | min(len(match.headers), 255) << 33 | forms.are_exact(hosts) << 32
+    return _KIND | by_conditions | has_regex << 16 | min(longest, 2**16 - 1)
 
 
 def _text(given: IngressPath) -> str:

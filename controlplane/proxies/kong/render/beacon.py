@@ -1,6 +1,6 @@
 """The beacon's two routes, above all others. `other` must never take a probe that `serving` matches."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.ids import entity_id
@@ -14,9 +14,20 @@ _TOP_COMPATIBLE = 2**12 - 1
 _Match = dict[str, Any]
 
 
-def beacon_routes(dialect: Dialect, digest: str) -> list[dict[str, Any]]:
-    matches = _expressions if dialect.router == "expressions" else _traditional
-    serving, other = matches(dialect, beacon.host(digest))
+class BeaconKinds(NamedTuple):
+    """What the routes match on `traditional`, besides a host, a header and a path."""
+
+    method: bool
+    sni: bool
+
+
+USUAL_KINDS = BeaconKinds(method=True, sni=False)
+
+
+def beacon_routes(dialect: Dialect, digest: str, kinds: BeaconKinds = USUAL_KINDS) -> list[dict[str, Any]]:
+    host = beacon.host(digest)
+    is_expressions = dialect.router == "expressions"
+    serving, other = _expressions(dialect, host) if is_expressions else _traditional(dialect, host, kinds)
     return [
         {
             "id": entity_id("routes", f"fleetgate-beacon~{name}"),
@@ -45,10 +56,14 @@ def _expressions(dialect: Dialect, host: str) -> tuple[_Match, _Match]:
     )
 
 
-def _traditional(dialect: Dialect, host: str) -> tuple[_Match, _Match]:
+def _traditional(dialect: Dialect, host: str, kinds: BeaconKinds) -> tuple[_Match, _Match]:
     probe = {"paths": [f"~{beacon.PATH}$"], "headers": {beacon.HEADER: [beacon.HEADER_VALUE]}}
     serving = {"hosts": [host], **probe, "methods": [beacon.METHOD]}
     if dialect.router == "traditional":
+        if not kinds.method:
+            del serving["methods"]
+        if kinds.sni:
+            serving["snis"] = [beacon.host("unused")]
         other = serving | {"hosts": [beacon.ANY_HOST]}
         return serving | {"regex_priority": _TOP_TRADITIONAL}, other | {
             "regex_priority": _TOP_TRADITIONAL - 1

@@ -9,7 +9,7 @@ import orjson
 
 from controlplane.model.dialect import Dialect
 from controlplane.proxies.contents import Bucket, Contents, bucket_number
-from controlplane.proxies.kong.render.beacon import beacon_routes
+from controlplane.proxies.kong.render.beacon import USUAL_KINDS, BeaconKinds, beacon_routes
 from controlplane.proxies.renderer import Rendered
 
 
@@ -52,7 +52,7 @@ class Document:
         """Replace a route's last field."""
         self._edits["routes", bucket_number(route_id)].priorities[route_id] = priority
 
-    def rendered(self) -> Rendered:
+    def rendered(self, beacon_kinds: BeaconKinds = USUAL_KINDS) -> Rendered:
         self._apply_edits()
         # Routes come last and end with the beacon, so one pass gives both its digest and the hash.
         pieces = [b'{"_format_version":"3.0"']
@@ -62,7 +62,7 @@ class Document:
         pieces += [b',"routes":[', *self._joined("routes")]
         md5 = self._hash(pieces).copy()
         digest = md5.hexdigest()
-        ending = orjson.dumps(beacon_routes(self._dialect, digest))[1:] + b"}"
+        ending = orjson.dumps(beacon_routes(self._dialect, digest, beacon_kinds))[1:] + b"}"
         md5.update(ending)
         return Rendered(b"".join([*pieces, ending]), md5.hexdigest(), digest, self._contents)
 

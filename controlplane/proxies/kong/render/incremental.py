@@ -23,6 +23,7 @@ from controlplane.proxies.kong.render.fitting.clashes import Clashes
 from controlplane.proxies.kong.render.fitting.fitter import Fitter
 from controlplane.proxies.kong.render.fitting.levels import Levels
 from controlplane.proxies.kong.render.kic import routes as kic
+from controlplane.proxies.kong.render.kic.categories import Categories
 from controlplane.proxies.kong.render.kic.order import KicEntry
 from controlplane.proxies.kong.render.order import Entry, Group
 from controlplane.proxies.kong.render.routes import route_items, unmatched_grpc_items
@@ -53,6 +54,7 @@ class KongRenderer:
         # The first position in each group from which ranks may have moved.
         self._unranked: dict[Group, int] = {}
         self._grpc_routes = 0
+        self._categories = Categories()
         self._document = Document(dialect)
         self._clashes = Clashes()
         self._fitter = Fitter(dialect, self._clashes)
@@ -79,7 +81,8 @@ class KongRenderer:
     def render(self) -> Rendered:
         for _ in self.prepare():
             pass
-        return self._document.rendered()._replace(warnings=self._clashes.warnings())
+        rendered = self._document.rendered(self._categories.beacon_kinds)
+        return rendered._replace(warnings=self._clashes.warnings())
 
     def prepare(self) -> Iterator[None]:
         """Do all of `render` but the join, yielding often so that a caller can share the CPU."""
@@ -143,7 +146,9 @@ class KongRenderer:
         self._regroup(entry, position, -1)
 
     def _regroup(self, entry: Entry, position: int, step: int) -> None:
-        if isinstance(entry.route, Route) and entry.route.grpc and not entry.route.kic:
+        if isinstance(entry, KicEntry):
+            self._categories.count(entry.route, step)
+        elif isinstance(entry.route, Route) and entry.route.grpc:
             self._grpc_routes += step
             self._stale.add(_UNMATCHED_GRPC)
         self._stale.add((Route, entry.route.name))

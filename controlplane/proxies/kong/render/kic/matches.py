@@ -26,7 +26,7 @@ def expression(routes: Sequence[Route]) -> str:
         ),
         (
             _condition("http.path", operator, "^" * (operator == "~") + text)
-            for operator, text in _paths(routes)
+            for operator, text in dict.fromkeys(_paths(routes))
         ),
         *(_values(f"http.headers.{each.name.replace('-', '_')}", each) for each in match.headers),
         *(_values(f"http.queries.{each.name}", each) for each in match.query),
@@ -66,8 +66,12 @@ def _hosts(routes: Sequence[Route]) -> list[str]:
 
 
 def _paths(routes: Sequence[Route]) -> list[KongPath]:
-    """In the order written. It decides which one is stripped, and the ids of the pieces that Kong makes."""
-    return list(dict.fromkeys(path for route in routes if route.kic for path in route.kic.paths))
+    """In the order written, which decides the one that is stripped and the ids of the pieces that Kong makes.
+
+    Repeats stay, since `traditional` tries the host or the path with fewer entries first.
+    """
+    host = routes[0].match.host
+    return [path for route in routes if route.kic and route.match.host == host for path in route.kic.paths]
 
 
 def _spelled(path: KongPath) -> str:

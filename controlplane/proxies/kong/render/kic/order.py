@@ -45,7 +45,8 @@ def _group(dialect: Dialect, route: Route, form: KicForm) -> Group:
     if dialect.router == "traditional":
         return Group("", "kic", str(route.precedence[2]), (form.guarded,))
     if dialect.router == "traditional_compatible":
-        return Group(host, "kic", repr((sorted(form.paths), match.methods, match.headers, match.snis)))
+        written = repr((sorted(form.paths), match.methods, match.headers, match.snis))
+        return Group(host, "kic", written, (form.priority, form.has_exact_hosts))
     is_apart = match.path.type != "regex" and route.origin.key.kind != "GRPCRoute"
     return Group(host, "kic", match.path.value if is_apart else "", (form.priority,))
 

@@ -1,13 +1,13 @@
 """The routes of one name as one Kong route. It is split only where they cannot be served alike."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 import orjson
 
 from controlplane.model.ids import entity_id
-from controlplane.model.routes import Match
+from controlplane.model.routes import Host, Match
 from controlplane.proxies.kong.render.context import Context, Item
 from controlplane.proxies.kong.render.kic import matches
 from controlplane.proxies.kong.render.kic.filters import filters_of
@@ -21,12 +21,10 @@ def route_items(context: Context, entries: Sequence[KicEntry], taken: set[str]) 
     alike: dict[Hashable, list[KicEntry]] = {}
     for entry in sorted(entries, key=_claim_to_name):
         alike.setdefault(_behaviour(context, entry) if len(entries) > 1 else (), []).append(entry)
-    for members in alike.values():
+    for members in (part for each in alike.values() for part in _with_same_paths(each)):
         name = free_name(members[0].route, taken)
         taken.add(name)
-        if context.dialect.router == "traditional_compatible":
-            members = _without_lost_ties(context, members)
-        if members:
+        if not (context.dialect.router == "traditional_compatible" and _gives_way(context, members)):
             yield from _items(context, name, members)
 
 
@@ -45,19 +43,27 @@ def _behaviour(context: Context, entry: KicEntry) -> Hashable:
     )
 
 
-def _without_lost_ties(context: Context, members: list[KicEntry]) -> list[KicEntry]:
-    """This router has no number to break a tie with. An open route gives up what a guarded one repeats."""
-    if members[0].form.guarded:
-        return members
-    kept = {
-        entry.form.paths
+def _with_same_paths(entries: list[KicEntry]) -> Iterable[list[KicEntry]]:
+    """A Kong route has each of its paths on each of its hosts."""
+    by_host: dict[Host | None, list[KicEntry]] = {}
+    for entry in entries:
+        by_host.setdefault(entry.route.match.host, []).append(entry)
+    parts: dict[Hashable, list[KicEntry]] = {}
+    for own in by_host.values():
+        parts.setdefault(frozenset(entry.form.paths for entry in own), []).extend(own)
+    return parts.values()
+
+
+def _gives_way(context: Context, members: list[KicEntry]) -> bool:
+    """This router has no number to break a tie with, so an open route that guarded ones repeat is left out.
+
+    It goes whole or not at all. Without one of its paths, Kong would give the rest other ids and so other
+    luck in their own ties, perhaps against a guard.
+    """
+    return not members[0].form.guarded and all(
+        any(rival.form.guarded for rival in cast(Sequence[KicEntry], context.group(entry.group)))
         for entry in members
-        if not any(
-            rival.form.guarded and rival.form.priority == entry.form.priority
-            for rival in cast(Sequence[KicEntry], context.group(entry.group))
-        )
-    }
-    return [entry for entry in members if entry.form.paths in kept]
+    )
 
 
 def _items(context: Context, name: str, members: list[KicEntry]) -> Iterator[Item]:
