@@ -10,35 +10,14 @@ from tests.oracle.estates import Estate
 from tests.oracle.probes import Probe
 from tests.oracle.recorder import Recorder
 from tests.oracle.replay import translate
-from tests.support.objects import annotated, plugin
-from tests.support.sandbox import manifests as m
+from tests.support.kic_cases import ingress, route
+from tests.support.objects import plugin
 
 pytestmark = pytest.mark.kong
 
 ALLOWANCE = 3
 LIMIT = {"year": ALLOWANCE, "policy": "local", "limit_by": "header", "header_name": "x-caller"}
 KEY = (("apikey", f.API_KEY),)
-
-
-def ingress(name, host, *paths, to="one", **annotations):
-    """Each path is its type and its text."""
-    made = m.ingress(name, to, host, namespace="shop", annotations=annotated(annotations))
-    http = made["spec"]["rules"][0]["http"]
-    http["paths"] = [http["paths"][0] | {"pathType": kind, "path": text} for kind, text in paths]
-    return made
-
-
-def route(name, host, gateway, *rules, **annotations):
-    """Each rule is a backend and its prefixes."""
-    written = [
-        {
-            "matches": [{"path": {"type": "PathPrefix", "value": each}} for each in prefixes],
-            "backendRefs": [{"name": to, "port": 80}],
-        }
-        for to, *prefixes in rules
-    ]
-    meta = {"namespace": "shop", "annotations": annotated(annotations)}
-    return m.httproute(name, gateway=gateway, hostnames=[host], rules=written, **meta)
 
 
 def guarded(host, path):
@@ -66,6 +45,8 @@ ESTATE = [
     route("counted", "counted.test", "both", ("one", "/s"), ("one", "/shelf/top"), plugins="few"),
     route("pages", "pages.test", "secure", ("one", "/")),
     CALLS,
+    ingress("any-name", "named.test", ("Prefix", "/"), to="two"),
+    ingress("one-name", "named.test", ("Prefix", "/"), snis="named.test"),
 ]
 
 
@@ -135,3 +116,9 @@ async def test_plain_http_to_a_route_on_an_https_listener_is_told_to_upgrade(ask
 async def test_a_cleartext_call_passes_an_https_listener_on_the_traditional_routers(bench, ask):
     answer = await ask("calls.test", "/shop.Cart/Add", method="POST", grpc=True)
     assert answer.backend == (None if bench.router == "expressions" else "shop/rpc")
+
+
+async def test_plain_http_meets_a_route_with_server_names_on_one_router_only(bench, ask):
+    plain = "shop/one" if bench.router == "traditional_compatible" else "shop/two"
+    assert (await ask("named.test")).backend == plain
+    assert (await ask("named.test", tls=True, sni="named.test")).backend == "shop/one"

@@ -19,6 +19,8 @@ def filters_of(dialect: Dialect, route: Route) -> dict[str, Config]:
     configs = filters.filters_of(dialect, route)
     if rewrite and rewrite.type == "template":
         configs["request-transformer"]["replace"]["uri"] = _template(rewrite)
+    elif rewrite and rewrite.type == "prefix":
+        configs["request-transformer"]["replace"]["uri"] = _new_prefix(route, rewrite)
     return configs
 
 
@@ -38,6 +40,15 @@ def _template(rewrite: PathChange) -> str:
         f'$(uri_captures[{part}] or "")' if isinstance(part, int) else _literal(part)
         for part in rewrite.parts
     )
+
+
+def _new_prefix(route: Route, rewrite: PathChange) -> str:
+    """An empty group counts as a rest of the path, where the default mode takes it for none."""
+    rest = (
+        'uri_captures[1] and "/" .. uri_captures[1]' if route.match.path.value == "/" else "uri_captures[1]"
+    )
+    stem = str(rewrite.parts[0]).rstrip("/")
+    return f'{_literal(stem)}$({rest} or "")' if stem else f'$({rest} or "/")'
 
 
 def _literal(text: str) -> str:
