@@ -7,14 +7,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import orjson
 from pydantic import ValidationError
 
-from controlplane.resources.base import Key, Metadata, Resource
+from controlplane.resources.base import Key, Metadata, Resource, Unreadable
 from controlplane.resources.core import Namespace
 from controlplane.resources.documents import Malformed, load_documents
 from controlplane.resources.kinds import BY_NAME, KINDS, Kind, describe, parse
 
 MAX_FILE_BYTES = 64 * 2**20
+# As JSON. An API server takes no longer request.
+MAX_OBJECT_BYTES = 3 * 2**20
+MAX_FAULTS = 100
 SUFFIXES = (".yaml", ".yml", ".json")
 STDIN = "-"
 # An object that has not been created is newer than any that has.
@@ -66,6 +70,8 @@ def read_manifests(paths: Iterable[str], namespace: str = "default") -> Manifest
                     _add(manifests, name, manifest, namespace)
                 except Malformed as error:
                     faults.append(f"{name}: {_describe(manifest, number)}: {error}")
+                    if len(faults) >= MAX_FAULTS:
+                        raise ManifestError(*faults, "The rest was not read.") from None
         if not documents:
             faults.append(f"{'standard input' if path == STDIN else path}: it holds no manifests")
     if faults:
@@ -78,6 +84,8 @@ def resource_of(manifest: Any, namespace: str = "default") -> Resource | None:
     kind = _kind_of(manifest)
     if kind is None:
         return None
+    if refusal := _refusal(kind, manifest):
+        manifest = {"metadata": manifest.get("metadata")}
     manifest = _without_nulls(manifest)
     metadata = manifest.get("metadata")
     if not isinstance(metadata, dict) or not metadata.get("name"):
@@ -88,6 +96,8 @@ def resource_of(manifest: Any, namespace: str = "default") -> Resource | None:
             raise Malformed(f"metadata.{part} must be lower-case letters, digits, hyphens and dots")
     metadata.setdefault("creationTimestamp", NOT_YET_CREATED)
     try:
+        if refusal:
+            return Unreadable(metadata=Metadata.model_validate(metadata), kind=kind.kind, cause=refusal)
         _apply_defaults(kind, manifest)
         return parse(kind, manifest)
     except ValidationError as error:
@@ -163,12 +173,21 @@ def _kind_of(manifest: Any) -> Kind | None:
             kind = _BY_LOWER_NAME.get(name.lower())
         case _:
             raise Malformed("it is not a Kubernetes object: it needs an apiVersion and a kind")
-    group = _group_of(manifest)
-    if kind is None or group not in _OUR_GROUPS:
-        return None  # Such as Istio's Gateway, or Knative's Service.
-    if (name, group) != (kind.kind, kind.group) or api_version.rpartition("/")[2] not in kind.versions:
-        raise Malformed(f"write it as kind {kind.kind} of apiVersion {kind.api_version}")
-    return kind
+    # Other groups have kinds of our names, such as Istio's Gateway and Knative's Service.
+    return kind if _group_of(manifest) in _OUR_GROUPS else None
+
+
+def _refusal(kind: Kind, manifest: dict[str, Any]) -> str | None:
+    """Why an API server would not take it, whatever its fields are."""
+    group, _, version = manifest["apiVersion"].rpartition("/")
+    if (manifest["kind"], group) != (kind.kind, kind.group) or version not in kind.versions:
+        return (
+            "its apiVersion and kind are not served: "
+            f"write it as kind {kind.kind} of apiVersion {kind.api_version}"
+        )
+    if (size := len(orjson.dumps(manifest, default=bytes.hex))) > MAX_OBJECT_BYTES:
+        return f"it is {size:,} bytes as JSON, and an API server takes up to {MAX_OBJECT_BYTES // 2**20} MiB"
+    return None
 
 
 def _without_nulls(value: Any) -> Any:

@@ -20,9 +20,16 @@ OUR_ANNOTATIONS = (
     "kubernetes.io/ingress.class",
 )
 
+# Three bytes of `{},` become a model of 600.
+MAX_ITEMS = 100_000
+
 T = TypeVar("T")
-# Go writes an empty list as null.
-Items = Annotated[tuple[T, ...], BeforeValidator(lambda items: () if items is None else items)]
+# Go writes an empty list as null. One faulty item is enough to name: an error weighs a kilobyte.
+Items = Annotated[
+    tuple[T, ...],
+    Field(max_length=MAX_ITEMS, fail_fast=True),
+    BeforeValidator(lambda items: () if items is None else items),
+]
 # For a hashable part that most objects have alike. Equal ones are then held once.
 Shared = Annotated[T, AfterValidator(lru_cache(maxsize=1024)(lambda part: part))]
 

@@ -1,9 +1,9 @@
 """YAML and JSON as Kubernetes reads them, within limits. No error quotes the text, which may be secret."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 import yaml
@@ -16,9 +16,11 @@ MAX_ALIASED_BYTES = 16 * 2**20
 _VALUE_COST = 16
 
 _TAG = "tag:yaml.org,2002:"
+_TEXT_TAGS = {_TAG + name for name in ("str", "timestamp", "merge")}
+_VALUE_TAGS = {_TAG + name for name in ("null", "bool", "int", "float", "binary")}
+_BAD_TAG = "not valid YAML: bad tag or merge"
 _BASE_60 = re.compile(r"[-+]?[0-9][0-9_]*(:[0-5]?[0-9])+(\.[0-9_]*)?")
 _EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+")
-_LONG = re.compile(r"[-+]?[1-9][0-9]{18,}")  # Past 64 bits a whole number is read as a float, as in JSON.
 
 
 class Malformed(Exception):
@@ -26,31 +28,79 @@ class Malformed(Exception):
 
 
 class _Loader(yaml.CSafeLoader):
-    """Gives only what JSON can hold: dates and `12:30` stay text, and so does every key."""
+    """Gives only what JSON can hold: dates and `12:30` stay text."""
 
     def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
         tag: str = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
         if kind is yaml.ScalarNode and implicit[0]:
             if tag in (f"{_TAG}timestamp", f"{_TAG}value") or _BASE_60.fullmatch(value):
                 return f"{_TAG}str"
-            if _EXPONENT.fullmatch(value) or (
-                _LONG.fullmatch(value) and not -(2**63) <= float(value) < 2**64
-            ):
+            if _EXPONENT.fullmatch(value):
                 return f"{_TAG}float"
         return tag
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        self.flatten_mapping(node)
-        return {key.value: self.construct_object(value, deep) for key, value in node.value}
+    def scalar(self, event: yaml.ScalarEvent) -> Any:
+        tag = event.tag if event.tag not in (None, "!") else None
+        node = yaml.ScalarNode(tag or self.resolve(yaml.ScalarNode, event.value, event.implicit), event.value)
+        if node.tag in _TEXT_TAGS:
+            return event.value
+        if node.tag not in _VALUE_TAGS:
+            raise _at(event, _BAD_TAG)
+        try:
+            value = self.yaml_constructors[node.tag](self, node)
+            # Past 64 bits a whole number is read as a float, as in JSON.
+            return float(value) if type(value) is int and not -(2**63) <= value < 2**64 else value
+        except (ValueError, LookupError, OverflowError, yaml.YAMLError):
+            raise _at(event, "not valid YAML: a value does not fit its type") from None
+
+
+class _Value(NamedTuple):
+    value: Any
+    size: int
+    height: int
 
 
 class _Collection:
-    def __init__(self, event: yaml.CollectionStartEvent, size_before: int) -> None:
+    """A mapping or a list that is being read."""
+
+    def __init__(self, event: yaml.SequenceStartEvent | yaml.MappingStartEvent, size_before: int) -> None:
+        is_mapping = isinstance(event, yaml.MappingStartEvent)
+        if event.tag not in (None, "!", _TAG + ("map" if is_mapping else "seq")):
+            raise _at(event, _BAD_TAG)
         self.anchor = event.anchor
         self.size_before = size_before
-        self.keys: set[str] | None = set() if isinstance(event, yaml.MappingStartEvent) else None
-        self.children = 0
         self.height = 1
+        self._items: Any = {} if is_mapping else []
+        self._merged: dict[str, Any] = {}
+        self._key: yaml.ScalarEvent | None = None
+
+    @property
+    def awaits_key(self) -> bool:
+        return self._key is None and isinstance(self._items, dict)
+
+    @property
+    def value(self) -> Any:
+        return self._merged | self._items if self._merged else self._items
+
+    def begin_entry(self, key: yaml.Event) -> None:
+        """Every key is taken as text."""
+        if not isinstance(key, yaml.ScalarEvent):
+            raise _at(key, "a key is not plain text")
+        if key.value in self._items:
+            raise _at(key, "a key is given twice (is a `---` missing?)")
+        self._key = key
+
+    def add(self, value: Any) -> None:
+        key, self._key = self._key, None
+        if key is None:
+            self._items.append(value)
+        elif key.value == "<<" and (key.implicit[0] or key.tag == f"{_TAG}merge"):
+            for source in reversed(value) if isinstance(value, list) else (value,):
+                if not isinstance(source, dict):
+                    raise _at(key, _BAD_TAG)
+                self._merged |= source
+        else:
+            self._items[key.value] = value
 
 
 def load_documents(text: bytes) -> list[Any]:
@@ -67,7 +117,7 @@ def load_documents(text: bytes) -> list[Any]:
 def count_yaml_values(text: bytes, most: int) -> int:
     """Keys included. It stops at `most`, and where the text is no YAML."""
     count = 0
-    with suppress(yaml.YAMLError):
+    with suppress(yaml.YAMLError, UnicodeError):
         for event in yaml.parse(text, _Loader):
             count += isinstance(event, yaml.NodeEvent)
             if count >= most:
@@ -85,64 +135,60 @@ def is_deeper_than(value: Any, depth: int) -> bool:
 
 def _load_yaml(text: bytes) -> list[Any]:
     try:
-        _check(text)
-        return list(yaml.load_all(text, _Loader))
+        return list(_documents(_Loader(text)))
     except yaml.MarkedYAMLError as error:
+        # The parser's complaints are fixed sentences.
         where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        # The parser's complaints are fixed sentences, while the constructor's quote the text.
-        quotes = isinstance(error, yaml.constructor.ConstructorError)
-        raise Malformed(f"not valid YAML{where}: {'bad tag or merge' if quotes else error.problem}") from None
+        raise Malformed(f"not valid YAML{where}: {error.problem}") from None
     except yaml.reader.ReaderError as error:
         raise Malformed(f"not UTF-8 or UTF-16 text: {error.reason} at byte {error.position}") from None
-    except (ValueError, KeyError):
-        raise Malformed("not valid YAML: a value does not fit its type") from None
+    except UnicodeError:
+        raise Malformed(_BAD_TAG) from None
 
 
-def _check(text: bytes) -> None:
-    """Walk the parser's events, which takes no recursion and writes out no alias."""
-    anchors: dict[str, tuple[int, int]] = {}  # The size and the height of each.
+def _documents(loader: _Loader) -> Iterator[Any]:
+    """Straight from the parser's events. PyYAML's tree of nodes takes recursion, and 400 bytes a value."""
+    anchors: dict[str, _Value] = {}
     path: list[_Collection] = []
     size = aliased = 0
-    for event in yaml.parse(text, _Loader):
-        height = 0
-        if isinstance(event, yaml.NodeEvent) and path:
-            _check_key(path[-1], event)
+    while event := loader.get_event():
+        if is_key := bool(isinstance(event, yaml.NodeEvent) and path and path[-1].awaits_key):
+            path[-1].begin_entry(event)
         if isinstance(event, yaml.ScalarEvent):
-            size += _VALUE_COST + len(event.value)
-            if event.anchor:
-                anchors[event.anchor] = _VALUE_COST + len(event.value), 0
-        elif isinstance(event, yaml.CollectionStartEvent):
-            path.append(_Collection(event, size))
-            size += _VALUE_COST
+            value = event.value if is_key else loader.scalar(event)
+            anchor, read = event.anchor, _Value(value, _VALUE_COST + len(event.value), 0)
+            size += read.size
         elif isinstance(event, yaml.CollectionEndEvent):
             ended = path.pop()
-            height = ended.height
-            if ended.anchor:
-                anchors[ended.anchor] = size - ended.size_before, height
+            anchor, read = ended.anchor, _Value(ended.value, size - ended.size_before, ended.height)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
                 raise _at(event, "an alias has no complete anchor before it")
-            added, height = anchors[event.anchor]
-            size, aliased = size + added, aliased + added
+            anchor, read = None, anchors[event.anchor]
+            size, aliased = size + read.size, aliased + read.size
             if aliased > MAX_ALIASED_BYTES:
                 raise _at(event, f"aliases expand to more than {MAX_ALIASED_BYTES // 2**20} MiB")
-        elif isinstance(event, yaml.DocumentStartEvent):
+            _check_depth(event, len(path) + read.height)
+        elif isinstance(event, yaml.SequenceStartEvent | yaml.MappingStartEvent):
+            path.append(_Collection(event, size))
+            size += _VALUE_COST
+            _check_depth(event, len(path))
+            continue
+        else:
             anchors.clear()
-        if len(path) + height > MAX_DEPTH:
-            raise _at(event, f"values are nested more than {MAX_DEPTH} deep")
-        if height and path:
-            path[-1].height = max(path[-1].height, height + 1)
+            continue
+        if anchor:
+            anchors[anchor] = read
+        if not path:
+            yield read.value
+        elif not is_key:
+            path[-1].add(read.value)
+            path[-1].height = max(path[-1].height, read.height + 1)
 
 
-def _check_key(parent: _Collection, event: yaml.NodeEvent) -> None:
-    parent.children += 1
-    if parent.keys is None or parent.children % 2 == 0:
-        return
-    if not isinstance(event, yaml.ScalarEvent):
-        raise _at(event, "a key is not plain text")
-    if event.value in parent.keys and event.value != "<<":
-        raise _at(event, "a key is given twice (is a `---` missing?)")
-    parent.keys.add(event.value)
+def _check_depth(event: yaml.Event, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise _at(event, f"values are nested more than {MAX_DEPTH} deep")
 
 
 def _at(event: yaml.Event, cause: str) -> Malformed:

@@ -100,7 +100,8 @@ def parse(kind: Kind, manifest: Mapping[str, Any]) -> Resource:
 
 def describe(error: ValidationError) -> str:
     """Name the fields at fault without quoting them, since they may be secret."""
-    return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+    faults = error.errors(include_url=False, include_context=False, include_input=False)[:5]
+    return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in faults)
 
 
 def manifest_of(resource: Resource) -> dict[str, Any]:

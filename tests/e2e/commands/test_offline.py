@@ -141,6 +141,8 @@ FACADE = m.resource("incubator.ingress-controller.konghq.com/v1alpha1", "KongSer
         (GUARDED, ["--plugins", "key-auth,acl"], "not installed"),
         (GUARDED, ["--dialect", "caddy"], "needs Kong"),
         (FACADE, [], "not served"),
+        (o.ingress() | {"kind": "ingress"}, [], "as kind Ingress"),
+        (o.ingress() | {"apiVersion": "extensions/v1beta1"}, [], "networking.k8s.io/v1"),
         (UNLABELLED_CA, [], "lacks the label"),
         (o.ingress(path_type="prefix"), [], "pathType"),
         (m.secret("s", {}) | {"data": {"key": "MARKER"}}, [], "cannot be read"),
@@ -177,8 +179,7 @@ UNREADABLE = {
     "apiVersion and a kind": "replicas: 3",
     "metadata.name must be": yaml.safe_dump(o.ingress("My Ingress")),
     "no metadata.name": "{apiVersion: v1, kind: Service}",
-    "networking.k8s.io/v1": yaml.safe_dump(o.ingress() | {"apiVersion": "extensions/v1beta1"}),
-    "as kind Ingress": yaml.safe_dump(o.ingress() | {"kind": "ingress"}),
+    "The rest was not read": "[" + "1," * 1000 + "]",
     "annotations.konghq.com/strip-path": yaml.safe_dump(o.ingress(strip_path=True)),
     "with other content": yaml.safe_dump_all([o.ingress(), o.ingress(to="b")]),
 }
@@ -207,3 +208,27 @@ def test_a_number_beyond_64_bits_is_read_alike_from_yaml_and_json():
     from_json = run("translate", json.dumps(objects))
     assert (from_json.exit_code, from_json.stderr) == (0, "")
     assert run("translate", yaml.safe_dump_all(objects)).stdout == from_json.stdout
+
+
+def test_an_old_api_version_is_one_error_among_the_others():
+    old = o.ingress("old", "/old") | {"apiVersion": "networking.k8s.io/v1beta1"}
+    result = validate(o.backend(), o.ingress(plugins="absent"), old)
+    about_old, about_web, total = result.stdout.splitlines()
+    assert (result.exit_code, total[:8]) == (1, "2 errors")
+    assert "Ingress default/old: error" in about_old and "of apiVersion networking.k8s.io/v1" in about_old
+    assert "KongPlugin default/absent does not exist" in about_web
+
+
+def test_an_object_that_no_api_server_would_take_is_not_read():
+    result = run("validate", json.dumps(m.service("a") | {"spec": {"ports": [{}] * 2**21}}))
+    assert result.exit_code == 1 and "takes up to 3 MiB" in result.stdout
+
+
+def test_a_long_list_of_faults_is_told_by_its_first():
+    result = validate(m.service("a") | {"spec": {"ports": [1] * 1000}})
+    assert "spec.ports.0" in result.stdout and "spec.ports.1" not in result.stdout
+
+
+def test_a_list_is_read_no_further_than_its_limit():
+    result = run("validate", json.dumps(m.service("a") | {"spec": {"externalIPs": [""] * 100_001}}))
+    assert result.exit_code == 1 and "at most 100000 items" in result.stdout

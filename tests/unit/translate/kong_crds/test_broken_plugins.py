@@ -168,7 +168,7 @@ def test_a_patch_adds_at_its_path_and_is_masked_there(resource, expected):
         (from_settings(), "a: *MARKER", "alias"),
         (from_settings(), "MARKER: 1\nMARKER: 2", "twice"),
         (from_settings(), "MARKER", "mapping"),
-        (from_settings(), "a: !!set {MARKER}", "cannot carry"),
+        (from_settings(), "a: [MARKER, !!binary aGk=]", "cannot carry"),
         (from_settings(), "MARKER: " + "[" * 40 + "]" * 40, "nested more than 32"),
         (from_settings(), "MARKER: " + "[" * 100_000, "nest"),
         (from_settings(), "a: " + MARKER * 200_000, "1,172 KiB, and the limit is 1,024 KiB"),
