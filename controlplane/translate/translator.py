@@ -98,7 +98,8 @@ class Translator:
     def _resolved(self, call: Call, upstream: Upstream | Raised) -> None:
         ref = call[1]
         if isinstance(upstream, Raised):
-            cause = f"Fleetgate failed on the endpoints of {ref.name} ({upstream.type.__name__})"
+            bug = f"{upstream.type.__name__} at {upstream.place}"
+            cause = f"Fleetgate failed on the endpoints of {ref.name} ({bug})"
             self._reject_users(ref, f"{cause}; please report this")
             upstream = Upstream(ref.name, ref.origin, ())
         self.upstreams[ref] = upstream

@@ -10,7 +10,7 @@ One that sets off many others is interrupted, and started again with their resul
 """
 
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from math import inf
 from types import GeneratorType
@@ -19,6 +19,7 @@ from typing import Any, Generic, TypeVar, TypeVarTuple, cast
 from controlplane.model.lowering import Lowering
 from controlplane.resources.base import Key, OnDemand, Resource, Unreadable
 from controlplane.translate.core.options import Options
+from controlplane.util.bugs import first_raised_at, place_of
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -63,7 +64,19 @@ class Raised:
     """An exception as a result, comparable and free of its traceback."""
 
     type: type[Exception]
-    args: tuple[Any, ...]
+    args: tuple[Any, ...] = field(repr=False)  # They could quote a Secret.
+    place: str = field(default="", compare=False)
+
+    @classmethod
+    def of(cls, error: Exception) -> "Raised":
+        return cls(type(error), error.args, place_of(error))
+
+    def again(self) -> Exception:
+        try:
+            error = self.type(*self.args)
+        except TypeError:  # It takes other arguments than those that it stores.
+            error = RuntimeError(self.type.__name__)
+        return first_raised_at(self.place, error)
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,7 +171,7 @@ class View:
         finally:
             self._read(call)
         if isinstance(node.result, Raised):
-            raise node.result.type(*node.result.args)
+            raise node.result.again()
         return cast(T, node.result)
 
     def fact(self, type_: type[T], key: Key) -> T | None:
@@ -276,7 +289,7 @@ class View:
             self._put_back(node)
             raise
         except Exception as error:
-            result = Raised(type(error), error.args)
+            result = Raised.of(error)
         finally:
             self._running = caller
         if isinstance(result, GeneratorType):
@@ -294,7 +307,7 @@ class View:
             self._put_back(node)
             raise
         except Exception as error:
-            result = Raised(type(error), error.args)
+            result = Raised.of(error)
         else:
             self._paused = node, steps
             return

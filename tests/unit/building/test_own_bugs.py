@@ -1,11 +1,14 @@
 """A bug of ours that one object brings on costs that object alone."""
 
+import json
+
 import pytest
 
 from controlplane.model.routes import Route
 from controlplane.proxies.kong.render import incremental
 from controlplane.translate.backends import upstreams
-from tests.support.objects import backend, ingress
+from controlplane.translate.kong_crds import plugin_objects
+from tests.support.objects import backend, ingress, plugin
 from tests.support.world import World
 
 
@@ -31,6 +34,17 @@ def break_endpoints(monkeypatch):
     monkeypatch.setattr(upstreams, "_addresses", failing)
 
 
+@pytest.mark.parametrize("error", [KeyError("MARKER"), json.JSONDecodeError("MARKER", "", 0)])
+def test_a_bug_in_a_shared_computation_is_placed_where_it_is(monkeypatch, error):
+    def failing(*_):
+        raise error
+
+    monkeypatch.setattr(plugin_objects, "_check", failing)
+    world = World(backend("a"), plugin("p", "cors"), ingress(plugins="p"))
+    assert f"at test_own_bugs.py:{failing.__code__.co_firstlineno + 1})" in world.problems()
+    assert "MARKER" not in world.problems()
+
+
 @pytest.mark.parametrize("break_it", [break_rendering, break_endpoints])
 def test_the_object_is_closed_and_told_and_the_others_go_on(monkeypatch, break_it):
     break_it(monkeypatch)
@@ -43,6 +57,7 @@ def test_the_object_is_closed_and_told_and_the_others_go_on(monkeypatch, break_i
         "/bad": None,
     }
     assert "Fleetgate failed on" in world.problems("bad")
+    assert "at test_own_bugs.py:" in world.problems("bad")
     assert "MARKER" not in world.problems("bad")
     assert world.problems("good") == ""
     assert world.series.config.body == World(good, bad).series.config.body
