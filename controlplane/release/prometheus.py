@@ -1,16 +1,17 @@
 """Asks Prometheus whether the proxies that have a change are doing well."""
 
+import asyncio
 import math
 import re
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+
+import httpx
+import orjson
 
 from controlplane.release.options import Query
 
-if TYPE_CHECKING:
-    import httpx
-
 TIMEOUT = 5.0
+MAX_ANSWER_BYTES = 8 * 2**20
 
 
 class NoAnswer(Exception):
@@ -19,20 +20,12 @@ class NoAnswer(Exception):
 
 async def breach(query: Query, pods: Collection[str]) -> str | None:
     """Says how the query is out of its bounds, if it is."""
-    import httpx  # Slow to load, and most replicas have no query to ask.
-
     # Names go inside a quoted regular expression, where a backslash would need escaping in turn.
     names = "|".join(
         re.sub(r"[^\w:-]", lambda it: "[.]" if it[0] == "." else ".", pod) for pod in sorted(pods)
     )
-    try:
-        async with httpx.AsyncClient(timeout=TIMEOUT) as client:
-            reply = await client.post(
-                f"{query.url}/api/v1/query", data={"query": query.text.replace("$pods", names)}
-            )
-    except httpx.HTTPError as error:
-        raise NoAnswer(f"Prometheus cannot be reached ({type(error).__name__})") from None
-    values = [value for value in _values(reply) if not math.isnan(value)]
+    status, answer = await _ask(query.url, query.text.replace("$pods", names))
+    values = [value for value in _values(status, answer) if not math.isnan(value)]
     if not values:
         raise NoAnswer("the query has no data")
     if query.highest is not None and max(values) > query.highest:
@@ -42,9 +35,39 @@ async def breach(query: Query, pods: Collection[str]) -> str | None:
     return None
 
 
-def _values(reply: "httpx.Response") -> list[float]:
+async def _ask(url: str, text: str) -> tuple[int, bytes]:
+    client, answer = _client(url), bytearray()
     try:
-        match reply.json():
+        async with (
+            asyncio.timeout(TIMEOUT),
+            client,
+            client.stream("POST", f"{url}/api/v1/query", data={"query": text}) as reply,
+        ):
+            async for piece in reply.aiter_bytes():
+                answer += piece
+                if len(answer) > MAX_ANSWER_BYTES:
+                    break
+    # An odd address, ours or a proxy variable's, raises more than httpx's own errors.
+    except Exception as error:
+        raise NoAnswer(f"Prometheus cannot be reached ({type(error).__name__})") from None
+    if len(answer) > MAX_ANSWER_BYTES:
+        raise NoAnswer(f"the answer is longer than {MAX_ANSWER_BYTES >> 20} MiB")
+    return reply.status_code, bytes(answer)
+
+
+def _client(url: str) -> httpx.AsyncClient:
+    try:
+        return httpx.AsyncClient(timeout=TIMEOUT, verify=url.lower().startswith("https:"))
+    except OSError as error:
+        cause = f"the authorities in SSL_CERT_FILE or SSL_CERT_DIR cannot be loaded ({error.strerror})"
+    except (ValueError, ImportError, httpx.InvalidURL):
+        cause = "HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY cannot be used"  # They may hold a password.
+    raise NoAnswer(cause)
+
+
+def _values(status: int, answer: bytes) -> list[float]:
+    try:
+        match orjson.loads(answer):
             case {"data": {"resultType": "scalar", "result": [_, value]}}:
                 return [float(value)]
             case {"data": {"resultType": "vector", "result": list(series)}}:
@@ -53,4 +76,4 @@ def _values(reply: "httpx.Response") -> list[float]:
                 raise NoAnswer(f"Prometheus refused the query: {error[:200]}")
     except (ValueError, LookupError, TypeError):
         pass
-    raise NoAnswer(f"the answer (HTTP {reply.status_code}) is not a scalar or an instant vector")
+    raise NoAnswer(f"the answer (HTTP {status}) is not a scalar or an instant vector")
