@@ -73,6 +73,10 @@ class Method:
             yield await self.implementation(request)
 
 
+def methods_of(service: Service) -> list[Method]:
+    return [Method(each, getattr(service, to_snake(each.name))) for each in service.descriptor.methods]
+
+
 @dataclass(frozen=True)
 class Door:
     """One listener's way with calls."""
@@ -85,10 +89,7 @@ class Door:
         return [
             grpc.method_handlers_generic_handler(
                 service.descriptor.full_name,
-                {
-                    each.name: self._handler(Method(each, getattr(service, to_snake(each.name))))
-                    for each in service.descriptor.methods
-                },
+                {method.name: self._handler(method) for method in methods_of(service)},
             )
             for service in services
         ]

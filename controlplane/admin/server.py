@@ -18,10 +18,10 @@ from controlplane.admin.options import AdminOptions
 from controlplane.admin.peers import Forwarder, Introductions
 from controlplane.admin.replica import Replica
 from controlplane.admin.reviews import Reviews
+from controlplane.admin.slots import Slots
 
 log = structlog.get_logger()
 
-MAX_CALLS_AT_ONCE = 256
 MAX_REQUEST_BYTES = 16 * 2**20
 HEALTH_INTERVAL = 1.0
 # Our default ports, which a pod with `hostNetwork` may find taken. Proxies must get config all the same.
@@ -104,7 +104,7 @@ def _for_standbys(replica: Replica, introductions: Introductions) -> Door:
 
 def _server(door: Door, services: Sequence[Service]) -> grpc.aio.Server:
     return grpc.aio.server(
-        handlers=door.handlers(services), options=_SERVER_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS_AT_ONCE
+        handlers=door.handlers(services), options=_SERVER_OPTIONS, interceptors=[Slots(services)]
     )
 
 
