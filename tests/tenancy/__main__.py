@@ -12,7 +12,7 @@ from tests.support.sandbox import kong, namespace
 from tests.support.sandbox.cluster import Cluster
 from tests.tenancy import dry_run
 from tests.tenancy.rows import ROWS
-from tests.tenancy.site import Site
+from tests.tenancy.site import Seen, Site
 from tests.tenancy.stories import STORIES
 
 LONGEST_STEP = 0.1
@@ -58,6 +58,13 @@ def shown(target, name, seen):
     return report(target, name, figures, seen.told, seen.misses)
 
 
+async def survived(attempt):
+    try:
+        return await attempt
+    except AssertionError as error:
+        return Seen(wrongs=[str(error)[:300]])
+
+
 async def live(targets, choose, only):
     results = []
     async with Cluster() as cluster:
@@ -66,9 +73,9 @@ async def live(targets, choose, only):
                 click.echo(f"     {target}: a new route usually takes {site.usual:.2f} s")
                 for name, story in STORIES.items():
                     if only.search(name):
-                        results.append(shown(target, name, await story(site)))
+                        results.append(shown(target, name, await survived(story(site))))
                 for name, manifests in choose(target):
-                    results.append(shown(target, name, await site.try_input(manifests)))
+                    results.append(shown(target, name, await survived(site.try_input(manifests))))
     return results
 
 

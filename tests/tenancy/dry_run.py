@@ -39,10 +39,10 @@ def furniture(backend="192.0.2.10"):
     return [m.gateway(), m.backend("web", backend)]
 
 
-def dry_run(manifests, dialect, *, render=True):
+def dry_run(manifests, dialect, *, render=True, **options):
     ports = [m.port("http", 80, 8000), m.port("https", 443, 8443), m.port("tls", specimens.TLS_PORT)]
     everything = m.documents([m.gateway_class(), m.service("proxy", ports), furniture(), manifests])
-    builder = Builder(Options(), DRIVERS)
+    builder = Builder(Options(**options), DRIVERS)
     builder.require({("default", dialect)})
     builder.apply({each.key: as_fetched(each) for each in map(resource_of, everything)})
     gc.disable()  # A replica chooses when to collect.

@@ -51,7 +51,17 @@ class Entry:
     def __lt__(self, other: "Entry") -> bool:
         if self.order != other.order:
             return self.order < other.order
-        return repr(self.route) < repr(other.route)
+        own, theirs = self.route, other.route
+        if (
+            type(own) is Route
+            and type(theirs) is Route
+            and (own.name, own.origin) == (theirs.name, theirs.origin)
+        ):
+            # Aliases of one length tie by the thousand. This is the first place where their texts differ.
+            host, other_host = own.match.host, theirs.match.host
+            if host and other_host and host != other_host:
+                return host < other_host
+        return repr(own) < repr(theirs)
 
     def priority(self, dialect: Dialect) -> int:
         if dialect.router != "expressions" and self.group.kind == "stream":

@@ -1,0 +1,153 @@
+"""An object past a limit is broken in the usual way, and its owner gets the figure, the limit and the flag."""
+
+import pytest
+
+from controlplane.model.routes import Route
+from controlplane.translate.costs.limits import Limits
+from tests.support import objects as o
+from tests.support.sandbox import manifests as m
+from tests.support.world import World
+from tests.tenancy.dry_run import DIALECTS, all_variants, dry_run
+from tests.tenancy.rows import ROWS, ingress, large_plugin, numbered
+
+WEB = m.backend("web", "192.0.2.1")
+GUARD = o.plugin("guard", "key-auth")
+GATEWAY = [m.gateway_class(), m.gateway()]
+
+
+def closed(world):
+    routes = world.entities(Route)
+    assert not any(route.service for route in routes)
+    return {(route.match.host.name, route.match.path.value) for route in routes}
+
+
+def is_covered(world, host, path):
+    return any(host == name and path.startswith(start) for name, start in closed(world))
+
+
+@pytest.mark.parametrize(
+    ("row", "target", "figure", "limit"),
+    [
+        ("long-regexes", "caddy", "42,207 KiB", "4,096 KiB (--max-regex-kibibytes)"),
+        ("plugin-on-hosts", "expressions", "10,556 KiB", "4,096 KiB (--max-object-kibibytes)"),
+        ("header-values", "expressions", "50,000 items", "2,048 (--max-list-items)"),
+        ("backtracking", "traditional", "/aaaa", "100,000 steps"),
+        ("refused-list", "expressions", "24,001 values", "20,000 (--max-plugin-values)"),
+        ("letter-regexes", "traditional_compatible", "29,324 KiB", "4,096 KiB (--max-regex-kibibytes)"),
+        ("letter-regexes", "caddy", "at least 51 MiB", "48 MiB (--max-namespace-regex-mebibytes)"),
+        ("aliases-by-paths", "expressions", "40,200 routes", "2,048 (--max-object-routes)"),
+        ("patches", "expressions", "27,344 KiB", "1,024 KiB (--max-plugin-kibibytes)"),
+    ],
+)
+def test_what_once_stopped_everyone_is_refused_and_adds_next_to_nothing(row, target, figure, limit):
+    run = dry_run(ROWS[row](), DIALECTS[target])
+    assert figure in run.faults[0] and limit in run.faults[0]
+    assert run.config_bytes < 10_000
+
+
+def test_no_list_or_string_grown_far_brings_on_a_bug_or_a_large_config():
+    for number, variant in enumerate(all_variants()[::19]):
+        manifests = variant.scaled(3000 if len(variant.axes) == 1 else 60) or variant.scaled(20)
+        limits = Limits(list_items=50, object_routes=50, object_kibibytes=100)
+        run = dry_run(manifests, list(DIALECTS.values())[number % len(DIALECTS)], limits=limits)
+        assert not any("Fleetgate failed" in each for each in run.faults), str(variant)
+        assert run.config_bytes < 200_000, str(variant)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ingress(numbered("/p@", 11)),
+        ingress(**{"headers.x-id": ",".join(numbered("@", 21))}),
+        ingress([r"/~/\pL{400}"]),
+    ],
+    ids=["routes", "list", "regex"],
+)
+def test_an_edit_past_a_limit_leaves_the_last_accepted_version(edit):
+    world = World(WEB, ingress(["/kept"]), limits=Limits(list_items=20, object_routes=10)).accept()
+    world.apply(edit)
+    assert "(--max-" in world.problems("subject")
+    assert world.route.match.path.value == "/kept" and not world.is_closed
+
+
+def test_an_object_at_its_limits_is_served():
+    subject = ingress(numbered("/p@", 5), host_aliases="a.test", methods=",".join("ABCDEFGHIJ"))
+    world = World(WEB, subject, limits=Limits(list_items=10, object_routes=10, object_entities=12))
+    assert not world.problems("subject")
+    assert len(world.entities(Route)) == 10
+
+
+def test_a_plugin_that_is_too_large_to_attach_closes_an_open_route_at_once():
+    hosts = numbered("h@.test", 12)
+    world = World(WEB, large_plugin(), ingress(hosts=hosts)).accept()
+    world.apply(ingress(hosts=hosts, plugins="large"))
+    assert closed(world) == {(host, "/") for host in hosts}
+
+
+def test_a_plugin_past_its_limit_keeps_its_last_accepted_config_or_else_closes_its_routes():
+    def allowing(count):
+        return o.plugin("guard", "ip-restriction", {"allow": numbered("10.0.0.@", count)})
+
+    limits = Limits(plugin_values=10)
+    assert World(WEB, allowing(10), ingress(plugins="guard"), limits=limits).is_closed
+    world = World(WEB, allowing(9), ingress(plugins="guard"), limits=limits).accept()
+    world.apply(allowing(10))
+    assert "11 values" in world.problems("guard", "KongPlugin")
+    assert "10.0.0.9" not in world.route.plugins[0].config.value and not world.is_closed
+
+
+def test_yaml_from_a_secret_is_counted_before_it_is_built():
+    plugin = o.plugin("guard", "ip-restriction", configFrom=o.from_secret("list", "text"))
+    world = World(
+        WEB, plugin, m.secret("list", {"text": "allow:\n" + "- a\n" * 3000}), ingress(plugins="guard")
+    )
+    assert world.is_closed and "values in YAML" in world.problems("subject")
+    world.apply(m.secret("list", {"text": '{"allow": [' + '"a",' * 3000 + '"a"]}'}))
+    assert not world.is_closed
+
+
+@pytest.mark.parametrize("matching", ["spec", "kic"])
+@pytest.mark.parametrize("kind", ["Ingress", "HTTPRoute"])
+def test_with_too_many_routes_the_guarded_are_closed_by_fewer_and_the_open_left_out(kind, matching):
+    hosts, paths = numbered("h@.test", 5), numbered("/admin/@", 15) + numbered("/billing/@", 15)
+
+    def world_with(**annotations):
+        subject = ingress(paths, hosts[:1], host_aliases=",".join(hosts[1:]), **annotations)
+        if kind == "HTTPRoute":
+            matches = [{"path": {"type": "PathPrefix", "value": path}} for path in paths]
+            rules = [{"matches": matches, "backendRefs": [{"name": "web", "port": 80}]}]
+            subject = m.httproute(
+                "subject", hostnames=hosts, rules=rules, annotations=o.annotated(annotations)
+            )
+        return World(WEB, GATEWAY, GUARD, subject, limits=Limits(object_routes=20), matching=matching)
+
+    world = world_with(plugins="guard")
+    assert "150 routes" in world.problems("subject", kind)
+    assert len(closed(world)) <= 20
+    assert all(is_covered(world, host, path) for host in hosts for path in paths)
+    assert not is_covered(world, hosts[0], "/about")
+    assert all(bool(route.kic) == (matching == "kic") for route in world.entities(Route))
+    assert not world_with().entities(Route)
+
+
+def test_a_long_list_on_a_service_closes_the_routes_to_it():
+    service = m.backend("web", "192.0.2.1", annotations={"konghq.com/plugins": ",".join(numbered("p@", 11))})
+    world = World(service, ingress(), limits=Limits(list_items=10))
+    assert world.is_closed and "Service default/web: annotation" in world.problems("subject")
+
+
+def test_lists_in_lists_are_counted_together():
+    subject = ingress()
+    subject["spec"]["tls"] = [{"hosts": numbered(f"{n}-@.test", 4), "secretName": "tls"} for n in range(4)]
+    world = World(WEB, subject, limits=Limits(list_items=15))
+    assert "spec.tls.hosts has 16 items" in world.problems("subject")
+
+
+def test_another_controllers_object_is_not_ours_however_large():
+    subject = ingress(methods=",".join("ABC"))
+    subject["spec"]["ingressClassName"] = "other"
+    assert World(WEB, subject, limits=Limits(list_items=2)).outcome("subject") is None
+
+
+def test_a_large_object_is_built_in_many_steps():
+    assert World(WEB).apply(ingress(numbered("/p@", 200))) > 3 * 200
