@@ -1,4 +1,4 @@
-"""An object past a limit is broken in the usual way, and its owner gets the figure, the limit and the flag."""
+"""An object past a limit is broken in the usual way, and told the figure, the limit and the flag."""
 
 import pytest
 
