@@ -32,7 +32,7 @@ def victim():
         o.ingress(tls="tls", plugins="guard"),
         m.gateway_class(),
         m.gateway(),
-        m.httproute("shop", "a"),
+        m.httproute("shop", "a", hostnames=["shop.test"]),
     ]
 
 
