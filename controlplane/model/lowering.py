@@ -1,12 +1,13 @@
 """What a driver hands to translation: what its proxy can do, and the nearest it has to what it cannot."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.regexes.size import Engine
-from controlplane.model.routes import Handling
+from controlplane.model.routes import Handling, Route
 
 NO_TIMEOUT_MS = 2**31 - 2  # 24 days, which every proxy takes.
 
@@ -65,6 +66,9 @@ class Lowering(Protocol):
 
     def host_header(self, hostname: str) -> str | None:
         """What an upstream must send as Host, if anything, for its backends to be verified as `hostname`."""
+
+    def comparisons(self, routes: Sequence[Route]) -> Iterator[int]:
+        """In small parts, how many pairs of these routes must be compared to keep them in order."""
 
     def unsupported(self, entity: Entity) -> str | None:
         """Why the proxy cannot serve the entity."""

@@ -1,4 +1,4 @@
-"""Objects that are valid, and that each once stopped or damaged every team on a real proxy."""
+"""Objects that are valid, and that with no limits each stop or damage every team."""
 
 import json
 
@@ -72,6 +72,8 @@ ROWS = {
     "aliases-by-paths": lambda: [
         ingress(numbered("/p@", 200), host_aliases=",".join(numbered("a@.tenant.test", 200)))
     ],
+    "overlapping-routes": lambda: [ingress(numbered("/~/.*@", 2000), methods="GET")],
+    "nested-paths": lambda: [ingress(["/a" * depth for depth in range(1, 900)])],
     "patches": _patches,
     "routes-by-consumers": _consumers,
 }

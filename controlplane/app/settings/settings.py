@@ -151,6 +151,7 @@ class Settings:
 
     max_list_items: int = limit("list_items", "items in one field or annotation of an object")
     max_object_routes: int = limit("object_routes", "combinations of host and match in one object")
+    max_object_overlaps: int = limit("object_overlaps", "pairs of overlapping routes in one object")
     max_object_entities: int = limit("object_entities", "entities, plugins included, that one object makes")
     max_object_kibibytes: int = limit("object_kibibytes", "config that one object makes")
     max_plugin_kibibytes: int = limit("plugin_kibibytes", "config that one plugin or vault has")

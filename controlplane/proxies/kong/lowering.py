@@ -1,13 +1,16 @@
 """What each Kong can do, and what stands in for the rest."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.lowering import Capabilities, Inexpressible, Timeouts, shortest_timeout
-from controlplane.model.routes import Handling, HeaderChanges
+from controlplane.model.routes import Handling, HeaderChanges, Route
 from controlplane.proxies import features
 from controlplane.proxies.kong.render import unsupported
+from controlplane.proxies.kong.render.fitting.clashes import Clashes
+from controlplane.proxies.kong.render.fitting.comparisons import ComparisonCounter
 
 _MATCH_LIMIT = 100_000  # The default of lua_regex_match_limit.
 _STREAMS = {"TCPRoute", "TLSRoute", "TLSRouteModeMixed", "TLSRouteModeTerminate", "UDPRoute"}
@@ -60,6 +63,10 @@ class KongLowering:
 
     def host_header(self, hostname: str) -> str | None:
         return hostname
+
+    def comparisons(self, routes: Sequence[Route]) -> Iterator[int]:
+        fitted = [] if self.capabilities.has_full_router else [route for route in routes if not route.kic]
+        return ComparisonCounter(self.dialect, Clashes()).count(fitted)
 
     def unsupported(self, entity: Entity) -> str | None:
         return unsupported(self.dialect, entity)

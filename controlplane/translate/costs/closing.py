@@ -7,14 +7,20 @@ a shorter path stands in for several.
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from controlplane.model.backends import Service
-from controlplane.model.routes import Path, Route
+from controlplane.model.routes import Host, Match, Path, Route
 from controlplane.translate.core.outcome import Placement
 from controlplane.translate.core.patterns import literal_start
 from controlplane.translate.core.view import Steps
 from controlplane.translate.costs.limits import Limits
 from controlplane.translate.costs.regexes import FREE_TEXT, has_free_conditions
+
+
+def most_closed(limits: Limits) -> int:
+    """A closed route takes a plugin to answer it."""
+    return min(limits.object_routes, limits.object_entities // 2)
 
 
 def closed(
@@ -32,6 +38,22 @@ def closed(
                 routes[bare if cheap == path else bare.with_path(cheap)] = None
             yield
         result.append(Placement(placement.fleet, tuple(routes)))
+    return tuple(result)
+
+
+def closed_apart(limits: Limits, placements: tuple[Placement, ...]) -> Steps[tuple[Placement, ...]]:
+    """Like `closed`, with no two on one host that overlap: the shorter path stands in for both."""
+    result = []
+    for placement in (yield from closed(limits, placements, keep_regexes=False)):
+        kept: dict[Host | None, list[Route]] = {}
+        routes = [each for each in placement.entities if isinstance(each, Route)]
+        for route in sorted(routes, key=lambda each: each.match.path.value):
+            start, earlier = route.match.path.value, kept.setdefault(route.match.host, [])
+            if not (earlier and start.startswith(earlier[-1].match.path.value)):
+                everything = replace(route, match=Match(route.match.host))
+                earlier.append(everything.with_path(Path("starts_with", start)))
+            yield
+        result.append(Placement(placement.fleet, tuple(chain.from_iterable(kept.values()))))
     return tuple(result)
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from controlplane.model.routes import Route
 from controlplane.resources.base import Resource
-from controlplane.translate.core.outcome import Effect, Outcome, Problem, version_of
+from controlplane.translate.core.outcome import Effect, Outcome, Placement, Problem, version_of
 from controlplane.translate.core.view import Steps, View
-from controlplane.translate.costs.closing import closed
+from controlplane.translate.costs.closing import closed, closed_apart
 from controlplane.translate.costs.limits import NO_USE, Use
 from controlplane.translate.costs.lists import list_excess, shortened
 from controlplane.translate.costs.regexes import Priced, priced
@@ -39,6 +40,10 @@ def _charged(view: View, outcome: Outcome) -> Steps[tuple[Outcome, Priced]]:
     if cause := next(filter(None, (size_excess(limits, each) for each in sizes)), None):
         causes.append(cause)
         placements, sizes = (yield from closed(limits, placements, keep_regexes=True)), []
+    # Closed routes can overlap as much as those that they stand for.
+    if cause := (yield from _overlap_excess(view, placements)):
+        causes.append(cause)
+        placements, sizes = (yield from closed_apart(limits, placements)), []
     regexes = yield from priced(view, placements)
     placements, use = regexes.placements, Use(regexes.bytes, sum(each.consumer_plugins for each in sizes))
     if use != NO_USE and (cause := use_excess(limits, use, view.fact(Room, outcome.resource.key))):
@@ -50,3 +55,17 @@ def _charged(view: View, outcome: Outcome) -> Steps[tuple[Outcome, Priced]]:
         use = NO_USE if use_excess(limits, use) else use
         outcome = replace(outcome, placements=placements, problems=problems, use=use)
     return outcome, regexes
+
+
+def _overlap_excess(view: View, placements: tuple[Placement, ...]) -> Steps[str | None]:
+    limits, pairs = view.options.limits, 0
+    finding = "at least {} pairs of its routes overlap, which this proxy's router cannot order by itself"
+    for placement in placements:
+        if len(placement.entities) ** 2 > limits.object_overlaps:
+            routes = [each for each in placement.entities if isinstance(each, Route)]
+            for more in view.lowering.comparisons(routes):
+                pairs += more
+                if cause := limits.excess("object_overlaps", pairs, finding):
+                    return cause
+                yield
+    return None

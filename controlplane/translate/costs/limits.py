@@ -12,13 +12,14 @@ class Limits:
 
     list_items: int = 2048
     object_routes: int = 2048
-    object_entities: int = 5000
+    object_overlaps: int = 50_000
+    object_entities: int = 3000
     object_kibibytes: int = 4096
     plugin_kibibytes: int = 1024
     plugin_values: int = 20_000
     regex_kibibytes: int = 4096
     namespace_regex_mebibytes: int = 48
-    namespace_consumer_plugins: int = 5000
+    namespace_consumer_plugins: int = 2000
 
     def excess(self, name: str, figure: int, finding: str) -> str | None:
         """The cause for the owner, if `figure` is past the named limit. It replaces `{}` in `finding`."""

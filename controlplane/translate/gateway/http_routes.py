@@ -9,6 +9,7 @@ from controlplane.resources.routes import GRPCRoute, HTTPRoute
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.outcome import Outcome
 from controlplane.translate.core.view import Steps, View
+from controlplane.translate.costs.closing import most_closed
 from controlplane.translate.costs.sizes import route_excess
 from controlplane.translate.gateway.attachment import Attachment, attachments_of
 from controlplane.translate.gateway.destinations import Destination, place_route
@@ -55,7 +56,7 @@ def _within_limit(view: View, draft: OutcomeDraft, hosts: int, rules: list[ReadR
     limits = view.options.limits
     if cause := route_excess(limits, hosts * sum(len(rule.matches) for rule in rules)):
         draft.too_costly(cause)
-        return closing_rules(view, rules, limits.object_routes // hosts)
+        return closing_rules(view, rules, most_closed(limits) // hosts)
     return rules
 
 

@@ -21,7 +21,7 @@ from controlplane.translate.core.patterns import check_regex, literal_start
 from controlplane.translate.core.reports import AddressReport
 from controlplane.translate.core.values import PREFIX, Annotations, quoted, wildcard_hostname
 from controlplane.translate.core.view import Index, Steps, View
-from controlplane.translate.costs.closing import covering
+from controlplane.translate.costs.closing import covering, most_closed
 from controlplane.translate.costs.sizes import route_excess
 from controlplane.translate.ingress import paths as ingress_paths
 from controlplane.translate.ingress.annotations import route_annotations
@@ -103,7 +103,7 @@ class _Routes:
                         paths.setdefault(rule.host, []).append(path)
                         positions.setdefault(rule.host, (rule_index, path_index))
         aliases = self._annotations.host_aliases
-        most = self._view.options.limits.object_routes
+        most = most_closed(self._view.options.limits)
         each = most // max(len(paths) + len(aliases), 1)
         if aliases:
             for path in covering([path for listed in paths.values() for path in listed], each):

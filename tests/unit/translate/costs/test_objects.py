@@ -36,6 +36,7 @@ def is_covered(world, host, path):
         ("letter-regexes", "traditional_compatible", "29,324 KiB", "4,096 KiB (--max-regex-kibibytes)"),
         ("letter-regexes", "caddy", "at least 51 MiB", "48 MiB (--max-namespace-regex-mebibytes)"),
         ("aliases-by-paths", "expressions", "40,200 routes", "2,048 (--max-object-routes)"),
+        ("overlapping-routes", "traditional", "52,000 pairs", "50,000 (--max-object-overlaps)"),
         ("patches", "expressions", "27,344 KiB", "1,024 KiB (--max-plugin-kibibytes)"),
     ],
 )
@@ -128,6 +129,14 @@ def test_with_too_many_routes_the_guarded_are_closed_by_fewer_and_the_open_left_
     assert not is_covered(world, hosts[0], "/about")
     assert all(bool(route.kic) == (matching == "kic") for route in world.entities(Route))
     assert not world_with().entities(Route)
+
+
+def test_guarded_routes_that_overlap_too_much_are_closed_by_their_shared_start():
+    subject = ingress([*numbered("/~/api/.*@", 10), "/api/v1", "/ops"], methods="GET", plugins="guard")
+    limits = Limits(object_overlaps=50)
+    assert not World(WEB, GUARD, subject, limits=limits).problems("subject")
+    world = World(WEB, GUARD, subject, limits=limits, dialect=DIALECTS["traditional"])
+    assert closed(world) == {("tenant.test", "/api/"), ("tenant.test", "/ops")}
 
 
 def test_a_long_list_on_a_service_closes_the_routes_to_it():
