@@ -7,10 +7,12 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.origin import Origin, Sensitive
 from controlplane.model.plugins import Credential, Plugin
 from controlplane.model.routes import (
+    FieldMatch,
     Handling,
     Host,
     Match,
     Path,
+    Redirect,
     Route,
     precedence,
 )
@@ -20,6 +22,7 @@ from dataplane_client import beacon
 from tests.support.sandbox.waiting import eventually
 
 ROUTERS = ("expressions", "traditional_compatible", "traditional")
+OVERLAPPING_PATHS = ["/", "/", "/a", "/ab", "/a/b", "/a/b/c", "/b"]
 
 
 def dialect_of(router="expressions", version=(3, 9), **fields):
@@ -43,6 +46,30 @@ def route(name, host="a.test", path="/", kind="prefix", *, age=0, owner=None, ha
 def plugin(name, config=None, **fields):
     text = json.dumps(config or {}, sort_keys=True)
     return Plugin(name, origin(name, "KongPlugin"), Sensitive(text), text, **fields)
+
+
+def overlapping_routes(chance, count):
+    """Routes that meet in every way: hosts, paths, methods, headers, schemes, guards and redirects."""
+    headers = [FieldMatch("x-a", ("1",)), FieldMatch("x-b", ("^b+$",), regex=True)]
+    routes = {}
+    for number in range(count):
+        owner = chance.randrange(number + 1)  # Some share a name, and may become one Kong route.
+        fields = {
+            "methods": chance.choice([(), (), (), ("GET",), ("GET", "POST")]),
+            "headers": tuple(sorted(chance.sample(headers, chance.choice([0, 0, 0, 0, 1, 1, 2])))),
+            "schemes": chance.choice([(), (), (), ("http",), ("https",)]),
+            "plugins": (plugin("key-auth"),) * (owner % 3 == 1),
+            "handling": {"timeout_ms": 1000 + owner},  # So that no two owners' routes do the same.
+        }
+        if chance.random() < 0.08:
+            upgrade = {"redirect": Redirect(308, "https", None, 443)}
+            owner, fields = 100 + number, {"schemes": ("http",), "service": None, "handling": upgrade}
+        host = chance.choice(["a.x.test", "a.x.test", "b.x.test", "*.x.test", None])
+        kind = chance.choice(["exact", "prefix", "prefix", "prefix", "regex"])
+        path = chance.choice([r"/a/\w+$", "/(a|b)/c?", r"/b\d"] if kind == "regex" else OVERLAPPING_PATHS)
+        new = route(f"r{owner}", host, path, kind, age=owner, **fields)
+        routes[new.match, owner] = new
+    return list(routes.values())
 
 
 def credential(kind, **fields):
