@@ -27,7 +27,7 @@ def test_a_class_claims_the_extended_features_that_passed_and_no_other(mode):
     assert {each["extended"]["result"] for each in profiles.values() if "extended" in each} == {"success"}
 
 
-@pytest.mark.parametrize("mode", ["kong-expressions", "caddy"])
+@pytest.mark.parametrize("mode", ["kong-expressions", "kong-traditional_compatible", "caddy"])
 def test_every_core_test_passed_and_twenty_extended_features(mode):
     assert {profile["core"]["result"] for profile in REPORTS[mode].values()} == {"success"}
     assert len(feature_table.features({"HTTP": REPORTS[mode]["HTTP"]})) >= 20

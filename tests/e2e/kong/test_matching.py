@@ -135,24 +135,17 @@ def _matches(route, host, path, method, team):
 
 @pytest.mark.parametrize("seed", range(2))
 async def test_precedence_holds_among_random_routes_that_share_names(served, seed):
-    """The traditional routers rank by the kinds of condition first, so there all routes have the same."""
     chance = random.Random(seed)
     paths = ["/", "/a", "/ab", "/a/b", "/a/b/c", "/b", "/b/c"]
     routes = {}
     for _ in range(90):
         owner = chance.randrange(8)
         conditions = {}
-        if not served.is_traditional and chance.random() < 0.3:
+        if served.dialect.router != "traditional" and chance.random() < 0.3:
             conditions = chance.choice([{"methods": ("POST",)}, {"headers": (FieldMatch("x-team", ("a",)),)}])
         host = chance.choice(["a.x.test", "b.x.test", "c.x.test", "*.x.test", "*.test", None])
         kind = chance.choice(["exact", "prefix", "prefix", "prefix", "starts_with"] + ["regex"] * seed)
         path = chance.choice(paths[kind in ("regex", "starts_with") :])
-        if (
-            served.dialect.router == "traditional_compatible"
-            and kind == "starts_with"
-            and "*" in (host or "")
-        ):
-            continue  # Under a wildcard host it can rank paths by their number of segments only.
         if served.dialect.router == "traditional" and kind in ("prefix", "starts_with"):
             kind = "starts_with" if path == "/ab" else "prefix"  # It cannot rank the two on one path.
         new = route(f"r{owner}", host, path, kind, age=owner, **conditions)
@@ -167,6 +160,29 @@ async def test_precedence_holds_among_random_routes_that_share_names(served, see
             best = min(rivals, key=lambda each: each.precedence).name if rivals else "404"
             won = await served.winner(path, host, {"x-team": team}, method=method)
             assert str(won).partition("~")[0] == best, (host, path, method, team)
+
+
+async def test_the_longer_wildcard_wins_though_the_shorter_has_a_header_route(served):
+    await served.load(
+        route(
+            "header", "*.test", "/h", headers=(FieldMatch("x-team", ("a",)),), plugins=(plugin("key-auth"),)
+        ),
+        route("open", "*.test"),
+        route("guarded", "*.deep.test", plugins=(plugin("key-auth"),)),
+    )
+    assert [await served.winner(host=host) for host in ("a.deep.test", "a.test")] == [401, "open"]
+
+
+async def test_plain_http_reaches_no_open_route_past_a_guarded_one_with_server_names(served):
+    await served.load(
+        route("named", path="/private", snis=("a.test",), plugins=(plugin("key-auth"),)),
+        route("site", "b.test", snis=("b.test",), plugins=(plugin("key-auth"),)),
+        route("open", plugins=(plugin("correlation-id"),)),
+        route("default", None, last_resort=True),
+    )
+    refusals = {await served.winner("/private"), await served.winner(host="b.test")}
+    assert refusals <= ({401, 404} if served.dialect.router == "traditional" else {401})
+    assert [await served.winner(host=host) for host in ("a.test", "c.test")] == ["open", "default"]
 
 
 async def test_the_default_backend_is_the_last_resort(served):

@@ -74,7 +74,7 @@ class Judge:
         if rightful and self._are_warned(rightful, takers):
             return "warned"
         # Lua turns away the hosts that these routers cannot leave out of a route.
-        if status == 404 and any(KongTrial(self.dialect, (), asked).turned_away(each) for each in takers):
+        if status != 200 and any(KongTrial(self.dialect, (), asked).turned_away(each) for each in takers):
             return "host refused"
         missed = [
             loser.route for loser in choice.near_misses if loser.reason.endswith(("HTTP only", "HTTPS only"))

@@ -5,7 +5,7 @@ something that it looked up does.
 """
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import NamedTuple, cast
 
@@ -26,11 +26,12 @@ from controlplane.proxies.kong.render.kic import routes as kic
 from controlplane.proxies.kong.render.kic.categories import Categories
 from controlplane.proxies.kong.render.kic.order import KicEntry
 from controlplane.proxies.kong.render.order import Entry, Group
-from controlplane.proxies.kong.render.routes import route_items, unmatched_grpc_items
+from controlplane.proxies.kong.render.routes import route_items, unmatched_grpc_items, wildcard_order_items
 from controlplane.proxies.renderer import Rendered
 
 Unit = tuple[type, str]
 _UNMATCHED_GRPC: Unit = (Route, "")
+_WILDCARD_ORDER: Unit = (Route, "*")
 _ITEMS_IN_A_STEP = 16
 
 
@@ -54,6 +55,7 @@ class KongRenderer:
         # The first position in each group from which ranks may have moved.
         self._unranked: dict[Group, int] = {}
         self._grpc_routes = 0
+        self._wildcards = Counter[str]()
         self._categories = Categories()
         self._document = Document(dialect)
         self._clashes = Clashes()
@@ -151,6 +153,10 @@ class KongRenderer:
         elif isinstance(entry.route, Route) and entry.route.grpc:
             self._grpc_routes += step
             self._stale.add(_UNMATCHED_GRPC)
+        host = entry.group.host
+        if self._dialect.router == "traditional" and host.startswith("*") and not isinstance(entry, KicEntry):
+            self._wildcards[host] += step
+            self._stale.add(_WILDCARD_ORDER)
         self._stale.add((Route, entry.route.name))
         self._unranked[entry.group] = min(position, self._unranked.get(entry.group, position))
 
@@ -178,6 +184,9 @@ class KongRenderer:
         items: Iterable[Item]
         if unit == _UNMATCHED_GRPC and self._grpc_routes:
             items = unmatched_grpc_items(self._dialect)
+        elif unit == _WILDCARD_ORDER:
+            self._wildcards = +self._wildcards
+            items = wildcard_order_items(self._wildcards)
         elif type_ is Route and name in self._namesakes:
             items = _route_items(context, list(self._namesakes[name].values()))
         elif type_ is not Route and name in self._entities[type_]:

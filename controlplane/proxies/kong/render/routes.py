@@ -1,6 +1,6 @@
 """Route entities, with their plugins."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, cast
 
 from controlplane.model.backends import Service
@@ -14,6 +14,7 @@ from controlplane.proxies.kong.render.identity import short_digest, tags_of
 from controlplane.proxies.kong.render.merging import merge
 from controlplane.proxies.kong.render.order import Entry
 from controlplane.proxies.kong.render.plugins import generated_item, plugin_items, route_plugin_items
+from dataplane_client import beacon
 
 _BOTH = frozenset({"http", "https"})
 
@@ -145,6 +146,21 @@ def unmatched_grpc_items(dialect: Dialect) -> Iterator[Item]:
     config = {"status_code": 404, "content_type": "text/plain", "body": "no route matches"}
     answer = {"name": "request-termination", "route": route_id, "config": config}
     yield Item("plugins", {"id": entity_id("plugins", f"request-termination:route/{name}"), **answer})
+
+
+def wildcard_order_items(wildcards: Collection[str]) -> Iterator[Item]:
+    """`traditional` first tries the routes of the first wildcard that it knows for a host. This route, which
+    matches nothing, teaches it the longest first. A wildcard with a port sorts it above all others."""
+    inner = [
+        host
+        for host in wildcards
+        if any(f"*{host[dot:]}" in wildcards for dot in range(2, len(host)) if host[dot] == ".")
+    ]
+    if inner:
+        name = "fleetgate-wildcards~order"
+        hosts = [*sorted(inner, key=lambda host: (-len(host), host)), f"{beacon.ANY_HOST}:1"]
+        fields = {"protocols": ["http", "https"], "hosts": hosts, "paths": ["~/(?!)"]}
+        yield Item("routes", {"id": entity_id("routes", name), "name": name, **fields})
 
 
 def _stream_items(context: Context, name: str, entry: Entry, route: StreamRoute) -> Iterator[Item]:

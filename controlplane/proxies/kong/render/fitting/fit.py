@@ -66,8 +66,11 @@ class _Fitting:
             return
         if schemes == HTTP and "http" not in claimed_schemes(route):
             self._settle_plain_http(rival)
-        elif not self._may_outrank(rival) or _does_alike(route, rival):
+        elif _does_alike(route, rival):
             return
+        elif not self._may_outrank(rival):
+            if "http" in schemes and self._may_be_reached_first(rival):
+                self._settle_skipped(rival)
         elif schemes == HTTPS and route.match.schemes == ("http",):
             self._settle_tls(rival)
         elif schemes == HTTP and shapes.upgrade_status(rival) and _contains(rival, route):
@@ -101,7 +104,8 @@ class _Fitting:
     def _settle_plain_http(self, rival: Route) -> None:
         """The route is for HTTPS only, and yet matches plain HTTP."""
         route, dialect, status = self._route, self._dialect, shapes.upgrade_status(rival)
-        if self._may_outrank(rival) or (status and shapes.is_stray_redirect(dialect, rival)):
+        gives_way = status and shapes.is_stray_redirect(dialect, rival)
+        if gives_way or self._may_outrank(rival) or self._may_be_reached_first(rival):
             is_first, self._met_plain = not self._met_plain, True
             if is_first and _contains(rival, route) and (joined := _joined(dialect, route, rival)):
                 self._route = joined
@@ -122,9 +126,22 @@ class _Fitting:
             self._warn(rival, "https", "they get 404" if is_refused else "the latter gets them")
         elif runs(self._dialect, "pre-function") and not (is_secure and path == route.match.path):
             self._refuses_tls = True
-            self._warn(rival, "https", "they get 404, since the latter lacks a guard")
+            self._cut_back(rival, "https", "answers 404 over TLS")
         else:
             self._give_way(rival, "https")
+
+    def _settle_skipped(self, rival: Route) -> None:
+        """The router may skip the rival on plain HTTP, and come to this route."""
+        route, host = self._route, rival.match.host
+        is_wider = not has_host(host, route.match.host) and holds(rival.match.path, route.match.path)
+        if "http" not in shapes.served_schemes(route) or not self._lacks_guard_of(rival):
+            self._warn(rival, "http", "either may get them")
+        elif host and is_wider and runs(self._dialect, "pre-function"):
+            match = replace(route.match, except_hosts=(*route.match.except_hosts, host))
+            self._route = replace(route, match=match)
+            self._cut_back(rival, "http", f"answers 404 on {host.name}")
+        else:
+            self._give_way(rival, "http")
 
     def _give_way(self, rival: Route, scheme: str) -> None:
         """It gives up more than the rival's requests, as the router has no way to name just those."""
@@ -139,12 +156,15 @@ class _Fitting:
             self._closed = [*self._closed, path] if self._is_whole else [own]
         where = f"on {path.value}" if self._is_whole else f"on all of {own.value}"
         how = "answers 500" if is_guarded else "is not served"
-        outcome = f"the latter lacks a guard, so it {how} {where}"
+        self._cut_back(rival, scheme, f"{how} {where}")
+
+    def _cut_back(self, rival: Route, scheme: str, how: str) -> None:
+        outcome = f"the latter lacks a guard, so it {how}"
         self._clashes.append(clash(self._dialect, rival, self._route, scheme, outcome, is_minor=False))
 
     def _cut(self, path: Path) -> bool:
         route = self._route
-        if holds(path, route.match.path) or (route.match.path.type == "exact" and path.type != "regex"):
+        if holds(path, route.match.path):
             self._is_whole = False
             self._holes.append(path)
             return True
@@ -172,6 +192,10 @@ class _Fitting:
             return True
         own, theirs = shapes.tier(dialect, route.match), shapes.tier(dialect, rival.match)
         return own > theirs if own != theirs else Entry(dialect, route).outranks(Entry(dialect, rival))
+
+    def _may_be_reached_first(self, rival: Route) -> bool:
+        is_apart = shapes.kinds(rival.match) != shapes.kinds(self._route.match)
+        return is_apart and shapes.may_be_skipped(self._dialect, rival.match)
 
     def _is_lifted(self, rival: Route) -> bool:
         """Whether `levels` puts it above this route, or else warns."""

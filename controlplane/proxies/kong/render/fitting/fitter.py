@@ -21,10 +21,10 @@ class _Role(NamedTuple):
     claimed: frozenset[str]
     overreach: frozenset[str]  # The schemes that it matches and should not.
     jumps_queue: bool
-    is_stray_redirect: bool
+    yields: bool  # Even to routes that do not jump the queue.
 
     def threatens(self, other: "_Role") -> bool:
-        return self.jumps_queue or other.is_stray_redirect or bool(self.overreach & other.claimed)
+        return self.jumps_queue or other.yields or bool(self.overreach & other.claimed)
 
 
 class Fitter:
@@ -101,5 +101,5 @@ class Fitter:
             claimed,
             shapes.taken_schemes(dialect, route) - claimed,
             has_conditions or shapes.overflows(dialect, route.match),
-            shapes.is_stray_redirect(dialect, route),
+            shapes.is_stray_redirect(dialect, route) or shapes.may_be_skipped(dialect, route.match),
         )

@@ -32,7 +32,7 @@ def around(path: Path) -> Path:
 
 def holds(outer: Path, inner: Path) -> bool:
     """Whether `outer` surely has all of the requests of `inner`."""
-    if outer == inner or outer.type in ("regex", "exact"):
+    if outer.type == "regex" or (outer.type == "exact" and inner.type != "exact"):
         return outer == inner
     start = start_of(inner)
     return has_path(outer, start) and (inner.type in ("exact", "prefix") or has_path(outer, f"{start}x"))

@@ -60,6 +60,11 @@ def is_left_to_chance(dialect: Dialect, match: Match, other: Match) -> bool:
     return kinds(match) == kinds(other) and any(header.name not in names for header in match.headers)
 
 
+def may_be_skipped(dialect: Dialect, match: Match) -> bool:
+    """On plain HTTP, `traditional` starts at the routes that have no server names, if there are any."""
+    return dialect.router == "traditional" and kinds(match)[-1]
+
+
 def served_schemes(route: Route) -> frozenset[str]:
     return frozenset(route.match.schemes) or BOTH
 
