@@ -14,6 +14,7 @@ from tests.support.sandbox.fleet import Fleet
 from tests.support.sandbox.fleetgate import Fleetgate
 from tests.support.sandbox.kong import Kong
 from tests.support.sandbox.waiting import eventually
+from tests.tenancy import rows
 
 pytestmark = pytest.mark.kong
 
@@ -230,6 +231,30 @@ async def test_the_api_server_gives_the_verdict_and_its_cause(webhook, case):
     assert cause in answer
     assert MARKER not in answer + webhook.gate.logs
     assert not fragments_in(answer + webhook.gate.logs)
+
+
+@pytest.mark.parametrize("row", ["header-values", "letter-regexes", "aliases-by-paths", "refused-list"])
+async def test_what_is_past_a_limit_is_refused_and_no_kong_is_asked(webhook, row):
+    assert await webhook.tried(plugin("p", "cors")) == "admitted"
+    asked = await eventually(lambda: webhook.kong.logs.count("/schemas/"))
+    answer = await webhook.tried(rows.ROWS[row]()[0])
+    assert answer.startswith("refused") and "(--max-" in answer, answer
+    assert webhook.kong.logs.count("/schemas/") == asked
+
+
+async def test_only_what_the_namespace_has_room_for_is_admitted(webhook):
+    def taking(name, count):
+        return rows.ingress(rows.numbered(r"/~/@/\pL{50}", count), name=name)
+
+    assert await webhook.tried(taking("second", 12)) == "admitted"
+    await webhook.kube.apply(taking("first", 2))
+
+    async def is_refused():
+        return "leave no room" in await webhook.tried(taking("second", 12))
+
+    await eventually(is_refused)
+    assert await webhook.tried(taking("first", 12)) == "admitted"
+    await webhook.kube.delete("Ingress", "first")
 
 
 async def test_what_is_no_review_is_refused_and_the_certificate_rotates(webhook):

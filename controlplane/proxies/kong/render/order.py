@@ -57,10 +57,12 @@ class Entry:
             and type(theirs) is Route
             and (own.name, own.origin) == (theirs.name, theirs.origin)
         ):
-            # Aliases of one length tie by the thousand. This is the first place where their texts differ.
+            # Hosts and paths of one length tie by the thousand. Their texts first differ here.
             host, other_host = own.match.host, theirs.match.host
             if host and other_host and host != other_host:
                 return host < other_host
+            if host == other_host and own.match.path != theirs.match.path:
+                return repr(own.match.path) < repr(theirs.match.path)
         return repr(own) < repr(theirs)
 
     def priority(self, dialect: Dialect) -> int:
