@@ -10,6 +10,7 @@ from controlplane.translate.core.outcome import Outcome, version_of
 from controlplane.translate.core.reports import Condition
 
 NAMED_PROXIES = 5
+_SERVED = "Every proxy serves version"
 _STUCK = (State.UNREACHABLE, State.INCOMPATIBLE, State.REJECTED)
 
 
@@ -38,13 +39,22 @@ def programmed(
     placed = [each for each in fleets if each.placed]
     if not placed:
         return Condition(PROGRAMMED, False, "Invalid", "It is not accepted, so no proxy is given it.")
-    served = Condition(PROGRAMMED, True, reasons.served, f"Every proxy serves version {outcome.version}.")
+    served = Condition(PROGRAMMED, True, reasons.served, f"{_SERVED} {outcome.version}.")
     if held_back := placed[0].held_back:
         stands = isinstance(held_back, HeldInPart) and _already(served, stored, outcome)
         return served if stands else held_back
     if all(each.served for each in placed) or _already(served, stored, outcome):
         return served
-    return explain_wait()
+    return _left_by_kic(stored, outcome) or explain_wait()
+
+
+def _left_by_kic(stored: Json | None, outcome: Outcome) -> Condition | None:
+    """KIC's True stands while we take over. A KIC that still runs loads no route of a Pending Gateway."""
+    wanted = ("True", outcome.resource.metadata.generation)
+    if not stored or wanted != (stored.get("status"), stored.get("observedGeneration")):
+        return None
+    message = stored.get("message", "")
+    return None if message.startswith(_SERVED) else Condition(PROGRAMMED, True, stored["reason"], message)
 
 
 def _already(served: Condition, stored: Json | None, outcome: Outcome) -> bool:
