@@ -177,10 +177,12 @@ def _annotated_upstream(
     given.read(SERVICE_UPSTREAM, boolean, draft.warn)
     if name := given.text("override"):
         draft.uses.add(Key("KongIngress", source.metadata.namespace, name))
-        draft.warn(f"{given.describe('override')} has no effect: replace KongIngress with KongUpstreamPolicy")
+        draft.unresolved(
+            f"{given.describe('override')} has no effect: replace KongIngress with KongUpstreamPolicy"
+        )
     return replace(
         ref,
-        host_header=ref.host_header or given.read("host-header", _authority, draft.warn),
+        host_header=ref.host_header or given.read("host-header", authority, draft.warn),
         balancing=balancing_of(view, draft, source),
     )
 
@@ -191,7 +193,7 @@ def _path(text: str) -> str:
     return text
 
 
-def _authority(text: str) -> str:
+def authority(text: str) -> str:
     host, colon, port = text.partition(":")
     try:
         return hostname(host) + (f":{integer(1, 65535)(port)}" if colon else "")

@@ -47,7 +47,7 @@ def combined_service_name(namespace: str, rule: Rule) -> str:
         )
         for each in rule.backend_refs
     )
-    name = f"httproute.{namespace}.svc.{'_'.join(backends)}"
+    name = f"httproute.{namespace}.svc.{'_'.join(backends) or '_'}"
     if len(name) <= _LONGEST_NAME:
         return name
     return f"httproute.{namespace}.svc.{backends[0]}_combined.{hashlib.sha256(name.encode()).hexdigest()}"

@@ -5,23 +5,29 @@ only its own object.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from controlplane.model import backends
 from controlplane.model.lowering import Lowering
+from controlplane.model.plugins import Consumer
 from controlplane.model.routes import Route
+from controlplane.model.tls import Certificate
 from controlplane.resources.base import Key, Resource
 from controlplane.resources.core import ConfigMap, Secret, Service
 from controlplane.resources.gateway import BackendTLSPolicy, Gateway, GatewayClass, ListenerSet
-from controlplane.resources.kong import KongConsumer
+from controlplane.resources.kong import KongConsumer, PluginResource
 from controlplane.resources.networking import Ingress
 from controlplane.resources.routes import GRPCRoute, HTTPRoute, HTTPRule, TCPRoute, TLSRoute, UDPRoute
 from controlplane.translate.backends.certificates import CA_LABEL
+from controlplane.translate.backends.services import authority
 from controlplane.translate.core.causes import Severity
 from controlplane.translate.core.outcome import Invalid, Outcome
 from controlplane.translate.core.patterns import check_regex
 from controlplane.translate.core.values import PREFIX, Annotations, items, quoted
 from controlplane.translate.ingress.unheeded import foreign_annotations
 from controlplane.translate.kong_crds.credentials import TYPE_LABEL
+from controlplane.translate.kong_crds.plugin_references import plugin_names
 
 Objects = Mapping[Key, Resource]
 Obstacle = tuple[Severity, str]
@@ -33,6 +39,7 @@ _KONG_RANGES = {
     **dict.fromkeys(("connect-timeout", "read-timeout", "write-timeout"), range(1, 2**31 - 1)),
     "retries": range(32768),
 }
+_MAX_WEIGHT = 65535
 # The plugin that KIC makes of each filter.
 _FILTER_PLUGINS = {
     "RequestHeaderModifier": "request-transformer",
@@ -44,10 +51,15 @@ _FILTER_PLUGINS = {
 
 def obstacles_to_kic(outcome: Outcome, objects: Objects, lowering: Lowering) -> Iterator[Obstacle]:
     resource = outcome.resource
-    yield from _of_tags(resource)
+    for key in (resource.key, *_secrets_of(outcome)):
+        yield from _of_tags(objects[key])
+    yield from _of_plugins(resource, objects)
     for key in sorted(outcome.uses):
         if isinstance(service := objects.get(key), Service):
             yield from _of_service(service, objects)
+            yield from _of_protocol(service, outcome)
+    if isinstance(resource, Ingress | HTTPRoute | GRPCRoute) and not lowering.capabilities.has_full_router:
+        yield from _of_annotations(Annotations(resource))
     if outcome.faults and any(meaning.limits_access for _, meaning in foreign_annotations(resource)):
         yield "warning", "KIC would serve it with no guard, since it ignores other controllers' annotations"
     match resource:
@@ -55,7 +67,11 @@ def obstacles_to_kic(outcome: Outcome, objects: Objects, lowering: Lowering) -> 
             yield from _of_paths(resource, lowering)
         case HTTPRoute():
             for index, rule in enumerate(resource.spec.rules):
-                found = (*_of_rule(rule, lowering), *_of_twin_plugins(rule, outcome))
+                found = (
+                    *_of_rule(rule, lowering),
+                    *_of_twin_plugins(rule, outcome),
+                    *_of_backends(rule, resource.key.namespace, objects),
+                )
                 yield from ((severity, f"rules[{index}]: {cause}") for severity, cause in found)
         case GRPCRoute() if any(rule.filters for rule in resource.spec.rules):
             yield _ignored("the filters of a GRPCRoute, and so the plugins that they name")
@@ -90,6 +106,49 @@ def _ignored(what: str) -> Obstacle:
     return "warning", f"KIC ignores {what}"
 
 
+def _secrets_of(outcome: Outcome) -> Iterator[Key]:
+    for placement in outcome.placements:
+        for each in placement.entities:
+            if isinstance(each, Certificate):
+                yield each.origin.key
+            elif isinstance(each, Consumer):
+                yield from (credential.origin.key for credential in each.credentials)
+
+
+def _of_plugins(resource: Resource, objects: Objects) -> Iterator[Obstacle]:
+    """KIC loads disabled plugins too."""
+    types = Counter[str]()
+    for reference in dict.fromkeys(plugin_names(resource)):
+        namespace, _, name = reference.rpartition(":")
+        own = Key("KongPlugin", namespace or resource.key.namespace, name)
+        if isinstance(
+            found := objects.get(own) or objects.get(Key("KongClusterPlugin", "", name)), PluginResource
+        ):
+            types[found.plugin] += 1
+    for name in (each for each, count in types.items() if count > 1):
+        yield _stops(f"two {name} plugins on {resource.key}, even if one is disabled")
+
+
+def _of_annotations(given: Annotations) -> Iterator[Obstacle]:
+    if given.text("path-handling") not in ("", "v0", "v1"):
+        yield _stops(f"{given.describe('path-handling')}, which must be v0 or v1")
+    protocols = set(items(given.text("protocols")))
+    if given.text("snis") and protocols and protocols <= {"http", "grpc"}:
+        yield _stops(f"{given.describe('snis')} on a route that takes no TLS")
+
+
+def _of_protocol(service: Service, outcome: Outcome) -> Iterator[Obstacle]:
+    given = Annotations(service, str(service.key))
+    protocol = given.text("protocol")
+    if protocol in ("tcp", "tls", "udp") and isinstance(outcome.resource, Ingress):
+        yield _stops(f"{given.describe('protocol')}, which an Ingress cannot speak")
+    entities = (each for placement in outcome.placements for each in placement.entities)
+    has_policy = any(isinstance(each, backends.Service) and each.tls_server_name for each in entities)
+    for name in ("tls-verify", "tls-verify-depth"):
+        if given.text(name) and protocol not in ("https", "tls") and not has_policy:
+            yield _stops(f"{given.describe(name)}, which needs {PREFIX}protocol: https or tls")
+
+
 def _of_tags(resource: Resource) -> Iterator[Obstacle]:
     for tag in items(Annotations(resource).text("tags")):
         if "/" in tag:
@@ -99,6 +158,10 @@ def _of_tags(resource: Resource) -> Iterator[Obstacle]:
 def _of_service(service: Service, objects: Objects) -> Iterator[Obstacle]:
     given = Annotations(service, str(service.key))
     yield from _of_tags(service)
+    yield from _of_plugins(service, objects)
+    faults: list[str] = []
+    given.read("host-header", authority, faults.append)
+    yield from (_stops(f"this: {fault}") for fault in faults)
     if given.text("protocol") in ("ws", "wss"):
         yield _stops(f"{given.describe('protocol')}: write http or https, which carry WebSockets too")
     for name, allowed in _KONG_RANGES.items():
@@ -146,8 +209,8 @@ def _of_rule(rule: HTTPRule, lowering: Lowering) -> Iterator[Obstacle]:
             yield _ignored("ReplacePrefixMatch in a RequestRedirect")
         if each.type not in (*_FILTER_PLUGINS, "ExtensionRef"):
             yield "warning", f"KIC drops a route that has a {each.type} filter"
-    if any(backend.filters for backend in rule.backend_refs):
-        yield _ignored("the filters of a backendRef")
+    if (timeout := rule.timeouts.backend_request) and not re.search("[1-9]", timeout):
+        yield _stops("a timeouts.backendRequest of zero: give it a long one")
     if rule.timeouts.request:
         yield _ignored("timeouts.request")
     for match in rule.matches if not lowering.capabilities.has_full_router else ():
@@ -155,6 +218,18 @@ def _of_rule(rule: HTTPRule, lowering: Lowering) -> Iterator[Obstacle]:
             yield "warning", "KIC drops a route that matches a query, except on the expressions router"
         if match.path.type != "RegularExpression":
             yield from _of_literal(match.path.value, lowering)
+        elif not match.path.value.startswith("/"):
+            yield _stops(f"the regular expression {quoted(match.path.value)}: begin it with a slash")
+
+
+def _of_backends(rule: HTTPRule, namespace: str, objects: Objects) -> Iterator[Obstacle]:
+    if any(backend.filters for backend in rule.backend_refs):
+        yield _ignored("the filters of a backendRef")
+    if any(backend.weight > _MAX_WEIGHT for backend in rule.backend_refs):
+        yield _stops(f"a weight above {_MAX_WEIGHT}, once that backend has a single endpoint")
+    services = (objects.get(Key("Service", it.namespace or namespace, it.name)) for it in rule.backend_refs)
+    if len({Annotations(each).text("tags") for each in services if each}) > 1:
+        yield "warning", f"KIC drops a rule whose Services differ in {PREFIX}tags"
 
 
 def _of_twin_plugins(rule: HTTPRule, outcome: Outcome) -> Iterator[Obstacle]:
@@ -166,9 +241,8 @@ def _of_twin_plugins(rule: HTTPRule, outcome: Outcome) -> Iterator[Obstacle]:
     )
     for plugin in {plugin for route in routes for plugin in route.plugins}:
         if plugin.name in made and plugin.origin.key.name in named and not plugin.consumer:
-            yield _stops(
-                f"{plugin.origin.key} beside a {made[plugin.name]} filter: both are {plugin.name} plugins"
-            )
+            twins = f"{plugin.origin.key} and a {made[plugin.name]} filter are both {plugin.name} plugins"
+            yield "warning", f"{twins}, and under KIC only one of them runs"
 
 
 def _of_credentials(consumer: KongConsumer, objects: Objects) -> Iterator[Obstacle]:

@@ -29,7 +29,7 @@ def translate_consumer(view: View, consumer: KongConsumer) -> Outcome | None:
     draft = OutcomeDraft()
     check_tags(draft, consumer)
     if consumer.consumer_groups:
-        draft.warn("consumerGroups has no effect: consumer groups need Kong Enterprise")
+        draft.unresolved("consumerGroups has no effect: consumer groups need Kong Enterprise")
     # Without its plugins a consumer is left out whole, since one of them may be what holds it back.
     plugins = attach_consumer_plugins(view, draft, consumer)
     if fault := _name_fault(view, consumer):

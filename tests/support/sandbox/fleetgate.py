@@ -13,7 +13,29 @@ COMMAND = (sys.executable, "-m", "controlplane")
 HEALTH_PORT, METRICS_PORT, GRPC_PORT, PEER_PORT = 10254, 10255, 10257, 10258
 
 
-class Fleetgate(Process):
+class Controller(Process):
+    """What Fleetgate and KIC both serve."""
+
+    address: str
+
+    async def metrics(self):
+        text = (await self._get(METRICS_PORT, "/metrics")).raise_for_status().text
+        return [s for family in text_string_to_metric_families(text) for s in family.samples]
+
+    async def metric(self, name, /, **labels):
+        """The sum of the series of this name that have these labels."""
+        return sum(
+            sample.value
+            for sample in await self.metrics()
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+    async def _get(self, port, path):
+        async with httpx.AsyncClient(verify=pki.unverified_context(), timeout=30) as client:
+            return await client.get(f"http://{self.address}:{port}{path}")
+
+
+class Fleetgate(Controller):
     def __init__(self, kube, *flags, env=None, kubeconfig=None, ready=True, command=COMMAND):
         super().__init__("fleetgate", [*command, "run", *flags], cwd=REPOSITORY)
         self.address = network.address()
@@ -54,18 +76,6 @@ class Fleetgate(Process):
 
         await self.until(is_ready, timeout)
 
-    async def metrics(self):
-        text = (await self._get(METRICS_PORT, "/metrics")).raise_for_status().text
-        return [s for family in text_string_to_metric_families(text) for s in family.samples]
-
-    async def metric(self, name, /, **labels):
-        """The sum of the series of this name that have these labels."""
-        return sum(
-            sample.value
-            for sample in await self.metrics()
-            if sample.name == name and labels.items() <= sample.labels.items()
-        )
-
     async def cli(self, *arguments, check=True, **options):
         """Run another of Fleetgate's commands against this replica."""
         return await process.run(
@@ -75,7 +85,3 @@ class Fleetgate(Process):
     @property
     def client_env(self):
         return {"KUBECONFIG": self.env["CONTROLLER_KUBECONFIG"], "FLEETGATE_ADDRESS": self.grpc_address}
-
-    async def _get(self, port, path):
-        async with httpx.AsyncClient(verify=pki.unverified_context(), timeout=30) as client:
-            return await client.get(f"http://{self.address}:{port}{path}")

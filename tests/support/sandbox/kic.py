@@ -2,13 +2,10 @@
 
 import shutil
 
-import httpx
-
 from tests.support.sandbox import network
-from tests.support.sandbox.process import Process
+from tests.support.sandbox.fleetgate import HEALTH_PORT, METRICS_PORT, Controller
 
 PROGRAM = "kong-ingress-controller"
-HEALTH_PORT, METRICS_PORT = 10254, 10255
 QUICK = {"CONTROLLER_PROXY_SYNC_SECONDS": "0.25", "CONTROLLER_INIT_CACHE_SYNC_DURATION": "1s"}
 
 
@@ -16,7 +13,7 @@ def is_installed():
     return shutil.which(PROGRAM) is not None
 
 
-class Kic(Process):
+class Kic(Controller):
     """Takes what `Fleetgate` takes. With discovery it needs admin EndpointSlices that a Service owns."""
 
     def __init__(self, kube, *flags, env=None, kubeconfig=None, ready=True):
@@ -42,5 +39,4 @@ class Kic(Process):
         return self
 
     async def is_ready(self):
-        async with httpx.AsyncClient(verify=False, timeout=30) as client:
-            return (await client.get(f"http://{self.address}:{HEALTH_PORT}/readyz")).is_success
+        return (await self._get(HEALTH_PORT, "/readyz")).is_success
