@@ -1,4 +1,4 @@
-"""What Kong's Helm charts, `kong` 3.4 and `ingress` 0.24, give the controller: rights and environment."""
+"""What Kong's Helm charts, `kong` 3.4 and `ingress` 0.24, make: rights, environment, pods and Services."""
 
 from tests.support.sandbox import manifests as m
 
@@ -68,3 +68,81 @@ def environment(publish_service, admin_service=None):
         **({"KONG_ADMIN_SVC": admin_service} if admin_service else {"KONG_ADMIN_URL": SIDECAR_ADMIN_URL}),
     }
     return {f"CONTROLLER_{name}": value for name, value in settings.items()}
+
+
+KIC_IMAGE = {"repository": "kong/kubernetes-ingress-controller", "tag": "3.5"}
+RELEASE = NAMESPACE = "kong"
+
+
+def render(chart, values):
+    """The objects of a release. Of its values, those count that the migration guide sets."""
+    if chart == "kong":
+        name = f"{RELEASE}-kong"
+        proxies, controller = name, _controller(values, environment(f"{NAMESPACE}/{name}-proxy"))
+        objects = [_deployment(name, values, controller, _kong(admin_hosts=("127.0.0.1", "[::1]")))]
+    else:
+        name, proxies, own = f"{RELEASE}-controller", f"{RELEASE}-gateway", values.get("controller", {})
+        given = environment(f"{NAMESPACE}/{proxies}-proxy", f"{NAMESPACE}/{proxies}-admin")
+        admin_port = m.port("kong-admin-tls", 8444)
+        objects = [
+            _deployment(name, own, _controller(own, given)),
+            _deployment(proxies, values.get("gateway", {}), _kong(admin_hosts=("0.0.0.0", "[::]"))),
+            m.service(
+                f"{proxies}-admin", [admin_port], NAMESPACE, clusterIP="None", selector={"app": proxies}
+            ),
+        ]
+    ports = [m.port("kong-proxy", 80, 8000), m.port("kong-proxy-tls", 443, 8443)]
+    return [
+        m.resource("v1", "ServiceAccount", name, NAMESPACE),
+        *m.grant("Role", name, IN_OWN_NAMESPACE, name, NAMESPACE, namespace=NAMESPACE),
+        *m.grant("ClusterRole", name, IN_WATCHED_NAMESPACES + CLUSTER_WIDE, name, NAMESPACE),
+        m.ingress_class(),
+        m.service(f"{proxies}-proxy", ports, NAMESPACE, type="LoadBalancer", selector={"app": proxies}),
+        *objects,
+    ]
+
+
+def _deployment(name, values, *containers):
+    labels = {"app": name}
+    pod = {"serviceAccountName": name, "containers": list(containers)}
+    spec = {
+        "replicas": values.get("replicaCount", 1),
+        "strategy": values.get("updateStrategy", {}),
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
+    return m.resource("apps/v1", "Deployment", name, NAMESPACE, spec=spec)
+
+
+def _controller(values, given):
+    own = values.get("ingressController", {})
+    chosen = {f"CONTROLLER_{name.upper()}": value for name, value in own.get("env", {}).items()}
+    image = "{repository}:{tag}".format_map(KIC_IMAGE | own.get("image", {}))
+    container = _container("ingress-controller", image, given | chosen, "/readyz", 10254)
+    for name, field in (("POD_NAME", "metadata.name"), ("POD_NAMESPACE", "metadata.namespace")):
+        container["env"].append({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}})
+    return container
+
+
+def _kong(admin_hosts):
+    settings = {
+        "KONG_ADMIN_LISTEN": ", ".join(f"{host}:8444 http2 ssl" for host in admin_hosts),
+        "KONG_PROXY_LISTEN": "0.0.0.0:8000, [::]:8000, 0.0.0.0:8443 http2 ssl, [::]:8443 http2 ssl",
+        "KONG_STATUS_LISTEN": "0.0.0.0:8100, [::]:8100",
+        "KONG_PORT_MAPS": "80:8000, 443:8443",
+        "KONG_DATABASE": "off",
+        "KONG_KIC": "on",
+        "KONG_NGINX_DAEMON": "off",
+        "KONG_NGINX_WORKER_PROCESSES": "2",
+        "KONG_ROUTER_FLAVOR": "traditional",
+    }
+    return _container("proxy", "kong:3.9", settings, "/status/ready", 8100)
+
+
+def _container(name, image, variables, probe_path, probe_port):
+    return {
+        "name": name,
+        "image": image,
+        "env": [{"name": each, "value": value} for each, value in variables.items()],
+        "readinessProbe": {"httpGet": {"path": probe_path, "port": probe_port}},
+    }
