@@ -11,6 +11,7 @@ from controlplane.model.backends import Service
 from controlplane.model.regexes.samples import finds
 from controlplane.model.routes import FieldMatch, Path, PathChange
 from controlplane.proxies.kong.render import renderer
+from controlplane.proxies.kong.render.fitting import levels
 from controlplane.proxies.kong.render.fitting.overlap import has_path
 from tests.support.kong_entities import (
     config_of,
@@ -58,6 +59,36 @@ def test_the_bytes_and_the_warnings_depend_on_the_entities_alone(dialect):
         assert config == rendered(chance.sample(entities, len(entities)), dialect)
         warned += bool(config.warnings)
     assert warned > 30
+
+
+def test_levels_on_a_large_host_are_those_of_a_fresh_build():
+    chance = random.Random(2)
+
+    def made(number):
+        path = "/" + "/".join(chance.choices("abcdefg", k=chance.choice([0, 1, 2, 2, 3, 3])))
+        kind = chance.choice(["prefix", "prefix", "prefix", "exact", "regex"]) if len(path) > 2 else "prefix"
+        owner, headers = chance.randrange(60), (HEADER,) * (number % 5 == 0)
+        return route(f"r{owner}", chance.choice([None, "*.test"]), path, kind, age=owner, headers=headers)
+
+    present = list({made(number): None for number in range(70)})
+    running = renderer(COMPATIBLE)
+    running.update((), [SERVICE, *present])
+    for number in range(60):
+        running.update([present.pop(chance.randrange(len(present)))], [new := made(number)])
+        present.append(new)
+        assert running.render() == rendered([SERVICE, *present], COMPATIBLE)
+
+
+def test_a_change_on_a_large_host_works_out_few_levels(monkeypatch):
+    routes = [route(f"r{n}", path=f"/p/{n:03}", age=n) for n in range(300)]
+    running = renderer(COMPATIBLE)
+    running.update((), [SERVICE, route("root"), *routes])
+    running.render()
+    asked, usual_level = [], levels._usual_level
+    monkeypatch.setattr(levels, "_usual_level", lambda each: asked.append(each.name) or usual_level(each))
+    running.update([routes[7]], [route("new", path="/p/008/x")])
+    running.render()
+    assert asked == ["root", "r8", "new"]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -16,7 +16,7 @@ from controlplane.model.routes import Route
 from controlplane.proxies.kong.render.fitting import shapes
 from controlplane.proxies.kong.render.fitting.clashes import Clash, Clashes, clash, plain_http_clash
 from controlplane.proxies.kong.render.fitting.fit import Guards
-from controlplane.proxies.kong.render.fitting.overlap import OverlapIndex, meet
+from controlplane.proxies.kong.render.fitting.overlap import OverlapIndex, meet, spot_of
 from controlplane.proxies.kong.render.order import Entry
 
 _KINDS_BITS = 3 << 10
@@ -25,6 +25,8 @@ _TOP_OF_THE_REST = 511  # The beacon is above it.
 _MOST_HEADERS = 255
 # Of the routes on one path, those below this many are taken to share requests with the next.
 _MOST_COMPARED = 64
+# A change that reaches more hosts and paths than this has all of its family's levels worked out again.
+_MOST_TRACED = 16
 
 
 class _Node(NamedTuple):
@@ -32,6 +34,9 @@ class _Node(NamedTuple):
 
     floor: Entry
     routes: tuple[Route, ...]
+    spots: tuple[tuple[str, str], ...]
+    is_plain: bool  # It matches plain HTTP only.
+    is_secure: bool  # It is for HTTPS only.
 
     @property
     def families(self) -> set[str]:
@@ -81,27 +86,36 @@ class Levels:
         self._named: dict[str, list[_Node]] = {}
         self._families: defaultdict[str, dict[Entry, _Node]] = defaultdict(dict)
         self._found: dict[Entry, list[Clash]] = {}
-        self._stale: set[str] = set()
+        self._changed: defaultdict[str, list[_Node]] = defaultdict(list)  # By family.
 
     def remove(self, name: str) -> None:
         for node in self._named.pop(name, ()):
             self._clashes.replace(self._found.pop(node.floor, ()), ())
             for family in node.families:
                 del self._families[family][node.floor]
-                self._stale.add(family)
+                self._changed[family].append(node)
 
     def add(self, name: str, merged: Iterable[Sequence[Entry]]) -> None:
         """Take the Kong routes of one name, each as its members with the floor last."""
         for members in merged:
-            node = _Node(members[-1], tuple(cast(Route, each.route) for each in members))
+            routes = tuple(cast(Route, each.route) for each in members)
+            node = _Node(
+                members[-1],
+                routes,
+                tuple(spot_of(route.match) for route in routes),
+                all(shapes.is_kept_off_tls(self._dialect, route.match) for route in routes),
+                all(shapes.claimed_schemes(route) == shapes.HTTPS for route in routes),
+            )
             self._named.setdefault(name, []).append(node)
             for family in node.families:
                 self._families[family][node.floor] = node
-                self._stale.add(family)
+                self._changed[family].append(node)
 
     def settle(self, renumber: Callable[[str, int], None]) -> Iterator[None]:
-        while self._stale:
-            nodes = sorted(self._linked(self._stale.pop()), key=_place_in_order, reverse=True)
+        for family in list(self._changed):
+            if family not in self._changed:
+                continue
+            nodes = sorted(_touched(*self._linked(family)), key=_place_in_order, reverse=True)
             for node, level, found in self._climb(nodes):
                 if node.floor.level != _KINDS_BITS | level:
                     node.floor.level = _KINDS_BITS | level
@@ -110,29 +124,28 @@ class Levels:
                 if found:
                     self._found[node.floor] = found
                 yield
-        self._stale.clear()  # Popping never shrinks a set.
 
-    def _linked(self, first: str) -> Iterable[_Node]:
-        """A family's routes, and those of each family that shares a Kong route with it."""
+    def _linked(self, first: str) -> tuple[list[_Node], list[_Node]]:
+        """The routes of a family and of those that Kong routes link to it, and any that came or went."""
         nodes: dict[Entry, _Node] = {}
+        changed: list[_Node] = []
         waiting, seen = [first], {first}
         while waiting:
             family = waiting.pop()
-            self._stale.discard(family)
+            changed += self._changed.pop(family, ())
             for node in self._families[family].values():
                 if nodes.setdefault(node.floor, node) is node and len(node.routes) > 1:
                     waiting += node.families - seen
                     seen |= node.families
             if not self._families[family]:
                 del self._families[family]
-        return nodes.values()
+        return list(nodes.values()), changed
 
     def _climb(self, nodes: list[_Node]) -> Iterator[tuple[_Node, int, list[Clash]]]:
         """From the lowest up."""
         ladder, plain = _Ladder(), _Ladder()
-        plain_nodes = {node.floor for node in nodes if self._is_plain(node)}
-        secure_nodes = {node.floor for node in nodes if _is_secure(node)} if plain_nodes else set()
-        for node in _with_secure_sunk(nodes, plain_nodes, secure_nodes):
+        is_mixed = _is_mixed(nodes)
+        for node in _with_secure_sunk(nodes) if is_mixed else nodes:
             match = node.routes[0].match
             top = _TOP_OF_EXACT_HOST if shapes.has_exact_host(match) else _TOP_OF_THE_REST
             level = max(ladder.height_under(node) + 1, _usual_level(node.routes[-1]))
@@ -143,15 +156,13 @@ class Levels:
             if level >= top - 1:
                 level = top if self._guards(node.routes[0]) else top - 1
                 found += self._ties(ladder, node, level)
-            if node.floor in secure_nodes:
+            if is_mixed and node.is_secure:
                 found += self._hidden(plain, node)
-            ladder.place(node, level)
-            if secure_nodes and node.floor in plain_nodes:
+            if len(nodes) > 1:
+                ladder.place(node, level)
+            if is_mixed and node.is_plain:
                 plain.place(node, level)
             yield node, level, found
-
-    def _is_plain(self, node: _Node) -> bool:
-        return all(shapes.is_kept_off_tls(self._dialect, route.match) for route in node.routes)
 
     def _ties(self, ladder: _Ladder, node: _Node, level: int) -> list[Clash]:
         outcome = "too many routes overlap there, so a guarded one gets them, or else any"
@@ -182,18 +193,47 @@ def _place_in_order(node: _Node) -> tuple[object, ...]:
     return -node.floor.band, node.floor.rank, node.floor.kong_id
 
 
-def _is_secure(node: _Node) -> bool:
-    return all(shapes.claimed_schemes(route) == shapes.HTTPS for route in node.routes)
+def _is_mixed(nodes: list[_Node]) -> bool:
+    return any(node.is_plain for node in nodes) and any(node.is_secure for node in nodes)
 
 
-def _with_secure_sunk(nodes: list[_Node], plain: set[Entry], secure: set[Entry]) -> list[_Node]:
-    """A route for HTTPS matches plain HTTP too. So it goes as low as its rivals over TLS allow."""
-    if not secure:
+def _touched(nodes: list[_Node], changed: list[_Node]) -> list[_Node]:
+    """Those that stand on a changed route, and all that they stand on. The rest keep their levels."""
+    if len(changed) > _MOST_TRACED or len(nodes) <= _MOST_TRACED or _is_mixed(nodes + changed):
         return nodes
+    if any(len(node.families) > 1 for node in changed):
+        return nodes
+    above = _reached(nodes, changed, 1)
+    return nodes if above is None or (found := _reached(nodes, above, -1)) is None else found
+
+
+def _reached(nodes: list[_Node], starts: list[_Node], direction: int) -> list[_Node] | None:
+    """From one route to any near it whose band is no lower, or no higher. None once that is too many."""
+    found: dict[Entry, _Node] = {}
+    seen: set[tuple[int, tuple[str, str]]] = set()
+    while marks := {(node.floor.band, spot) for node in starts for spot in node.spots} - seen:
+        seen |= marks
+        if len(seen) > _MOST_TRACED:
+            return None
+        starts = [
+            node
+            for band, (host, path) in marks
+            for node in nodes
+            for own_host, own_path in node.spots
+            if own_path.startswith(path) or path.startswith(own_path)
+            if own_host.startswith(host) or host.startswith(own_host)
+            if (node.floor.band - band) * direction >= 0
+        ]
+        found |= {node.floor: node for node in starts}
+    return list(found.values())
+
+
+def _with_secure_sunk(nodes: list[_Node]) -> list[_Node]:
+    """A route for HTTPS matches plain HTTP too. So it goes as low as its rivals over TLS allow."""
     over_tls, places = _Ladder(), {}
     for number, node in enumerate(nodes):
-        places[node.floor] = over_tls.height_under(node) if node.floor in secure else number
-        if node.floor not in plain:
+        places[node.floor] = over_tls.height_under(node) if node.is_secure else number
+        if not node.is_plain:
             over_tls.place(node, places[node.floor])
     return sorted(nodes, key=lambda node: places[node.floor])
 

@@ -83,6 +83,11 @@ def example(scheme: str, one: Match, other: Match) -> str:
     return f"{methods[0] if methods else 'GET'} {origin}{path}{f' with {sent}' if sent else ''}"
 
 
+def spot_of(match: Match) -> tuple[str, str]:
+    """Matches can share a request only if each of these texts starts with the other's, or the reverse."""
+    return _host_key(match.host), start_of(match.path)
+
+
 def _allows(outer: tuple[str, ...], inner: tuple[str, ...]) -> bool:
     return not outer or (bool(inner) and set(inner) <= set(outer))
 
@@ -148,7 +153,7 @@ class OverlapIndex(Generic[T]):
         return self._hosts.at(_host_key(match.host), _ByStart).at(start_of(match.path), list)
 
     def remove(self, match: Match, item: T) -> None:
-        host, start = _host_key(match.host), start_of(match.path)
+        host, start = spot_of(match)
         paths = self._hosts.values[host]
         paths.values[start].remove(item)
         if not paths.values[start]:
