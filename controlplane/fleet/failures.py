@@ -33,6 +33,11 @@ class Failures:
             # Another config may be the fix, so it is spared the backoff.
             self._other_at = now if self.is_final else now + FIRST_RETRY
 
+    @property
+    def suspect_the_step(self) -> bool:
+        """Whether a first step, which also holds the proxy's old entities, may be what it fails on."""
+        return self._server_errors >= SERVER_ERRORS_BEFORE_BLAME
+
     def refuses(self, hash: str) -> bool:
         return self.is_final and hash == self._hash
 

@@ -41,6 +41,9 @@ CONFIRM_DURATION = Histogram(
     ["fleet"],
     buckets=SECONDS,
 )
+FIRST_STEPS = Counter(
+    "fleetgate_guard_pushes", "Pushes that loaded guards ahead of the routes that need them.", ["fleet"]
+)
 REPAIRS = Counter("fleetgate_repairs", "Pushes that the proxy's own state called for.", ["fleet", "cause"])
 
 
@@ -81,6 +84,7 @@ def exported(fleet: str, members: Mapping[str, Member], clock: Clock) -> Iterato
     # A series that starts at one shows no increase, so all start at zero.
     for outcome in ("accepted", *OUTCOMES.values()):
         PUSHES.labels(fleet, outcome)
+    FIRST_STEPS.labels(fleet)
     for cause in REPAIR_CAUSES:
         REPAIRS.labels(fleet, cause)
     try:
@@ -90,7 +94,7 @@ def exported(fleet: str, members: Mapping[str, Member], clock: Clock) -> Iterato
             forget(member)
         if _MEMBERS.fleets.get(fleet) is entry:
             del _MEMBERS.fleets[fleet]
-            for metric in (PUSHES, PUSH_DURATION, PUSH_SIZE, CONFIRM_DURATION, REPAIRS):
+            for metric in (PUSHES, PUSH_DURATION, PUSH_SIZE, CONFIRM_DURATION, FIRST_STEPS, REPAIRS):
                 metric.remove_by_labels({"fleet": fleet})
 
 

@@ -4,12 +4,16 @@
 It may stay during a push only because a later version keeps every present version of an earlier one.
 It is withdrawn when contact is lost, the proxy restarts, or its hash changes by another's hand.
 
+A change that would leave a guarded route open for a moment takes two pushes. The first is no version of
+anything, so it proves nothing.
+
 What it cannot know is a change to the proxy since the last poll.
 """
 
 import asyncio
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import structlog
@@ -20,9 +24,18 @@ from controlplane.fleet.failures import Failures
 from controlplane.fleet.member import Member, State
 from controlplane.fleet.pacing import Pace, PushSlots
 from controlplane.fleet.proxy_task import ProxyTask, TaskContext
+from controlplane.fleet.steps import Plan, plan_for
 from controlplane.model.dialect import Dialect, Listen
+from controlplane.proxies.contents import Contents
+from controlplane.proxies.loading import FirstStep
 from dataplane_client.client import Identity, ProxyClient
-from dataplane_client.errors import ProxyError, ProxyIncompatible, ProxyUnreachable
+from dataplane_client.errors import (
+    ConfigRejected,
+    ConfigTooLarge,
+    ProxyError,
+    ProxyIncompatible,
+    ProxyUnreachable,
+)
 
 log = structlog.get_logger()
 
@@ -33,6 +46,8 @@ MIN_PATIENCE, PATIENCE_IN_LOAD_TIMES, MAX_PATIENCE_DOUBLINGS = 1.0, 3, 3
 # The beacon is asked again after this share of the time that it has taken so far.
 ASK_AGAIN_AFTER, MIN_ASK_INTERVAL = 0.1, 0.005
 SLOW_TO_SERVE = 10.0
+# A first step waits this much longer for a beacon that answers, since going on early could open a route.
+STEP_PATIENCE = 30.0
 FIRST_CONTACT_PATIENCE, RECONNECTION_PATIENCE = 1.0, 5.0
 
 
@@ -41,6 +56,7 @@ class Doubt:
     """A push whose outcome is unknown. No other starts, and no later version is claimed, until it ends."""
 
     version: ConfigVersion
+    hash: str  # Not the version's, if a first step towards it was sent.
     lasts: float
     until: float | None = None
 
@@ -56,6 +72,21 @@ class Loaded:
     ask_at: float = -math.inf
     patience_until: float = -math.inf
     cause: str = ""
+    contents: Contents | None = None  # If this replica has them.
+    step: "Stepping | None" = None
+
+    @property
+    def beacon(self) -> str | None:
+        return self.step.beacon if self.step else self.version.beacon if self.version else None
+
+
+@dataclass(slots=True)
+class Stepping:
+    """The proxy holds a first step."""
+
+    towards: Config | None  # Until a push of it has failed.
+    beacon: str | None
+    presumed_served_at: float  # Where the beacon cannot tell.
 
 
 class ProxySync(ProxyTask):
@@ -75,6 +106,7 @@ class ProxySync(ProxyTask):
         self._is_forced = self._read_as_standby = False
         self._repair: str | None = None
         self._failures = Failures()
+        self._plan = Plan()  # Kept for the proxies that have yet to make the same change.
 
     @property
     def load_time(self) -> float:
@@ -121,6 +153,8 @@ class ProxySync(ProxyTask):
             return
         wanted = self._director.wanted(self.member)
         goal = wanted.version if wanted else next(iter(self._director.recent(self.member)), None)
+        if wanted and wanted.version.hash == loaded.hash:
+            loaded.contents = wanted.contents
         if goal and goal.hash == loaded.hash and loaded.is_served and not self._doubt:
             self._repair = None
             self._failures = Failures()
@@ -140,7 +174,7 @@ class ProxySync(ProxyTask):
         reported = await self.client.read_hash()
         restarted = self._accept_identity(await self.client.identify())
         now, doubt = self._loop.time(), self._doubt
-        landed = doubt.version if doubt and doubt.version.hash == reported else None
+        landed = doubt is not None and doubt.hash == reported
         if doubt:
             doubt.until = doubt.until or now + doubt.lasts
             if restarted or landed or now >= doubt.until:
@@ -153,7 +187,9 @@ class ProxySync(ProxyTask):
             self._repair = self._repair or "new"
         if restarted or self._loaded is None or self._loaded.hash != reported:
             self.member.held = None
-            self._loaded = Loaded(reported, now, landed)
+            self._loaded = Loaded(
+                reported, now, doubt.version if doubt and doubt.version.hash == reported else None
+            )
         self.member.reported_hash = self._last_hash = reported
         self._failed_contacts = 0
         self._claim()
@@ -194,36 +230,41 @@ class ProxySync(ProxyTask):
         if not loaded or not loaded.hash:
             return
         version = loaded.version = self._director.recognise(self.member, loaded.hash) or loaded.version
-        if version and not self._needs_beacon(version):
+        if version and not self._needs_beacon(version.beacon):
             loaded.is_served = True
         if version and loaded.is_served and (not self._doubt or version.precedes(self._doubt.version)):
             self.member.held = version
 
     # Confirming
 
-    def _needs_beacon(self, version: ConfigVersion) -> bool:
+    def _needs_beacon(self, beacon: str | None) -> bool:
         serves_late = self.identity is not None and self.identity.serves_late
-        return serves_late and self.member.confirms_serving and version.beacon is not None
+        return serves_late and self.member.confirms_serving and beacon is not None
 
     def _ask_at(self) -> float:
         loaded = self._loaded
-        return loaded.ask_at if loaded and loaded.version and not loaded.is_served else math.inf
+        return (
+            loaded.ask_at
+            if loaded and not loaded.is_served and self._needs_beacon(loaded.beacon)
+            else math.inf
+        )
 
     async def _ask_beacon(self) -> None:
         loaded = self._loaded
-        assert loaded and loaded.version and loaded.version.beacon
+        assert loaded and loaded.beacon
         self._settle()
         try:
             async with asyncio.timeout(None) as self._asking:
                 self._limit_asking()
-                loaded.is_served = await self.client.confirm(loaded.version.beacon)
+                loaded.is_served = await self.client.confirm(loaded.beacon)
         except TimeoutError:
             return
         except ProxyError as error:
             # Whether the proxy is still there at all is for its admin API to say.
             if not loaded.cause:
                 self._poll_at = -math.inf
-            self.member.held, loaded.cause, loaded.patience_until = None, str(error), -math.inf
+            self.member.held, loaded.cause = None, str(error)
+            loaded.patience_until = loaded.step.presumed_served_at if loaded.step else -math.inf
         finally:
             self._asking = None
         waited = self._loop.time() - loaded.since
@@ -264,32 +305,59 @@ class ProxySync(ProxyTask):
         async with self._slots.hold(self.member.url):
             if not (config := self._due_config()):
                 return
-            held = self.member.held
-            self.member.held = held if held and held.precedes(config.version) else None
-            self._enter(State.PUSHING, self.member.last_error)
-            if not self._director.may_push():
-                return
-            started = self.member.last_push_at = self._loop.time()
+            config, steps = await self._way_to(config)
             force, self._is_forced = self._is_forced, False
-            try:
-                with metrics.pushing(self.member, len(config.body), self._loop.time):
-                    await (
-                        self.client.push(config.body, force=True) if force else self.client.push(config.body)
-                    )
-            except ProxyError as error:
-                failure = error
-            else:
-                self._record_success(config, started)
-                return
+            for step in list[FirstStep | None](steps) or [None]:
+                if not self._begin_push(config, step):
+                    self._is_forced |= force
+                    return
+                body = step.config.body if step else config.body
+                started = self.member.last_push_at = self._loop.time()
+                try:
+                    with metrics.pushing(self.member, len(body), self._loop.time):
+                        await (self.client.push(body, force=True) if force else self.client.push(body))
+                except ProxyError as error:
+                    failure = error
+                else:
+                    self._record_success(config, step, started)
+                    return
+                if not isinstance(failure, ConfigRejected | ConfigTooLarge):
+                    break
         try:
-            await self._record_failure(config, started, failure)
+            await self._record_failure(config, step, started, failure)
         finally:
             del failure  # Its traceback holds this frame, and that cycle would hold the whole config.
 
-    def _record_success(self, config: Config, started: float) -> None:
+    async def _way_to(self, config: Config) -> tuple[Config, Sequence[FirstStep]]:
+        """The config to make for, and the first steps to try in turn, if it needs one."""
+        loaded, dialect = self._loaded, self.member.dialect
+        assert loaded and dialect
+        begun = loaded.step.towards if loaded.step else None
+        if begun and begun.version.hash == config.version.hash:
+            return config, ()
+        self._plan = await plan_for(self.client, dialect, loaded.hash, loaded.contents, config)
+        if not (steps := self._plan.steps):
+            return config, ()
+        # Under churn there is always a newer config, which must not keep this one from being finished.
+        if begun and begun.version.precedes(config.version):
+            return begun, ()
+        steps = steps[-1:] if self._failures.suspect_the_step else steps
+        return config, () if steps[0].config.hash in (loaded.hash, config.version.hash) else steps
+
+    def _begin_push(self, config: Config, step: FirstStep | None) -> bool:
+        wanted, held = self._director.wanted(self.member), self.member.held
+        if not wanted or not config.version.precedes(wanted.version):
+            return False
+        stays = held and held.precedes(config.version) and (step is None or step.keeps_serving)
+        self.member.held = held if stays else None
+        self._enter(State.PUSHING, self.member.last_error)
+        return self._director.may_push()
+
+    def _record_success(self, config: Config, step: FirstStep | None, started: float) -> None:
         member, version, now = self.member, config.version, self._loop.time()
+        step = step if step and step.config.hash != version.hash else None
         log.info(
-            "pushed config",
+            "pushed the guards ahead of their routes" if step else "pushed config",
             fleet=member.fleet,
             proxy=member.name,
             hash=version.hash,
@@ -307,19 +375,35 @@ class ProxySync(ProxyTask):
         self._unconfirmed_pushes += 1
         # A beacon that could not be reached before is not waited for.
         cause = self._loaded.cause if self._loaded else ""
-        self._loaded = Loaded(
-            version.hash, now, version, patience_until=now if cause else now + patience, cause=cause
-        )
-        member.reported_hash = self._last_hash = version.hash
+        if step:
+            metrics.FIRST_STEPS.labels(member.fleet).inc()
+            sent, beacon = step.config, step.config.beacon
+            is_asked = self._needs_beacon(beacon) and not cause
+            loaded = Loaded(
+                sent.hash, now, contents=sent.contents, step=Stepping(config, beacon, now + patience)
+            )
+            loaded.patience_until = now + patience + STEP_PATIENCE * is_asked
+        else:
+            loaded = Loaded(version.hash, now, version, contents=config.contents)
+            loaded.patience_until = now if cause else now + patience
+            self._plan = Plan() if self._plan.steps else self._plan  # Its steps are whole configs.
+        self._loaded, loaded.cause = loaded, cause
+        member.reported_hash = self._last_hash = loaded.hash
         self._poll_within()
         self._claim()
 
-    async def _record_failure(self, config: Config, started: float, error: ProxyError) -> None:
+    async def _record_failure(
+        self, config: Config, step: FirstStep | None, started: float, error: ProxyError
+    ) -> None:
         now, identity = self._loop.time(), self.identity
+        if self._loaded and self._loaded.step:
+            self._loaded.step.towards = None
         self._failures.record(config.version.hash, error, now)
         if isinstance(error, ProxyUnreachable) and error.maybe_delivered:
             lasts = max(MIN_DOUBT, now - started, 2 * self._pace.load_time)
-            self._doubt = Doubt(config.version, min(lasts, MAX_DOUBT))
+            self._doubt = Doubt(
+                config.version, step.config.hash if step else config.version.hash, min(lasts, MAX_DOUBT)
+            )
         if isinstance(error, ProxyUnreachable | ProxyIncompatible):
             raise error
         self._pace.record(started, now)

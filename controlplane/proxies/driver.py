@@ -7,6 +7,8 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import FleetSpec
 from controlplane.model.routes import Route
+from controlplane.proxies.contents import Contents
+from controlplane.proxies.loading import FirstStep
 from controlplane.proxies.matching import Request, RouteChoice
 from controlplane.proxies.renderer import Compiler
 from controlplane.resources.base import Key
@@ -63,6 +65,11 @@ class Driver(Compiler, Protocol):
     def explain(self, dialect: Dialect, routes: Iterable[Route], request: Request) -> RouteChoice: ...
 
     def client(self, fleet: FleetSpec, url: str, options: ClientOptions) -> ProxyClient: ...
+
+    async def first_steps(
+        self, client: ProxyClient, dialect: Dialect, held: Contents | None, wanted: Contents
+    ) -> list[FirstStep]:
+        """Alternatives, the best first, or none if the change is safe. Without `held` the proxy is asked."""
 
     async def trace(self, client: ProxyClient, refusal: Refusal) -> Objections | None:
         """None where the proxy's answers point to no entity. Nothing is pushed."""

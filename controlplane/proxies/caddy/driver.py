@@ -10,7 +10,9 @@ from controlplane.model.routes import Route
 from controlplane.proxies.caddy import render
 from controlplane.proxies.caddy.lowering import CaddyLowering
 from controlplane.proxies.caddy.matching import CaddyTrial
+from controlplane.proxies.contents import Contents
 from controlplane.proxies.driver import AdminApi, Objections, Refusal, SchemaCheck
+from controlplane.proxies.loading import FirstStep
 from controlplane.proxies.matching import Request, RouteChoice
 from controlplane.proxies.renderer import Renderer
 from controlplane.resources.base import Key
@@ -35,6 +37,12 @@ class CaddyDriver:
     def client(self, fleet: FleetSpec, url: str, options: ClientOptions) -> ProxyClient:
         # The credentials among the options are Kong's, and for Kong alone.
         return CaddyClient(url, ClientOptions(timeout=options.timeout, push_timeout=options.push_timeout))
+
+    async def first_steps(
+        self, client: ProxyClient, dialect: Dialect, held: Contents | None, wanted: Contents
+    ) -> list[FirstStep]:
+        """Caddy swaps a whole config at once."""
+        return []
 
     async def trace(self, client: ProxyClient, refusal: Refusal) -> Objections | None:
         """Caddy names no entity, and cannot be asked about one."""

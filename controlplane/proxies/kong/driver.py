@@ -3,22 +3,28 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import FleetSpec
 from controlplane.model.lowering import Lowering
 from controlplane.model.routes import Route
+from controlplane.proxies.contents import Contents
 from controlplane.proxies.driver import AdminApi, Objections, Refusal, SchemaCheck
 from controlplane.proxies.kong import render, schemas
+from controlplane.proxies.kong.first_steps import first_steps, may_need_a_step
+from controlplane.proxies.kong.held import read_held
 from controlplane.proxies.kong.lowering import KongLowering
 from controlplane.proxies.kong.matching import KongTrial
 from controlplane.proxies.kong.suspects import suspects_of
 from controlplane.proxies.kong.tracing import faults_of
+from controlplane.proxies.loading import FirstStep
 from controlplane.proxies.matching import Request, RouteChoice
 from controlplane.proxies.renderer import Renderer
 from controlplane.resources.base import Key
 from dataplane_client.client import ProxyClient
+from dataplane_client.errors import ProxyIncompatible
 from dataplane_client.kong import KongClient
 from dataplane_client.options import ClientOptions
 
@@ -41,6 +47,19 @@ class KongDriver:
             # The name that Kong Ingress Controller verifies, so its certificates keep working.
             options = replace(options, server_name=f"pod.{service.name}.{service.namespace}.svc")
         return KongClient(url, options)
+
+    async def first_steps(
+        self, client: ProxyClient, dialect: Dialect, held: Contents | None, wanted: Contents
+    ) -> list[FirstStep]:
+        if not may_need_a_step(dialect, wanted):
+            return []
+        is_foreign = False
+        if held is None:
+            try:
+                held, is_foreign = await read_held(cast(KongClient, client), wanted)
+            except ProxyIncompatible:
+                held = Contents()  # It does not say what it holds, so no guard can be counted on.
+        return first_steps(dialect, held, wanted, is_foreign=is_foreign)
 
     async def trace(self, client: ProxyClient, refusal: Refusal) -> Objections | None:
         suspects = await suspects_of(client, refusal)

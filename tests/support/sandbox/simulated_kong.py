@@ -224,7 +224,16 @@ class SimulatedKong:
                 return await self._push(request)
             case "POST", ["schemas", collection, "validate"]:
                 return self._validate(collection, json.loads(request.body))
+            case "GET", ["routes" | "services" | "plugins" | "upstreams" as collection]:
+                return Response(200, {"data": self._listed(collection)})
+            case "GET", ["upstreams", upstream, "targets"]:
+                return Response(
+                    200, {"data": [each for each in self._listed("targets") if each["upstream"] == upstream]}
+                )
         return NOT_FOUND
+
+    def _listed(self, collection):
+        return json.loads(self.body or b"{}").get(collection, [])
 
     def _root(self):
         ports = [(self.http_port, False), (self.https_port, True)]

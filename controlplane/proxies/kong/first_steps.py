@@ -1,0 +1,269 @@
+"""Configs to load ahead of the wanted one, so that no guarded route is ever open.
+
+Kong edits its router in place, route by route in order of id, and removes routes last. Only afterwards does
+it swap its plugins. So for a moment the new routes run with the old config's plugins, and the cure is an old
+config that has the new guards already. `traditional` swaps both at once, and needs none of this.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import orjson
+
+from controlplane.model.dialect import Dialect
+from controlplane.model.ids import entity_id
+from controlplane.model.plugins import HARMLESS_PLUGINS
+from controlplane.proxies.contents import Contents, Diff, EntityId
+from controlplane.proxies.kong.render.document import Document
+from controlplane.proxies.kong.render.identity import tagged_object
+from controlplane.proxies.loading import FirstStep
+from controlplane.proxies.renderer import Rendered
+from controlplane.resources.base import Key
+
+Fields = dict[str, Any]
+Edits = dict[EntityId, Fields | None]
+
+NOWHERE = "pending.fleetgate-step.invalid"
+_MATCH = ("expression", "hosts", "paths", "methods", "headers", "snis", "destinations", "protocols")
+_HOST = re.compile(r'http\.host (\S+) "([^"]*)"')
+_GUARD_TAG = re.compile(rb'"k8s-kind:Kong(?:Cluster)?Plugin"')
+
+
+def may_need_a_step(dialect: Dialect, wanted: Contents) -> bool:
+    return dialect.router != "traditional" and any(map(_is_guard, _plugins_in(wanted, _GUARD_TAG)))
+
+
+def first_steps(dialect: Dialect, held: Contents, wanted: Contents, *, is_foreign: bool) -> list[FirstStep]:
+    """Alternatives, the gentlest first. A foreign config spells the same matches in other ways."""
+    change = _Change(held, wanted, is_foreign)
+    if not change.needs_a_step:
+        return []
+    closing = FirstStep(partial(_closing, dialect, change), keeps_serving=False)
+    if "routes" not in held.sections:
+        # An empty Kong is ready from its first config on, so that one should serve all that it can.
+        return [closing] if change.exposed else []
+    edits = _preparations(dialect, change)
+    is_additive = not any(held.entity(id_) for id_ in edits if id_.section != "plugins")
+    return [FirstStep(partial(_rendered, dialect, held, edits), keeps_serving=is_additive), closing]
+
+
+class _Guards:
+    """A config's plugins, by the route or service that they are on. Global ones are under None."""
+
+    def __init__(self, plugins: Iterable[Fields]) -> None:
+        self._at: defaultdict[str | None, list[Fields]] = defaultdict(list)
+        for plugin in plugins:
+            if (place := _place(plugin)) or "consumer" not in plugin:
+                self._at[place].append(plugin)
+
+    def on(self, place: str | None) -> list[Fields]:
+        return self._at.get(place, [])
+
+    def of(self, route: Fields) -> list[Fields]:
+        """Without a service there is nothing to guard."""
+        places = (route["id"], route["service"], None) if "service" in route else ()
+        return [plugin for place in places for plugin in self.on(place) if _is_guard(plugin)]
+
+    def counterpart(self, plugin: Fields) -> Fields | None:
+        """Kong has one plugin of a name for each place and consumer."""
+        slot = plugin["name"], plugin.get("consumer")
+        return next(
+            (each for each in self.on(_place(plugin)) if (each["name"], each.get("consumer")) == slot), None
+        )
+
+    def has(self, guard: Fields) -> bool:
+        """An earlier version of the same KongPlugin counts."""
+        own = self.counterpart(guard)
+        return own is not None and _is_guard(own) and _is_same_guard(own, guard)
+
+
+class _Change:
+    def __init__(self, held: Contents, wanted: Contents, is_foreign: bool) -> None:
+        self.held, self.wanted, self._is_foreign = held, wanted, is_foreign
+        diff = _only(wanted, "routes").diff(_only(held, "routes"))
+        after = {id_.id: orjson.loads(text) for id_, text in diff.upserts.items()}
+        earlier = _only(held, "routes").diff(_only(wanted, "routes")).upserts
+        self.before: dict[str, Fields] = {id_.id: orjson.loads(text) for id_, text in earlier.items()}
+        # Routes that take other requests than before, or take them elsewhere.
+        self.changed: list[Fields] = [
+            route for id_, route in after.items() if _reach(route) != _reach(self.before.get(id_, {}))
+        ]
+
+    @property
+    def needs_a_step(self) -> bool:
+        return bool(self.guarded and (self.exposed or self.to_shield))
+
+    @cached_property
+    def new_guards(self) -> _Guards:
+        return _Guards(_plugins_in(self.wanted, _GUARD_TAG))
+
+    @cached_property
+    def old_guards(self) -> _Guards:
+        return _Guards(_plugins_in(self.held))
+
+    @cached_property
+    def guarded(self) -> list[Fields]:
+        return [route for route in self.changed if self.new_guards.of(route)]
+
+    @cached_property
+    def exposed(self) -> list[tuple[Fields, list[Fields]]]:
+        """Routes, with the guards that they would run without."""
+        found = (
+            (route, [each for each in self.new_guards.of(route) if not self.old_guards.has(each)])
+            for route in self.guarded
+        )
+        return [(route, missing) for route, missing in found if missing]
+
+    @cached_property
+    def to_shield(self) -> list[Fields]:
+        """Routes whose requests a broader one could take while the router is half edited."""
+        return [*self._handing_over(), *self._overtaken()]
+
+    def _handing_over(self) -> Iterator[Fields]:
+        """Guarded routes that may give up their requests before another of their object's has them."""
+        heirs = defaultdict[Key | None, set[str]](set)
+        for route in self.guarded:
+            if not (self._is_foreign and route["id"] in self.before):
+                heirs[_owner(route)].add(route["id"])
+        for route in self.changed:
+            old = self.before.get(route["id"])
+            if old and _match(old) != _match(route) and heirs[_owner(old)] - {old["id"]}:
+                yield from [old] if self.old_guards.of(old) else ()
+
+    def _overtaken(self) -> Iterator[Fields]:
+        """New guarded routes that a new open one for the same host may get ahead of."""
+        known_as = _owner if self._is_foreign else _match
+        known = set(map(known_as, self.before.values()))
+        new = [route for route in self.changed if "service" in route and known_as(route) not in known]
+        guarded = {route["id"] for route in self.guarded}
+        open_hosts = {host for route in new if route["id"] not in guarded for host in _hosts(route)}
+        for route in new if open_hosts else ():
+            hosts = _hosts(route)
+            if route["id"] in guarded and (hosts & open_hosts or "*" in hosts or "*" in open_hosts):
+                yield route
+
+
+def _preparations(dialect: Dialect, change: _Change) -> Edits:
+    """What gives the held config the new guards, and leaves its routes serving."""
+    edits: Edits = {}
+    for route, missing in change.exposed:
+        old = change.before.get(route["id"])
+        if old and _match(old) != _match(route) and (own := [each for each in missing if "route" in each]):
+            edits |= _vacating(dialect, change.old_guards, old, own)
+        for guard in missing:
+            if replaced := change.old_guards.counterpart(guard):
+                edits[EntityId("plugins", replaced["id"])] = None
+            edits[EntityId("plugins", guard["id"])] = _without(guard, "instance_name")
+            for id_, placeholder in _placeholders(dialect, guard):
+                if change.held.entity(id_) is None:
+                    edits[id_] = placeholder
+    for route in change.to_shield:
+        edits |= {EntityId("routes", each["id"]): each for each in _copies(_without(route, "service"))}
+    return edits
+
+
+def _vacating(dialect: Dialect, old_guards: _Guards, old: Fields, coming: list[Fields]) -> Edits:
+    """For an id that passes to other requests, as when a rule is put in front. Its guards go ahead of it."""
+    id_ = EntityId("routes", old["id"])
+    if guards := old_guards.of(old):
+        is_replaced = any(
+            each["name"] == new["name"] and not _is_same_guard(each, new) for each in guards for new in coming
+        )
+        return {id_: _without(old, "service")} if is_replaced else {}
+    edits: Edits = {id_: _unmatchable(dialect, old["id"])}
+    for copy in _copies(old):
+        edits[EntityId("routes", copy["id"])] = copy
+        for plugin in old_guards.on(old["id"]):
+            own = {"id": entity_id("plugins", plugin["id"] + copy["id"]), "route": copy["id"]}
+            edits[EntityId("plugins", own["id"])] = _without(plugin, "instance_name") | own
+    return edits
+
+
+def _copies(route: Fields) -> Iterator[Fields]:
+    """They have the lowest ids, so they are added first and lose every tie.
+
+    There is one for each path, as Kong would give the parts of one route ids of its own.
+    """
+    for path in route.get("paths") or [None]:
+        copy = _without(route, "id", "name", "tags") | ({"paths": [path]} if path else {})
+        id_ = entity_id("routes", orjson.dumps(copy, option=orjson.OPT_SORT_KEYS).decode())
+        yield {"id": f"00000000-0000{id_[13:]}", **copy}
+
+
+def _placeholders(dialect: Dialect, plugin: Fields) -> Iterator[tuple[EntityId, Fields]]:
+    """Kong files a plugin under the ids that it names, whatever else those entities say."""
+    if id_ := plugin.get("route"):
+        yield EntityId("routes", id_), _unmatchable(dialect, id_)
+    if id_ := plugin.get("service"):
+        yield EntityId("services", id_), {"id": id_, "host": NOWHERE}
+    if id_ := plugin.get("consumer"):
+        yield EntityId("consumers", id_), {"id": id_, "custom_id": id_}
+
+
+def _unmatchable(dialect: Dialect, id_: str) -> Fields:
+    if dialect.router == "expressions":
+        return {"id": id_, "expression": f'http.host == "{NOWHERE}"'}
+    return {"id": id_, "hosts": [NOWHERE]}
+
+
+def _closing(dialect: Dialect, change: _Change) -> Rendered:
+    """The wanted config, in which the exposed routes lead nowhere yet."""
+    edits = {EntityId("routes", route["id"]): _without(route, "service") for route, _ in change.exposed}
+    return _rendered(dialect, change.wanted, edits)
+
+
+def _rendered(dialect: Dialect, base: Contents, edits: Mapping[EntityId, Fields | None]) -> Rendered:
+    upserts = {id_: orjson.dumps(fields) for id_, fields in edits.items() if fields}
+    return Document(dialect, base.apply(Diff(upserts, tuple(edits.keys() - upserts.keys())))).rendered()
+
+
+def _only(contents: Contents, section: str) -> Contents:
+    return Contents({name: buckets for name, buckets in contents.sections.items() if name == section})
+
+
+def _plugins_in(contents: Contents, sign: re.Pattern[bytes] | None = None) -> Iterator[Fields]:
+    for bucket in contents.buckets("plugins"):
+        if sign is None or sign.search(bucket.joined):
+            yield from orjson.loads(b"[%b]" % bucket.joined[:-1])
+
+
+def _is_guard(plugin: Fields) -> bool:
+    """Those that we generate for filters are tagged as their route's object."""
+    if plugin["name"] in HARMLESS_PLUGINS or not plugin.get("enabled", True):
+        return False
+    owner = _owner(plugin)
+    return owner is None or owner.kind.endswith("Plugin")
+
+
+def _is_same_guard(one: Fields, other: Fields) -> bool:
+    return _owner(one) == _owner(other) or one.get("config") == other.get("config")
+
+
+def _place(plugin: Fields) -> str | None:
+    return plugin.get("route") or plugin.get("service")
+
+
+def _owner(entity: Fields) -> Key | None:
+    return tagged_object(entity.get("tags", ()))
+
+
+def _match(route: Fields) -> bytes:
+    return orjson.dumps([route.get(name) or None for name in _MATCH], option=orjson.OPT_SORT_KEYS)
+
+
+def _reach(route: Fields) -> tuple[bytes, str | None]:
+    return _match(route), route.get("service")
+
+
+def _hosts(route: Fields) -> set[str]:
+    """`*` stands for a wildcard, and for any host."""
+    tests = _HOST.findall(route.get("expression", ""))
+    hosts = [host if operator == "==" else "*" for operator, host in tests] or route.get("hosts") or ["*"]
+    return {"*" if "*" in host else host for host in hosts}
+
+
+def _without(fields: Fields, *names: str) -> Fields:
+    return {name: value for name, value in fields.items() if name not in names}

@@ -1,0 +1,19 @@
+"""What a driver tells a proxy's task about loading a config."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from controlplane.proxies.renderer import Rendered
+
+
+@dataclass(frozen=True)
+class FirstStep:
+    """A config to load before the wanted one, which would otherwise leave a guarded route open a moment."""
+
+    render: Callable[[], Rendered]
+    keeps_serving: bool  # All that the held config serves.
+
+    @cached_property
+    def config(self) -> Rendered:
+        return self.render()
