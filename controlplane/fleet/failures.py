@@ -7,6 +7,36 @@ from dataplane_client.errors import ConfigRejected, ConfigTooLarge, ProxyBusy, P
 FIRST_RETRY, LAST_RETRY = 0.25, 30.0
 # One 500 may be chance. Some invalid plugin configs crash Kong's validator every time.
 SERVER_ERRORS_BEFORE_BLAME = 2
+# A proxy can die during a push by chance. Soon after it has been blamed on a config, once is enough.
+DEATHS_BEFORE_BLAME, WARY_FOR = 3, 60.0
+DEATHS_BEFORE_RESTS, LONGEST_REST = 8, 300.0
+
+
+class ProxyDied(ProxyError):
+    """The proxy, or one of its workers, keeps dying as it loads a config."""
+
+
+class Deaths:
+    """Unlike `Failures`, they are remembered when the proxy restarts."""
+
+    def __init__(self) -> None:
+        self.fatal_hash: str | None = None  # It is not sent again.
+        self.rest_until = -math.inf
+        self.count = 0  # Since a config was last loaded.
+        self._wary_until = -math.inf
+
+    def record(self, hash: str, now: float) -> bool:
+        """Returns whether the config is to blame."""
+        self.count += 1
+        if self.count >= DEATHS_BEFORE_RESTS:
+            self.rest_until = now + min(2 ** min(self.count - DEATHS_BEFORE_RESTS, 16), LONGEST_REST)
+        if self.count < DEATHS_BEFORE_BLAME and now >= self._wary_until:
+            return False
+        self.fatal_hash, self._wary_until = hash, now + WARY_FOR
+        return True
+
+    def survived(self) -> None:
+        self.count, self.fatal_hash, self.rest_until = 0, None, -math.inf
 
 
 class Failures:
@@ -22,9 +52,7 @@ class Failures:
         self._hash, self.cause = hash, str(error)
         self._server_errors = self._server_errors + 1 if isinstance(error, ProxyServerError) else 0
         self.is_final = isinstance(error, ConfigRejected | ConfigTooLarge)
-        self.blame_the_config = (
-            isinstance(error, ConfigRejected) or self._server_errors >= SERVER_ERRORS_BEFORE_BLAME
-        )
+        self.blame_the_config = self.is_final or self._server_errors >= SERVER_ERRORS_BEFORE_BLAME
         self._same_at = now + min(FIRST_RETRY * 2 ** min(self._count, 16), LAST_RETRY)
         self._count += 1
         if isinstance(error, ProxyBusy):

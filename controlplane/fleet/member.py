@@ -71,4 +71,9 @@ class Director(Protocol):
         """It joined or left, or its state, dialect, `counts`, `held` or `last_error` changed."""
 
     async def rejected(self, member: Member, config: Config, client: ProxyClient, error: ProxyError) -> None:
-        """The proxy refused the config, or keeps failing on it. A ProxyError from here earns another try."""
+        """The proxy refused the config, or keeps failing or dying on it.
+
+        A ProxyError from here earns another try."""
+
+    def retry(self, member: Member) -> None:
+        """An operator asks for what is withheld from it to be tried again."""

@@ -20,14 +20,15 @@ import structlog
 
 from controlplane.building.config import Config, ConfigVersion
 from controlplane.fleet import metrics
-from controlplane.fleet.failures import Failures
+from controlplane.fleet.failures import Deaths, Failures, ProxyDied
 from controlplane.fleet.member import Member, State
 from controlplane.fleet.pacing import Pace, PushSlots
 from controlplane.fleet.proxy_task import ProxyTask, TaskContext
 from controlplane.fleet.steps import Plan, plan_for
-from controlplane.model.dialect import Dialect, Listen
+from controlplane.model.dialect import Dialect, Listen, SizeLimits
 from controlplane.proxies.contents import Contents
-from controlplane.proxies.loading import FirstStep
+from controlplane.proxies.drivers import DRIVERS
+from controlplane.proxies.loading import FirstStep, Vitals
 from dataplane_client.client import Identity, ProxyClient
 from dataplane_client.errors import (
     ConfigRejected,
@@ -49,16 +50,21 @@ SLOW_TO_SERVE = 10.0
 # A first step waits this much longer for a beacon that answers, since going on early could open a route.
 STEP_PATIENCE = 30.0
 FIRST_CONTACT_PATIENCE, RECONNECTION_PATIENCE = 1.0, 5.0
+DIES = "it dies each time that it loads the config"
 
 
 @dataclass(slots=True)
 class Doubt:
     """A push whose outcome is unknown. No other starts, and no later version is claimed, until it ends."""
 
-    version: ConfigVersion
-    hash: str  # Not the version's, if a first step towards it was sent.
+    config: Config
+    hash: str  # Not the config's, if a first step towards it was sent.
     lasts: float
     until: float | None = None
+
+    @property
+    def version(self) -> ConfigVersion:
+        return self.config.version
 
 
 @dataclass(slots=True)
@@ -106,6 +112,7 @@ class ProxySync(ProxyTask):
         self._is_forced = self._read_as_standby = False
         self._repair: str | None = None
         self._failures = Failures()
+        self._deaths, self._vitals = Deaths(), Vitals()
         self._plan = Plan()  # Kept for the proxies that have yet to make the same change.
 
     @property
@@ -118,7 +125,10 @@ class ProxySync(ProxyTask):
 
     def resync(self) -> None:
         self._failures = Failures()
+        self._deaths.survived()
         self._is_forced = self._director.may_push()
+        if self._is_forced:
+            self._director.retry(self.member)
         super().resync()
 
     async def _step(self) -> None:
@@ -163,6 +173,8 @@ class ProxySync(ProxyTask):
             self._enter(State.CONFIRMING, loaded.cause)
         elif goal and self._failures.refuses(goal.hash):
             self._enter(State.REJECTED, self._failures.cause)
+        elif goal and goal.hash == self._deaths.fatal_hash:
+            self._enter(State.REJECTED, DIES)
         else:
             self._enter(State.STALE, self._failures.cause or loaded.cause)
 
@@ -172,12 +184,18 @@ class ProxySync(ProxyTask):
         self._poll_within(POLL_IN_DOUBT if self._doubt else math.inf)
         self._read_as_standby = not self._director.may_push()
         reported = await self.client.read_hash()
-        restarted = self._accept_identity(await self.client.identify())
+        identity, workers = await self.client.identify(), self._vitals.workers
+        if self._doubt or identity != self.identity:
+            self._vitals = await DRIVERS[identity.proxy].vitals(self.client)
+        restarted = self._accept_identity(identity)
         now, doubt = self._loop.time(), self._doubt
         landed = doubt is not None and doubt.hash == reported
+        # A proxy that has no instance id shows a restart only by coming back empty.
+        is_emptied = reported is None and (self._last_hash is not None or self._failed_contacts > 1)
+        died = restarted or workers != self._vitals.workers or (is_emptied and not identity.instance)
         if doubt:
             doubt.until = doubt.until or now + doubt.lasts
-            if restarted or landed or now >= doubt.until:
+            if landed or died or now >= doubt.until:
                 self._doubt = None
         if restarted or (reported != self._last_hash and not landed):
             self._failures = Failures()
@@ -193,6 +211,8 @@ class ProxySync(ProxyTask):
         self.member.reported_hash = self._last_hash = reported
         self._failed_contacts = 0
         self._claim()
+        if doubt and died and not landed and self._deaths.record(doubt.version.hash, now):
+            await self._report_rejection(doubt.config, ProxyDied(DIES))
 
     def _accept_identity(self, identity: Identity) -> bool:
         """Returns whether the proxy has restarted, or reloaded with other settings."""
@@ -207,7 +227,11 @@ class ProxySync(ProxyTask):
             raise ProxyIncompatible("another proxy has taken its address")
         if changed or self.member.dialect is None:
             member = self.member
-            member.version, member.dialect, member.held = identity.version, _dialect(identity), None
+            member.version, member.dialect, member.held = (
+                identity.version,
+                _dialect(identity, self._vitals.size_limits),
+                None,
+            )
             member.caveat = identity.caveat
             if identity.caveat:
                 log.warning(identity.caveat, fleet=member.fleet, proxy=member.name)
@@ -292,13 +316,15 @@ class ProxySync(ProxyTask):
         config = self._director.wanted(self.member)
         if not config or (config.version.hash == self._loaded.hash and not self._is_forced):
             return None
-        return None if self._failures.refuses(config.version.hash) else config
+        hash = config.version.hash
+        return None if self._failures.refuses(hash) or hash == self._deaths.fatal_hash else config
 
     def _push_at(self) -> float:
         if not self._loaded or not (config := self._due_config()):
             return math.inf
         patience_until = -math.inf if self._loaded.is_served else self._loaded.patience_until
-        return max(self._pace.next_push_at, self._failures.retry_at(config.version.hash), patience_until)
+        retry_at = max(self._failures.retry_at(config.version.hash), self._deaths.rest_until)
+        return max(self._pace.next_push_at, retry_at, patience_until)
 
     async def _push(self) -> None:
         self._settle()
@@ -386,6 +412,7 @@ class ProxySync(ProxyTask):
         else:
             loaded = Loaded(version.hash, now, version, contents=config.contents)
             loaded.patience_until = now if cause else now + patience
+            self._deaths.survived()
             self._plan = Plan() if self._plan.steps else self._plan  # Its steps are whole configs.
         self._loaded, loaded.cause = loaded, cause
         member.reported_hash = self._last_hash = loaded.hash
@@ -402,7 +429,7 @@ class ProxySync(ProxyTask):
         if isinstance(error, ProxyUnreachable) and error.maybe_delivered:
             lasts = max(MIN_DOUBT, now - started, 2 * self._pace.load_time)
             self._doubt = Doubt(
-                config.version, step.config.hash if step else config.version.hash, min(lasts, MAX_DOUBT)
+                config, step.config.hash if step else config.version.hash, min(lasts, MAX_DOUBT)
             )
         if isinstance(error, ProxyUnreachable | ProxyIncompatible):
             raise error
@@ -421,7 +448,7 @@ class ProxySync(ProxyTask):
             raise
 
 
-def _dialect(identity: Identity) -> Dialect:
+def _dialect(identity: Identity, size_limits: SizeLimits) -> Dialect:
     listens = None if identity.listeners is None else tuple(Listen(*each) for each in identity.listeners)
     dialect = Dialect(
         identity.proxy,
@@ -430,6 +457,7 @@ def _dialect(identity: Identity) -> Dialect:
         identity.plugins,
         listens,
         runs_lua=identity.runs_lua,
+        size_limits=size_limits,
     )
     return _shared(dialect)
 

@@ -14,6 +14,13 @@ class Listen(NamedTuple):
     protocol: Literal["http", "https", "tcp", "tls", "udp"]
 
 
+class SizeLimits(NamedTuple):
+    """In bytes of config, or 0 where a proxy states none."""
+
+    body: int = 0
+    store: int = 0  # An estimate, which is good for a warning only.
+
+
 @dataclass(frozen=True, slots=True)
 class Dialect:
     proxy: ProxyKind
@@ -23,6 +30,8 @@ class Dialect:
     plugins: frozenset[str] | None = None
     listens: tuple[Listen, ...] | None = None
     runs_lua: bool = True  # False on a Kong with `untrusted_lua = off`.
+    # What is withheld from a proxy with little room is not withheld from one with more.
+    size_limits: SizeLimits = SizeLimits()  # noqa: RUF009
 
     def has_plugin(self, name: str) -> bool:
         return self.plugins is None or name in self.plugins

@@ -8,7 +8,7 @@ from controlplane.model.entity import Entity
 from controlplane.model.fleets import FleetSpec
 from controlplane.model.routes import Route
 from controlplane.proxies.contents import Contents
-from controlplane.proxies.loading import FirstStep
+from controlplane.proxies.loading import FirstStep, Vitals
 from controlplane.proxies.matching import Request, RouteChoice
 from controlplane.proxies.renderer import Compiler
 from controlplane.resources.base import Key
@@ -65,6 +65,9 @@ class Driver(Compiler, Protocol):
     def explain(self, dialect: Dialect, routes: Iterable[Route], request: Request) -> RouteChoice: ...
 
     def client(self, fleet: FleetSpec, url: str, options: ClientOptions) -> ProxyClient: ...
+
+    async def vitals(self, client: ProxyClient) -> Vitals:
+        """Asked once of each proxy, and again after a push that got no reply."""
 
     async def first_steps(
         self, client: ProxyClient, dialect: Dialect, held: Contents | None, wanted: Contents

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
+from controlplane.model.dialect import SizeLimits
 from controlplane.proxies.renderer import Rendered
 
 
@@ -17,3 +19,8 @@ class FirstStep:
     @cached_property
     def config(self) -> Rendered:
         return self.render()
+
+
+class Vitals(NamedTuple):
+    size_limits: SizeLimits = SizeLimits()
+    workers: frozenset[str] = frozenset()  # Their ids, which change when one dies.

@@ -2,24 +2,27 @@
 
 Format 1 is one JSON object: `format`, and three lists whose entries name a dialect and an object.
 `rejections` have a `version` and `parts` a `mark`, each with a `cause`; `accepted` have a `manifest`.
+A fourth list, `withheld`, is there only while it has entries. They have the fields of `Withheld`.
 """
 
 import hashlib
 from collections import Counter
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import orjson
+from pydantic import TypeAdapter
 
 from controlplane.model.dialect import Dialect
 from controlplane.resources.base import Key
 from controlplane.resources.kinds import BY_NAME, manifest_of, parse
-from controlplane.translate.core.facts import LastAccepted, RefusedParts, Rejection
+from controlplane.translate.core.facts import LastAccepted, RefusedParts, Rejection, Withheld
 
 FORMAT = 1
 # A ConfigMap holds 1 MiB.
 MAX_BYTES = 900_000
 
-Fact = Rejection | RefusedParts | LastAccepted
+Fact = Rejection | RefusedParts | LastAccepted | Withheld
 
 
 class RecordKey(NamedTuple):
@@ -43,6 +46,11 @@ def label_of(dialect: Dialect) -> str:
     return f"{dialect.name}-{hashlib.sha256(abilities.encode()).hexdigest()[:6]}"
 
 
+def room_label_of(dialect: Dialect) -> str:
+    """Proxies with one such label also have the same room."""
+    return "{}-room-{}-{}".format(label_of(dialect), *dialect.size_limits)
+
+
 def encode(record: Record, in_use: frozenset[str] = frozenset()) -> tuple[str, int]:
     """The text, and how many entries did not fit. Dialects `in_use` go first, and namespaces share alike."""
     entries = sorted(
@@ -62,7 +70,7 @@ def encode(record: Record, in_use: frozenset[str] = frozenset()) -> tuple[str, i
     for _, _, text, section in sorted(turns):
         if size + len(text) < MAX_BYTES:
             size += len(text) + 1
-            sections[section].append(text)
+            sections.setdefault(section, []).append(text)
         else:
             left_out += 1
     lists = {name: [orjson.Fragment(text) for text in sorted(texts)] for name, texts in sections.items()}
@@ -85,6 +93,9 @@ def decode(text: str) -> Record:
         for entry in document["accepted"]:
             slot = _slot(entry, LastAccepted)
             record[slot] = LastAccepted(parse(BY_NAME[slot.key.kind], entry["manifest"]))
+        if withheld := document.get("withheld"):
+            facts = TypeAdapter(list[Withheld]).validate_python(withheld)
+            record |= {_slot(entry, Withheld): fact for entry, fact in zip(withheld, facts, strict=True)}
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"it is not laid out as format {FORMAT} is") from error
     return record
@@ -104,5 +115,7 @@ def _entries(slot: RecordKey, fact: Fact) -> list[tuple[str, bytes]]:
             return [("rejections", entry(version=version, cause=cause))]
         case RefusedParts(causes):
             return [("parts", entry(mark=mark, cause=cause)) for mark, cause in causes]
+        case Withheld():
+            return [("withheld", entry(**asdict(fact)))]
         case LastAccepted(resource):
             return [("accepted", entry(manifest=manifest_of(resource)))]

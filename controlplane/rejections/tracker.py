@@ -12,16 +12,20 @@ import structlog
 from controlplane.building.builder import Builder
 from controlplane.building.config import Config
 from controlplane.building.series import ConfigSeries
+from controlplane.fleet.failures import ProxyDied
 from controlplane.fleet.member import Member
 from controlplane.model.dialect import Dialect
+from controlplane.rejections import metrics
 from controlplane.rejections.analyzer import RejectionAnalyzer
 from controlplane.rejections.blame import RefusedFallback, RefusedPart, RefusedVersion, Verdict
-from controlplane.rejections.record import Fact, Record, RecordKey, label_of
+from controlplane.rejections.fair_share import FairShare
+from controlplane.rejections.record import Fact, Record, RecordKey, label_of, room_label_of
 from controlplane.resources.base import Key, OnDemand
-from controlplane.translate.core.facts import LastAccepted, RefusedParts, Rejection
+from controlplane.translate.core.facts import LastAccepted, RefusedParts, Rejection, Withheld
 from controlplane.translate.core.outcome import Outcome
 from controlplane.translate.core.view import View
 from dataplane_client.client import ProxyClient
+from dataplane_client.errors import ConfigTooLarge
 
 log = structlog.get_logger()
 
@@ -33,15 +37,18 @@ class RejectionTracker:
         self._is_leader = is_leader
         self._builders: list[Builder] = []
         self._labels: dict[Dialect, str] = {}
+        self._room_labels: dict[Dialect, str] = {}
         self._accepted: Record = {}
         self._refused: Record = {}
         self._adopted: Record = {}
         self._broken: dict[Key, dict[str, Outcome]] = {}  # By dialect, where it is broken.
         self._analyzer = RejectionAnalyzer()
+        self._fair_share = FairShare()
 
     def attach(self, builder: Builder) -> None:
         """Each builder's views get the facts. The first builder is the one with the newest objects."""
         self._builders.append(builder)
+        metrics.USE.follow(self._builders[0])
 
     def detach(self, builder: Builder) -> None:
         self._builders.remove(builder)
@@ -53,7 +60,7 @@ class RejectionTracker:
             if slot.type is LastAccepted:
                 self._accepted.setdefault(slot._replace(dialect=label), fact)
         for slot, fact in (*self._accepted.items(), *self._refused.items()):
-            if slot.dialect == label:
+            if slot.dialect in (label, self._room_label(view.dialect)):
                 view.set_fact(cast(Any, slot.type), slot.key, fact)
 
     def held(self, member: Member) -> None:
@@ -64,7 +71,10 @@ class RejectionTracker:
         label = self._label(series.dialect)
         newest = self._builders[0]
         is_newest = newest.all_series.get((series.fleet, series.dialect)) is series
-        for outcome in series.prove(member.held):
+        proven = list(series.prove(member.held))
+        if self._fair_share.accepted(series, member.held, proven) and self._withheld_from(series):
+            self._ask_for_a_build()  # Some may be let in again.
+        for outcome in proven:
             slot = RecordKey(label, LastAccepted, outcome.resource.key)
             today = newest.objects.get(slot.key)
             # A version from the history must not displace a later one that was accepted.
@@ -76,12 +86,34 @@ class RejectionTracker:
 
     def forget(self, key: Key) -> None:
         """The object has been deleted."""
+        self._fair_share.forget(key)
         for label in set(self._labels.values()):
             self._set(RecordKey(label, LastAccepted, key), None)
 
-    async def rejected(self, member: Member, config: Config, client: object, error: Exception) -> None:
-        await self._analyzer.trace(member, config, cast(ProxyClient, client), error)
+    async def rejected(
+        self,
+        member: Member,
+        config: Config,
+        client: object,
+        error: Exception,
+        *,
+        is_fleet_empty: bool = False,
+    ) -> None:
+        if isinstance(error, ConfigTooLarge | ProxyDied):
+            # A proxy that dies on what others serve has a fault of its own.
+            is_fatal = isinstance(error, ProxyDied)
+            self._fair_share.refused(
+                config, is_fatal=is_fatal, spares_served=not (is_fatal and is_fleet_empty)
+            )
+        else:
+            await self._analyzer.trace(member, config, cast(ProxyClient, client), error)
         self._ask_for_a_build()
+
+    def retry(self, member: Member) -> None:
+        """Let in all that is withheld from the proxy, which may have been given more memory."""
+        for series in self._builders[0].series_of(member.fleet):
+            for key in self._withheld_from(series) if series.dialect == member.dialect else ():
+                self._withhold(series, key, None)
 
     def review(self, changed: Iterable[Key], serves_earlier_versions: bool = False) -> None:
         """To be called right after each build, with the objects whose outcomes it changed."""
@@ -95,6 +127,13 @@ class RejectionTracker:
         for builder in self._builders:
             for series, verdict in self._analyzer.verdicts(builder):
                 self._apply(self._label(series.dialect), verdict)
+            for series in builder.all_series.values():
+                # Under a pin or a rollout, the oldest revision in use says what there is room for.
+                is_base = builder is self._builders[min(1, len(self._builders) - 1)]
+                withheld = self._withheld_from(series) if is_base else {}
+                translator = builder.translators[series.dialect]
+                for key, fact in self._fair_share.decisions(series, translator, withheld):
+                    self._withhold(series, key, fact)
         if was_broken or self._broken or self._refused or self._adopted:
             if not serves_earlier_versions:
                 self._prune()
@@ -102,7 +141,8 @@ class RejectionTracker:
 
     def labels(self) -> frozenset[str]:
         """Of the dialects in use."""
-        return frozenset(self._label(each) for builder in self._builders[:1] for each in builder.translators)
+        dialects = [each for builder in self._builders[:1] for each in builder.translators]
+        return frozenset((*map(self._label, dialects), *map(self._room_label, dialects)))
 
     def record(self) -> Record:
         """A dialect that no proxy speaks just now keeps its part, for when they return."""
@@ -131,11 +171,32 @@ class RejectionTracker:
             if before.get(slot) != fact:
                 self._set(slot, fact)
         for slot in before.keys() - record.keys():
+            if slot.type is Withheld:
+                self._set(slot, None)
             if slot.type is not LastAccepted:
                 continue
             # The leader has given that version up, if the object is still broken.
             if slot.dialect in self._broken.get(slot.key, ()) and self._accepted.get(slot) == before[slot]:
                 self._set(slot, None)
+
+    def _withheld_from(self, series: ConfigSeries) -> dict[Key, Withheld]:
+        """Less what is for the leader to let in."""
+        label, leads = self._room_label(series.dialect), self._is_leader()
+        return {
+            slot.key: fact
+            for slot, fact in self._refused.items()
+            if isinstance(fact, Withheld) and (slot.dialect, fact.fleet) == (label, series.fleet)
+            if leads or slot not in self._adopted
+        }
+
+    def _withhold(self, series: ConfigSeries, key: Key, fact: Withheld | None) -> None:
+        slot = RecordKey(self._room_label(series.dialect), Withheld, key)
+        if fact is None:
+            log.info("Trying a withheld object again", object=str(key), fleet=series.fleet)
+        elif slot not in self._refused:
+            log.warning("Withholding an object", object=str(key), fleet=series.fleet, cause=fact.cause)
+        self._set(slot, fact)
+        self._announce()
 
     def _apply(self, label: str, verdict: Verdict) -> None:
         match verdict:
@@ -166,11 +227,21 @@ class RejectionTracker:
             for fact_type in (Rejection, RefusedParts)
             if problem.rejected
         }
+        withheld = {
+            (self._room_label(dialect), key)
+            for key in {slot.key for slot in self._refused if slot.type is Withheld}
+            for dialect, outcome in builder.outcomes(key).items()
+            if (fact := builder.translators[dialect].view.fact(Withheld, key))
+            if any(problem.message == fact.cause for problem in outcome.problems)
+        }
         for slot, fact in list(self._refused.items()):
             if slot in self._adopted and not self._is_leader():
                 continue  # The object may reach this replica after the record of its refusal.
             if slot.dialect not in in_use:
                 self._set(slot, fact if slot.key in builder.objects else None)
+            elif isinstance(fact, Withheld):
+                if fact.version and (slot.dialect, slot.key) not in withheld:
+                    self._set(slot, None)
             elif isinstance(fact, RefusedParts):
                 causes = tuple(each for each in fact.causes if (slot.dialect, each[1], "") in current)
                 self._set(slot, RefusedParts(causes) if causes else None)
@@ -190,6 +261,11 @@ class RejectionTracker:
             self._labels[dialect] = label_of(dialect)
         return self._labels[dialect]
 
+    def _room_label(self, dialect: Dialect) -> str:
+        if dialect not in self._room_labels:
+            self._room_labels[dialect] = room_label_of(dialect)
+        return self._room_labels[dialect]
+
     def _set(self, slot: RecordKey, fact: Fact | None) -> None:
         known = self._accepted if slot.type is LastAccepted else self._refused
         if known.get(slot) == fact:
@@ -202,7 +278,7 @@ class RejectionTracker:
             self._announce()
         for builder in self._builders:
             for dialect, translator in builder.translators.items():
-                if self._label(dialect) == slot.dialect:
+                if slot.dialect in (self._label(dialect), self._room_label(dialect)):
                     translator.view.set_fact(cast(Any, slot.type), slot.key, fact)
                     if translator.view.stale:
                         self._ask_for_a_build()

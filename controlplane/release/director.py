@@ -71,4 +71,8 @@ class ReleaseDirector:
         self._fleets.announce(member)
 
     async def rejected(self, member: Member, config: Config, client: object, error: Exception) -> None:
-        await self._rejections.rejected(member, config, client, error)
+        is_empty = not any(each.reported_hash for each in self._fleets.members(member.fleet))
+        await self._rejections.rejected(member, config, client, error, is_fleet_empty=is_empty)
+
+    def retry(self, member: Member) -> None:
+        self._rejections.retry(member)

@@ -47,6 +47,7 @@ class Proxy:
         self.ready, self.terminating = True, False
         self.is_silent = self.beacon_is_silent = self.pushes_hang = self.has_no_beacon = False
         self.errors, self.pushes, self.in_flight, self.most_in_flight = [], [], 0, 0
+        self.worker, self.dies_on = 1, set()
         self.restart()
 
     def restart(self, router="traditional"):
@@ -65,6 +66,9 @@ class Proxy:
         beacon = None if self.has_no_beacon else BeaconAddress(self.host, 8000)
         return Identity("kong", "3.9.3", (3, 9), self.instance, self.router, serves_late=True, beacon=beacon)
 
+    async def get(self, path):
+        return {"pids": {"workers": [self.worker]}}
+
     async def read_hash(self):
         await self._travel(self.is_silent, TIMEOUT)
         return self.hash
@@ -76,6 +80,9 @@ class Proxy:
     async def push(self, body, force=False):
         self.pushes.append((now(), body.decode()))
         await self._travel(self.is_silent or self.pushes_hang, PUSH_TIMEOUT)
+        if body.decode() in self.dies_on:
+            self.worker += 1
+            raise ProxyUnreachable("cut", maybe_delivered=True)
         error = self.errors.pop(0) if self.errors else None
         if error and error != "lose reply":
             raise error
@@ -155,6 +162,9 @@ class World:
 
     async def rejected(self, member, config, client, error):
         self.rejections.append((config.version.hash, type(error)))
+
+    def retry(self, member):
+        """It withholds nothing."""
 
     def client(self, spec, url):
         # Whoever has the address last answers there. A sidecar's own proxy is the first.

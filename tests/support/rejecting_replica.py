@@ -30,7 +30,9 @@ class Replica:
     def apply(self, *manifests):
         for manifest in manifests:
             manifest["metadata"] |= {"uid": "uid"} | (
-                {"namespace": "ns"} if BY_NAME[manifest["kind"]].namespaced else {}
+                {"namespace": manifest["metadata"].get("namespace", "ns")}
+                if BY_NAME[manifest["kind"]].namespaced
+                else {}
             )
         resources = [as_fetched(parse(BY_NAME[each["kind"]], each)) for each in manifests]
         self.builder.apply({each.key: each for each in resources})

@@ -12,7 +12,7 @@ from controlplane.proxies.caddy.lowering import CaddyLowering
 from controlplane.proxies.caddy.matching import CaddyTrial
 from controlplane.proxies.contents import Contents
 from controlplane.proxies.driver import AdminApi, Objections, Refusal, SchemaCheck
-from controlplane.proxies.loading import FirstStep
+from controlplane.proxies.loading import FirstStep, Vitals
 from controlplane.proxies.matching import Request, RouteChoice
 from controlplane.proxies.renderer import Renderer
 from controlplane.resources.base import Key
@@ -37,6 +37,10 @@ class CaddyDriver:
     def client(self, fleet: FleetSpec, url: str, options: ClientOptions) -> ProxyClient:
         # The credentials among the options are Kong's, and for Kong alone.
         return CaddyClient(url, ClientOptions(timeout=options.timeout, push_timeout=options.push_timeout))
+
+    async def vitals(self, client: ProxyClient) -> Vitals:
+        """Caddy is one process, and states no limit."""
+        return Vitals()
 
     async def first_steps(
         self, client: ProxyClient, dialect: Dialect, held: Contents | None, wanted: Contents

@@ -19,7 +19,8 @@ from controlplane.proxies.kong.lowering import KongLowering
 from controlplane.proxies.kong.matching import KongTrial
 from controlplane.proxies.kong.suspects import suspects_of
 from controlplane.proxies.kong.tracing import faults_of
-from controlplane.proxies.loading import FirstStep
+from controlplane.proxies.kong.vitals import vitals_of
+from controlplane.proxies.loading import FirstStep, Vitals
 from controlplane.proxies.matching import Request, RouteChoice
 from controlplane.proxies.renderer import Renderer
 from controlplane.resources.base import Key
@@ -47,6 +48,9 @@ class KongDriver:
             # The name that Kong Ingress Controller verifies, so its certificates keep working.
             options = replace(options, server_name=f"pod.{service.name}.{service.namespace}.svc")
         return KongClient(url, options)
+
+    async def vitals(self, client: ProxyClient) -> Vitals:
+        return vitals_of(await cast(KongClient, client).get("/"))
 
     async def first_steps(
         self, client: ProxyClient, dialect: Dialect, held: Contents | None, wanted: Contents

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from controlplane.resources.base import Key, Resource
 from controlplane.translate.backends.secrets import absence
-from controlplane.translate.core.facts import LastAccepted, Rejection
+from controlplane.translate.core.facts import LastAccepted, Rejection, Withheld
 from controlplane.translate.core.outcome import Invalid
 from controlplane.translate.core.view import View
 from controlplane.translate.costs.lists import list_excess
@@ -52,7 +52,7 @@ def check_lists(view: View, resource: Resource) -> None:
 
 
 def _unless_rejected(view: View, key: Key, part: Part[T]) -> Part[T]:
-    rejection = view.fact(Rejection, key)
-    if rejection and rejection.version == part.version:
-        return Part(part.version, None, rejection.cause)
+    for refusal in (view.fact(Rejection, key), view.fact(Withheld, key)):
+        if refusal and refusal.version == part.version:
+            return Part(part.version, None, refusal.cause)
     return part

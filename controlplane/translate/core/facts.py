@@ -14,6 +14,22 @@ class Rejection:
 
 
 @dataclass(frozen=True, slots=True)
+class Withheld:
+    """A proxy cannot take a config that has this version of the object, or any that weighs as much."""
+
+    version: str  # Empty for a whole namespace.
+    cause: str
+    weight: int  # 0 where only that version is meant. For a whole namespace, how many objects it had.
+    falls_back: bool  # Whether its last accepted version is served meanwhile.
+    is_fatal: bool  # The proxy dies, as opposed to saying that the config is too large.
+    is_suspect: bool  # It may have been withheld along with the real cause of death.
+    # It is let in again once that fleet's config, with the bytes that withholding saves, fits in the room.
+    fleet: str
+    saves: int
+    room: int
+
+
+@dataclass(frozen=True, slots=True)
 class LastAccepted:
     """The newest version of the object that a proxy has served."""
 

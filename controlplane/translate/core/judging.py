@@ -25,6 +25,7 @@ from controlplane.translate.costs.closing import open_services_of
 from controlplane.translate.costs.enforcement import within_limits
 from controlplane.translate.costs.limits import NO_USE
 from controlplane.translate.costs.regexes import NO_REGEXES, Priced
+from controlplane.translate.costs.withholding import withhold, withholding_of
 from controlplane.util.bugs import describe_bug
 
 # One that can take long gives its outcome in steps.
@@ -38,6 +39,18 @@ _FEW_PARTS = 8
 
 
 def judge_with(view: View, key: Key, translate: Translate, unsupported: Unsupported) -> Steps[Outcome | None]:
+    outcome = yield from _judge(view, key, translate, unsupported)
+    if outcome is None or (withheld := withholding_of(view, outcome)) is None:
+        return outcome
+    accepted, earlier = view.fact(LastAccepted, key) if withheld.falls_back else None, None
+    if accepted and accepted.resource.metadata.uid == outcome.resource.metadata.uid:
+        earlier = yield from _attempt(view, accepted.resource, translate, unsupported)
+    if earlier and any(fault.effect is Effect.BROKEN for fault in earlier.faults):
+        earlier = None
+    return (yield from withhold(view, outcome, earlier, withheld))
+
+
+def _judge(view: View, key: Key, translate: Translate, unsupported: Unsupported) -> Steps[Outcome | None]:
     resource = view.peek(key)
     current = (yield from _attempt(view, resource, translate, unsupported)) if resource else None
     if current is None:

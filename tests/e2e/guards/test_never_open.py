@@ -3,6 +3,7 @@
 At full size: FLEETGATE_ROUTES=2000 FLEETGATE_ROUNDS=20 pytest -s tests/e2e/guards
 """
 
+import json
 import os
 
 import pytest
@@ -114,10 +115,11 @@ async def test_guarded_routes_come_and_change_ids_unopened(
         gate = await start_fleetgate(*fleet.flags, *FLAGS)
         await settled("meanwhile")
 
+        revision = json.loads((await gate.cli("history", "-o", "json")).stdout)[0]["id"]
         await kube.delete("Ingress", "meanwhile")
         await all_answer([kong], {"meanwhile": 404}, "/private")
         await settled()
-        await gate.cli("rollback")
+        await gate.cli("rollback", revision)
         await settled("meanwhile")
 
     print(f"\n{router}: {steps:.0f} first steps; empty {by_status(at_start)}; then {by_status(answers)}")

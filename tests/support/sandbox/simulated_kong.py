@@ -83,6 +83,7 @@ class SimulatedKong:
         self.identity, self.client_ca = identity or _shared_identity(), client_ca
         self.load_time, self.lag, self.echo = load_time, lag, echo
         self.max_body_size = None
+        self.deaths, self._fatal = 0, set()
         self.pushes, self.loads, self.most_in_flight, self.in_flight = [], 0, 0, 0
         self.requests, self.last_headers = collections.Counter(), {}
         self.on_push = None
@@ -169,6 +170,10 @@ class SimulatedKong:
     def crash_on(self, text):
         self._crashing.add(text)
 
+    def die_on(self, text):
+        """A worker is killed by each config that has this text, and is replaced."""
+        self._fatal.add(text)
+
     def refuse(self, status, times=1, retry_after=None):
         response = REFUSALS[status]
         if retry_after is not None:
@@ -182,7 +187,7 @@ class SimulatedKong:
         self._next_pushes += ["lose push"] * times
 
     def recover(self):
-        for faults in (self._rejected, self._crashing, self._next_pushes):
+        for faults in (self._rejected, self._crashing, self._fatal, self._next_pushes):
             faults.clear()
         for server in self._servers:
             server.recover()
@@ -243,7 +248,7 @@ class SimulatedKong:
             "edition": "community",
             "hostname": self.name,
             "node_id": self.node_id,
-            "pids": {"master": 1, "workers": list(range(2, 2 + self.workers))},
+            "pids": {"master": 1, "workers": [2 + self.deaths + each for each in range(self.workers)]},
             "plugins": {"available_on_server": {name: {"version": self.version} for name in self.plugins}},
             "configuration": {
                 "database": self.database,
@@ -274,6 +279,9 @@ class SimulatedKong:
             return fault
         if self.max_body_size and len(config.body) > self.max_body_size:
             return REFUSALS[413]
+        if any(text.encode() in config.body for text in self._fatal):
+            self.deaths += 1
+            return None
         if "check_hash=1" in request.query and config.hash == self.hash != NO_CONFIG:
             return Response(304, [])
         self.in_flight += 1

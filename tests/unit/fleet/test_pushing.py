@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from controlplane.fleet.failures import ProxyDied
 from controlplane.fleet.member import State
 from dataplane_client.errors import (
     ConfigRejected,
@@ -98,7 +99,8 @@ async def test_retry_after_holds_back_newer_configs_too():
 
 
 @pytest.mark.parametrize(
-    ("error", "reported"), [(ConfigRejected("bad"), [("b", ConfigRejected)]), (ConfigTooLarge("big"), [])]
+    ("error", "reported"),
+    [(ConfigRejected("bad"), [("b", ConfigRejected)]), (ConfigTooLarge("big"), [("b", ConfigTooLarge)])],
 )
 @on_virtual_clock
 async def test_a_refused_config_is_not_resent_until_a_resync(error, reported):
@@ -196,3 +198,27 @@ async def test_a_new_proxy_does_not_queue_behind_a_crowd_of_dead_ones():
         world.publish()
         await sleep(0.5)
         assert world.member(new).state is State.SYNCED
+
+
+@on_virtual_clock
+async def test_bytes_that_kill_a_worker_are_sent_three_times_and_then_reported():
+    (proxy,) = proxies(1)
+    async with running(proxy) as world:
+        proxy.dies_on = {"b"}
+        world.want("b")
+        await sleep(600)
+        assert (words(proxy), world.rejections) == (list("abbb"), [("b", ProxyDied)])
+        assert world.member(proxy).state is State.REJECTED
+        world.want("c")
+        await sleep(1)
+        assert proxy.serving == "c"
+
+
+@on_virtual_clock
+async def test_pushes_that_are_cut_while_the_workers_live_blame_nothing():
+    (proxy,) = proxies(1)
+    async with running(proxy) as world:
+        proxy.errors = [ProxyUnreachable("cut", maybe_delivered=True) for _ in range(6)]
+        world.want("b")
+        await sleep(120)
+        assert (proxy.serving, world.rejections) == ("b", [])
