@@ -9,7 +9,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
-from typing import Any
 
 import orjson
 
@@ -17,13 +16,13 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.ids import entity_id
 from controlplane.model.plugins import HARMLESS_PLUGINS
 from controlplane.proxies.contents import Contents, Diff, EntityId
+from controlplane.proxies.kong.held import Fields, backend_of
 from controlplane.proxies.kong.render.document import Document
 from controlplane.proxies.kong.render.identity import tagged_object
 from controlplane.proxies.loading import FirstStep
 from controlplane.proxies.renderer import Rendered
 from controlplane.resources.base import Key
 
-Fields = dict[str, Any]
 Edits = dict[EntityId, Fields | None]
 
 NOWHERE = "pending.fleetgate-step.invalid"
@@ -33,7 +32,7 @@ _GUARD_TAG = re.compile(rb'"k8s-kind:Kong(?:Cluster)?Plugin"')
 
 
 def may_need_a_step(dialect: Dialect, wanted: Contents) -> bool:
-    return dialect.router != "traditional" and any(map(_is_guard, _plugins_in(wanted, _GUARD_TAG)))
+    return dialect.router != "traditional" and any(map(_is_guard, _entities(wanted, "plugins", _GUARD_TAG)))
 
 
 def first_steps(dialect: Dialect, held: Contents, wanted: Contents, *, is_foreign: bool) -> list[FirstStep]:
@@ -87,6 +86,7 @@ class _Change:
         after = {id_.id: orjson.loads(text) for id_, text in diff.upserts.items()}
         earlier = _only(held, "routes").diff(_only(wanted, "routes")).upserts
         self.before: dict[str, Fields] = {id_.id: orjson.loads(text) for id_, text in earlier.items()}
+        self._leaving = {id_.id for id_ in diff.deletes}
         # Routes that take other requests than before, or take them elsewhere.
         self.changed: list[Fields] = [
             route for id_, route in after.items() if _reach(route) != _reach(self.before.get(id_, {}))
@@ -94,15 +94,15 @@ class _Change:
 
     @property
     def needs_a_step(self) -> bool:
-        return bool(self.guarded and (self.exposed or self.to_shield))
+        return bool(self.exposed or (self.guarded and self.to_shield))
 
     @cached_property
     def new_guards(self) -> _Guards:
-        return _Guards(_plugins_in(self.wanted, _GUARD_TAG))
+        return _Guards(_entities(self.wanted, "plugins", _GUARD_TAG))
 
     @cached_property
     def old_guards(self) -> _Guards:
-        return _Guards(_plugins_in(self.held))
+        return _Guards(_entities(self.held, "plugins"))
 
     @cached_property
     def guarded(self) -> list[Fields]:
@@ -113,7 +113,7 @@ class _Change:
         """Routes, with the guards that they would run without."""
         found = (
             (route, [each for each in self.new_guards.of(route) if not self.old_guards.has(each)])
-            for route in self.guarded
+            for route in (*self.guarded, *self._inheriting())
         )
         return [(route, missing) for route, missing in found if missing]
 
@@ -122,27 +122,59 @@ class _Change:
         """Routes whose requests a broader one could take while the router is half edited."""
         return [*self._handing_over(), *self._overtaken()]
 
+    def _inheriting(self) -> Iterator[Fields]:
+        """Unchanged routes that get another backend, or the requests of a guarded route that has gone."""
+        if _only(self.wanted, "plugins") == _only(self.held, "plugins"):
+            return
+        moved = {
+            id_.id
+            for id_, text in _only(self.wanted, "services").diff(_only(self.held, "services")).upserts.items()
+            if (old := self.held.entity(id_))
+            and backend_of(orjson.loads(old)) != backend_of(orjson.loads(text))
+        }
+        changed = {route["id"] for route in self.changed}
+        gone = (route for id_, route in self.before.items() if id_ in changed or id_ in self._leaving)
+        hosts = {host for route in gone if self.old_guards.of(route) for host in _hosts(route)}
+        for route in _entities(self.wanted, "routes") if moved or hosts else ():
+            if route["id"] not in changed and self.new_guards.of(route):
+                own = _hosts(route)
+                if route["service"] in moved or own & hosts or (hosts and "*" in own | hosts):
+                    yield route
+
     def _handing_over(self) -> Iterator[Fields]:
-        """Guarded routes that may give up their requests before another of their object's has them."""
+        """Guarded routes that may give up their requests while their object's others are not yet in place."""
         heirs = defaultdict[Key | None, set[str]](set)
-        for route in self.guarded:
-            if not (self._is_foreign and route["id"] in self.before):
-                heirs[_owner(route)].add(route["id"])
+        if self._is_foreign:
+            others = [route for route in self.guarded if route["id"] not in self.before]
+        else:
+            moving = {route["id"] for route in self.changed} | self._leaving
+            others = [*self.guarded, *(route for id_, route in self.before.items() if id_ in moving)]
+        for route in others:
+            heirs[_owner(route)].add(route["id"])
         for route in self.changed:
             old = self.before.get(route["id"])
             if old and _match(old) != _match(route) and heirs[_owner(old)] - {old["id"]}:
                 yield from [old] if self.old_guards.of(old) else ()
 
     def _overtaken(self) -> Iterator[Fields]:
-        """New guarded routes that a new open one for the same host may get ahead of."""
+        """New guarded routes that a less guarded one for the same host may get ahead of."""
         known_as = _owner if self._is_foreign else _match
         known = set(map(known_as, self.before.values()))
-        new = [route for route in self.changed if "service" in route and known_as(route) not in known]
-        guarded = {route["id"] for route in self.guarded}
-        open_hosts = {host for route in new if route["id"] not in guarded for host in _hosts(route)}
-        for route in new if open_hosts else ():
+        new = [route for route in self.changed if "service" in route]
+        if self._is_foreign:
+            new = [route for route in new if _owner(route) not in known]
+        guards = [
+            frozenset((each["name"], _owner(each)) for each in self.new_guards.of(route)) for route in new
+        ]
+        by_host = defaultdict[str, set[frozenset[object]]](set)
+        for route, own in zip(new, guards, strict=True):
+            for host in _hosts(route):
+                by_host[host].add(own)
+        anywhere = set(guards)
+        for route, own in zip(new, guards, strict=True):
             hosts = _hosts(route)
-            if route["id"] in guarded and (hosts & open_hosts or "*" in hosts or "*" in open_hosts):
+            rivals = anywhere if "*" in hosts else (each for host in ("*", *hosts) for each in by_host[host])
+            if own and known_as(route) not in known and any(own - each for each in rivals):
                 yield route
 
 
@@ -224,8 +256,8 @@ def _only(contents: Contents, section: str) -> Contents:
     return Contents({name: buckets for name, buckets in contents.sections.items() if name == section})
 
 
-def _plugins_in(contents: Contents, sign: re.Pattern[bytes] | None = None) -> Iterator[Fields]:
-    for bucket in contents.buckets("plugins"):
+def _entities(contents: Contents, section: str, sign: re.Pattern[bytes] | None = None) -> Iterator[Fields]:
+    for bucket in contents.buckets(section):
         if sign is None or sign.search(bucket.joined):
             yield from orjson.loads(b"[%b]" % bucket.joined[:-1])
 

@@ -29,7 +29,8 @@ async def read_held(client: KongClient, wanted: Contents) -> Held:
     found = {EntityId("routes", route["id"]): route for route in own}
     in_use = {route.get("service") for route in own}
     for service in await _listed(client, "services"):
-        if service["id"] in in_use and not wanted.entity(id_ := EntityId("services", service["id"])):
+        ours = wanted.entity(id_ := EntityId("services", service["id"]))
+        if id_.id in in_use and (not ours or backend_of(orjson.loads(ours)) != backend_of(service)):
             found[id_] = service
     found |= await _backing(
         client, [each for id_, each in found.items() if id_.section == "services"], wanted
@@ -43,6 +44,10 @@ async def read_held(client: KongClient, wanted: Contents) -> Held:
             found[EntityId("plugins", plugin["id"])] = plugin
     contents = rest.apply(Diff({id_: orjson.dumps(fields) for id_, fields in found.items()}))
     return Held(contents, is_foreign=len(own) == len(routes))
+
+
+def backend_of(service: Fields) -> tuple[str, int, str]:
+    return service["host"], service.get("port", 80), service.get("path", "/")
 
 
 async def _backing(client: KongClient, services: list[Fields], wanted: Contents) -> dict[EntityId, Fields]:

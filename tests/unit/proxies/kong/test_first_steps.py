@@ -1,0 +1,162 @@
+"""First steps, against a model of Kong's load: routes change one by one, and the plugins only afterwards."""
+
+import json
+import random
+from functools import cache
+from itertools import pairwise
+
+import pcre2
+import pytest
+
+from controlplane.model.dialect import Dialect
+from controlplane.proxies.contents import Contents
+from controlplane.proxies.drivers import driver_of
+from tests.support.rejections import ingress, kong_plugin
+from tests.support.sandbox import manifests as m
+from tests.support.world import World
+
+KONG = Dialect("kong", "traditional_compatible", (3, 9))
+PATHS = ("/", "/a", "/a/b", "/c")
+GUARDS = {"key": "key-auth", "ip": "ip-restriction"}
+BASE = [
+    *(m.ingress_class(), m.gateway_class(), m.gateway(), m.service("web"), m.service("other")),
+    m.service("locked", annotations={"konghq.com/plugins": "key"}),
+    *(kong_plugin(name, plugin) for name, plugin in GUARDS.items()),
+    kong_plugin("log", "prometheus"),
+    ingress("neighbour"),
+]
+regex = cache(pcre2.compile)
+
+
+def built(*manifests, dialect=KONG):
+    return World(BASE, manifests, dialect=dialect).series.config
+
+
+class Listing:
+    """A Kong that holds a config, and can only be asked about it."""
+
+    def __init__(self, config):
+        self._sections = json.loads(config.body)
+
+    async def get(self, path):
+        return {"data": self._sections.get(path.partition("?")[0].rpartition("/")[2], [])}
+
+
+async def steps(held, wanted, dialect=KONG, is_known=True):
+    contents = (held.contents if held else Contents()) if is_known else None
+    return await driver_of(dialect).first_steps(held and Listing(held), dialect, contents, wanted.contents)
+
+
+def guards_met(routes, plugins, host, path):
+    """None where the request reaches no backend."""
+    matching = (
+        route
+        for route in routes
+        if host in route.get("hosts", ()) and any(regex(each[1:]).match(path) for each in route["paths"])
+    )
+    route = max(matching, key=lambda each: (each["regex_priority"], each["id"]), default={})
+    if "service" not in route:
+        return None
+    own = (route["id"], route["service"])
+    return {each["name"] for each in plugins if each.get("route", each.get("service")) in own}
+
+
+def moments(*configs):
+    """The routes and plugins at each point of loading each config over the one before."""
+    documents = [json.loads(each.body) for each in configs]
+    for old, new in pairwise(documents):
+        routes = {each["id"]: each for each in old["routes"]}
+        for route in sorted(new["routes"], key=lambda each: each["id"]):
+            routes[route["id"]] = route
+            yield list(routes.values()), old.get("plugins", ())
+        yield new["routes"], old.get("plugins", ())
+        yield new["routes"], new.get("plugins", ())
+
+
+def leaks(held, *loaded):
+    """Requests that pass with fewer guards than both the first config and the last would give them."""
+    first, last = (json.loads(each.body) for each in (held, loaded[-1]))
+    found = set()
+    for path in PATHS:
+        before, after = (
+            guards_met(it["routes"], it.get("plugins", ()), "a.test", path) for it in (first, last)
+        )
+        for moment in moments(held, *loaded) if after else ():
+            met = guards_met(*moment, "a.test", path)
+            if met is not None and not (met >= after or (before is not None and met >= before)):
+                found.add(path)
+    return found
+
+
+def route(name, *rules):
+    def rule(path, service, guard):
+        reference = {"group": "configuration.konghq.com", "kind": "KongPlugin", "name": guard}
+        return {
+            "matches": [{"path": {"type": "PathPrefix", "value": path}}],
+            "backendRefs": [{"name": service, "port": 80}],
+            "filters": [{"type": "ExtensionRef", "extensionRef": reference}] if guard else [],
+        }
+
+    return m.httproute(name, hostnames=["a.test"], rules=[rule(*each) for each in rules])
+
+
+def random_rules(draw):
+    paths = draw.sample(PATHS, draw.randint(1, 4))
+    rules = [(path, draw.choice(["web", "other", "locked"]), draw.choice([None, *GUARDS])) for path in paths]
+    return draw.choice(["one", "one", "two"]), *rules
+
+
+@pytest.mark.parametrize("is_known", [True, False], ids=["known", "read back"])
+async def test_no_edit_of_a_route_opens_a_guard_though_one_push_alone_often_would(is_known):
+    draw, unaided = random.Random(0), 0
+    held, earlier = built(), ()
+    for _ in range(150):
+        wanted = built(route(*(rules := random_rules(draw))))
+        first = [each.config for each in (await steps(held, wanted, is_known=is_known))[:1]]
+        assert not leaks(held, *first, wanted), (earlier, rules)
+        unaided += bool(leaks(held, wanted))
+        held, earlier = wanted, rules
+    assert unaided > 50
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        [ingress("guarded", plugins="key"), ingress("open")],
+        [ingress("guarded", plugins="key"), ingress("logged", plugins="log")],
+        [ingress("guarded", plugins="key", path="/moved")],
+        [ingress("guarded", plugins="key,ip")],
+        [ingress("guarded", plugins="missing")],
+        [ingress("guarded", plugins="key"), m.backend("web", "192.0.2.9")],
+        [],
+    ],
+)
+async def test_other_changes_take_one_push(after):
+    assert await steps(built(ingress("guarded", plugins="key")), built(*after)) == []
+
+
+async def test_the_traditional_router_takes_one_push():
+    old = Dialect("kong", "traditional", (3, 9))
+    assert await steps(None, built(ingress("new", plugins="key"), dialect=old), old) == []
+
+
+async def test_a_renamed_route_is_served_throughout():
+    held, wanted = (built(route(name, ("/", "web", None), ("/a", "web", "key"))) for name in ("one", "two"))
+    gentle, _ = await steps(held, wanted)
+    assert gentle.keeps_serving
+    for moment in moments(held, gentle.config, wanted):
+        assert [guards_met(*moment, "a.test", path) for path in ("/", "/a")] == [set(), {"key-auth"}]
+
+
+async def test_an_open_rule_is_served_while_a_guarded_one_takes_its_id():
+    held = built(route("one", ("/c", "web", None)))
+    wanted = built(route("one", ("/a", "other", "key"), ("/c", "web", None)))
+    gentle, _ = await steps(held, wanted)
+    assert all(guards_met(*each, "a.test", "/c") == set() for each in moments(held, gentle.config, wanted))
+
+
+async def test_an_empty_kong_serves_its_open_routes_from_the_first_step():
+    (step,) = await steps(None, built(route("one", ("/", "web", None), ("/a", "web", "key"))))
+    config = json.loads(step.config.body)
+    met = [guards_met(config["routes"], config["plugins"], "a.test", path) for path in ("/", "/a")]
+    assert met == [set(), None] and "key-auth" in [each["name"] for each in config["plugins"]]
