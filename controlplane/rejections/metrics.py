@@ -1,5 +1,6 @@
 """How rejections are traced and kept, and who uses the proxies' room."""
 
+import operator
 import weakref
 from collections import Counter as Tally
 from collections.abc import Iterator, Mapping
@@ -66,7 +67,8 @@ class _Use(Collector):
         number, samples = self._known.get(series, (0, []))
         if number != series.config.version.number:
             samples = list(_measure(series, translator))
-            self._known[series] = series.config.version.number, samples
+            if not translator.unpublished.outcomes:  # Else a build is under way.
+                self._known[series] = series.config.version.number, samples
         return samples
 
 
@@ -78,7 +80,7 @@ def _measure(series: ConfigSeries, translator: Translator) -> Iterator[_Sample]:
     withheld, asked = Tally[str](), dict[str, Use]()
     for key, outcome in usage.outcomes.items():
         if outcome.use != NO_USE:
-            asked[key.namespace] = asked.get(key.namespace, NO_USE).plus(outcome.use)
+            asked[key.namespace] = Use(*map(operator.add, asked.get(key.namespace, NO_USE), outcome.use))
         if outcome.problems:
             facts = view.fact(Withheld, key), view.fact(Withheld, whole_namespace(key.namespace))
             withheld[key.namespace] += any(
