@@ -139,7 +139,7 @@ class Route:
     regex_priority: int = 0
     # Each request draws one number from 0 to 1, and goes on to the next route unless it is below this.
     share: float = 1.0
-    # With `--matching=kic`. It is left out of how a route prints, since stored marks are digests of that.
+    # With `--matching=kic`. It follows from the rest, so it is left out of marks.
     kic: KicForm | None = field(default=None, repr=False)
 
     def closed(self) -> "Route":

@@ -231,8 +231,8 @@ class RejectionTracker:
             (self._room_label(dialect), key)
             for key in {slot.key for slot in self._refused if slot.type is Withheld}
             for dialect, outcome in builder.outcomes(key).items()
-            if (fact := builder.translators[dialect].view.fact(Withheld, key))
-            if any(problem.message == fact.cause for problem in outcome.problems)
+            if (known := builder.translators[dialect].view.fact(Withheld, key))
+            if any(problem.message == known.cause for problem in outcome.problems)
         }
         for slot, fact in list(self._refused.items()):
             if slot in self._adopted and not self._is_leader():

@@ -40,7 +40,7 @@ class Candidates:
         if not use:
             return []
         largest, large = _largest(use), LARGE_GROWTH * usage.size
-        excess, margin = usage.size - room, room * (1 - FILL)
+        excess, margin = float(usage.size - room), room * (1 - FILL)
         # A plugin's routes have grown with it, and may be fine without the edit.
         edit = max(self._plugin_edits(), key=lambda each: (each.saves, each.key), default=None)
         if edit and edit.saves >= (min(large, excess) if edit.key.namespace == largest else large):

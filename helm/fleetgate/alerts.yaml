@@ -50,6 +50,23 @@ groups:
           summary: Some objects are not served as written.
           runbook_url: docs/operate.md#fleetgateobjectsbroken
 
+      - alert: FleetgateConfigNearLimit
+        expr: max by (namespace, job, fleet, limit) (fleetgate_config_limit_ratio{job="fleetgate"}) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The config of fleet {{ $labels.fleet }} is close to what its proxies can take.
+          runbook_url: docs/operate.md#fleetgateconfignearlimit
+
+      - alert: FleetgateNamespaceNearLimit
+        expr: |
+          max by (namespace, job, object_namespace, limit) (fleetgate_namespace_limit_ratio{job="fleetgate"}) > 0.8
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Namespace {{ $labels.object_namespace }} is close to its limit on {{ $labels.limit }}.
+          runbook_url: docs/operate.md#fleetgatenamespacenearlimit
+
       - alert: FleetgateWatchStale
         expr: max by (namespace, job, instance) (fleetgate_watch_staleness_seconds{job="fleetgate"}) > 60
         for: 3m

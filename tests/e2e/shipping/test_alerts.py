@@ -7,8 +7,12 @@ from tests.support.sandbox import network
 from tests.support.sandbox.namespace import REPOSITORY
 from tests.support.sandbox.waiting import eventually
 
+CONFIG_USE = ("config_limit_ratio", 'instance="a",fleet="default",limit="body"')
+NAMESPACE_USE = ("namespace_limit_ratio", 'instance="a",object_namespace="shop",limit="regex_bytes"')
 # Two replicas of a sound release.
 HEALTHY = {
+    CONFIG_USE: 0.7,
+    NAMESPACE_USE: 0.7,
     ("leader", 'instance="a"'): 1,
     ("leader", 'instance="b"'): 0,
     ("proxy_lag_seconds", 'instance="a",fleet="default",proxy="p"'): 3,
@@ -26,6 +30,8 @@ HEALTHY = {
 # What differs from that, and the alert that it raises.
 SITUATIONS = [
     ({}, None),
+    ({CONFIG_USE: 0.85}, "FleetgateConfigNearLimit"),
+    ({NAMESPACE_USE: 0.85}, "FleetgateNamespaceNearLimit"),
     ({("proxy_lag_seconds", 'instance="b",fleet="default",proxy="p"'): 900}, None),
     ({("proxy_lag_seconds", 'instance="a",fleet="default",proxy="p"'): 300}, "FleetgateProxyStuck"),
     ({("leader", 'instance="a"'): 0}, "FleetgateNoLeader"),
