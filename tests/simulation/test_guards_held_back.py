@@ -2,12 +2,14 @@
 
 import asyncio
 import base64
+import contextlib
 from dataclasses import replace
 
 import pytest
 
 from controlplane.release import state
 from controlplane.release.options import RolloutOptions
+from controlplane.release.store import NotStored
 from controlplane.resources.base import Key
 from tests.simulation.held_back import STAGED
 from tests.simulation.replica import ADMIN, NAMESPACE
@@ -158,7 +160,7 @@ def test_a_route_that_was_held_back_in_part_is_not_served_before_the_push(option
     async def tell(world):
         world.server.apply(m.gateway(listeners=[m.listener(hostname="a.test")], namespace=NAMESPACE))
         world.server.apply(shop(hostnames=["a.test", "b.test"]))
-        await asyncio.sleep(30)
+        await asyncio.sleep(60)  # The two may go out in a rollout each.
         if not options.steps:
             await hold(world)
         world.server.apply(change)
@@ -241,8 +243,10 @@ def test_a_rollback_to_before_the_plugin_of_a_broken_edit_leaves_the_route_as_it
         await asyncio.sleep(10)
         assert revisions.served_id == revisions.cluster.id != good.id
         assert not world.leader.engine.selector.held_back(SHOP)
-        await revisions.pin(good, "ann")
+        with contextlib.suppress(NotStored):  # Only the reply is ever lost.
+            await revisions.pin(good, "ann")
         await asyncio.sleep(5)
+        assert world.leader.engine.selector.record.pin
         await world.resume()
         await asyncio.sleep(10)
         assert not world.leader.engine.selector.held_back(SHOP)
