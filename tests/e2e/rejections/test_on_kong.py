@@ -36,6 +36,7 @@ pytestmark = pytest.mark.kong
 BAD_LIMIT = {"minute": "plenty", "policy": "local"}
 CRASHES_THE_VALIDATOR = {"add": {"querystring": [":x"]}}
 MARKER = "marker-9f2c41"
+KICS_REJECTED = "ingress_controller_configuration_push_broken_resource_count"
 
 
 async def has_address(kube, name):
@@ -85,6 +86,8 @@ async def test_bad_objects_beside_a_good_one(kube, kongs, fleet, start_echo, sta
     await recorded(kube, rejections={"limit", "crash", "secret"}, accepted=set())
     shown = [await kube.list("Event"), await kube.list("KongPlugin"), await stored_record(kube), gate.logs]
     assert MARKER not in str(shown)
+    # Every push since has been accepted, where KIC's would all be refused.
+    assert await gate.metric(KICS_REJECTED, dataplane=kongs[0].admin_url) >= 3
 
     await kube.apply(m.backend("web", second))
     await all_answer(kongs, {"good": "second"})
@@ -106,6 +109,7 @@ async def test_bad_objects_beside_a_good_one(kube, kongs, fleet, start_echo, sta
     await kube.delete("KongPlugin", "crash")
     await all_answer(kongs, {"with-limit": "guarded", "with-secret": "guarded"})
     await recorded(kube, rejections=set())
+    assert await gate.metric(KICS_REJECTED) == 0
 
 
 async def test_only_a_config_from_a_secret_loses_kongs_own_words(kube, kongs, fleet, start_fleetgate):
