@@ -5,6 +5,7 @@ import random
 import re
 import sys
 from functools import partial
+from itertools import islice
 
 import click
 
@@ -18,16 +19,15 @@ from tests.tenancy.stories import STORIES
 LONGEST_STEP = 0.1
 
 
-def inputs(target, count, seed, only):
+def inputs(target, is_accepted=bool, *, count, seed, only):
     """Each proxy gets a sample of its own, so that a run covers more."""
     yield from ((name, make()) for name, make in ROWS.items() if only.search(name))
     is_sound = partial(dry_run.is_sound, dialect=dry_run.DIALECTS[target])
     variants = [each for each in dry_run.all_variants() if only.search(str(each))]
     random.Random(f"{seed}/{target}").shuffle(variants)
-    usable = (each for each in variants if is_sound(each.scaled(1)))
-    for variant, _ in zip(usable, range(count), strict=False):
-        under, over = variant.sizes(is_sound)
-        for size in dict.fromkeys((under, over)):
+    sized = ((each, each.sizes(is_sound, is_accepted)) for each in variants if is_sound(each.scaled(1)))
+    for variant, sizes in islice((each for each in sized if each[1]), count):
+        for size in sizes:
             yield f"{variant} = {size:,}", variant.scaled(size)
 
 
@@ -51,7 +51,8 @@ def dry(target, chosen):
 
 def shown(target, name, seen):
     figures = (
-        f"late {seen.delay:.2f} s (CPU {seen.cpu:.2f} s), {len(seen.failed)}/{seen.requests} failed, "
+        f"late {seen.delay:.2f} s (CPU {seen.cpu[0]:.2f} s ours, {seen.cpu[1]:.2f} s the proxy's), "
+        f"{len(seen.failed)}/{seen.requests} failed, "
         f"grew {seen.growth:.0f} MB, probe {seen.probe:.2f} s (CPU {seen.probe_cpu:.2f} s), "
         f"review {seen.review:.2f} s"
     )
@@ -74,7 +75,7 @@ async def live(targets, choose, only):
                 for name, story in STORIES.items():
                     if only.search(name):
                         results.append(shown(target, name, await survived(story(site))))
-                for name, manifests in choose(target):
+                for name, manifests in choose(target, site.is_accepted):
                     results.append(shown(target, name, await survived(site.try_input(manifests))))
     return results
 

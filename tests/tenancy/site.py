@@ -3,17 +3,18 @@
 import asyncio
 import contextlib
 import itertools
+import operator
 import statistics
 import time
 from dataclasses import dataclass, field
 
 import aiohttp
+import httpx
 import psutil
 
 from tests.bench.meters import at_rest, cpu_seconds
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox import network, pki
-from tests.support.sandbox.api import ApiError
 from tests.support.sandbox.caddy import Caddy
 from tests.support.sandbox.echo import Echo
 from tests.support.sandbox.fleet import Fleet
@@ -36,7 +37,7 @@ _RESTART_AFTER = 60  # MB. A proxy keeps what it has grown by, which would hide 
 @dataclass
 class Seen:
     delay: float = 0.0  # Of a new route, beyond the usual.
-    cpu: float = 0.0  # What Fleetgate and the proxy used meanwhile. Other load on the machine adds none.
+    cpu: tuple = (0.0, 0.0)  # What Fleetgate and the proxy used meanwhile, however busy the machine.
     requests: int = 0
     failed: list = field(default_factory=list)
     growth: float = 0.0
@@ -108,11 +109,11 @@ class Site:
         await self.kube.apply(m.ingress("new", "web", host))
         began = time.monotonic()
         await self.answers(host)
-        return time.monotonic() - began, self._cpu() - used
+        return time.monotonic() - began, tuple(map(operator.sub, self._cpu(), used))
 
     async def time_a_route(self, seen):
         seconds, cpu = await self.new_route()
-        seen.delay, seen.cpu = max(seen.delay, seconds - self.usual), max(seen.cpu, cpu)
+        seen.delay, seen.cpu = max(seen.delay, seconds - self.usual), max(seen.cpu, cpu, key=sum)
 
     @contextlib.asynccontextmanager
     async def tenant(self):
@@ -140,14 +141,24 @@ class Site:
         if self._megabytes() > self._fresh + _RESTART_AFTER:
             await self.restart_proxy()
 
+    def is_accepted(self, manifests):
+        """By the API server, in a dry run of one object of each kind."""
+        cluster = self.kube.cluster
+        with httpx.Client(verify=pki.client_context(), timeout=PATIENCE) as client:
+            return all(
+                client.post(
+                    cluster.url + self.kube.path(each["kind"], api_version=each["apiVersion"]),
+                    params={"dryRun": "All"},
+                    headers={"Authorization": f"Bearer {cluster.token}"},
+                    json=each,
+                ).is_success
+                for each in {each["kind"]: each for each in manifests}.values()
+            )
+
     async def try_input(self, manifests):
         expected = dry_run.dry_run(manifests, self.dialect, render=False)
         async with self.tenant() as (kube, seen):
-            try:
-                stored = await kube.apply(manifests)
-            except ApiError as error:
-                seen.told = f"API server: {error.message}"
-                return seen
+            stored = await kube.apply(manifests)
             await self.time_a_route(seen)
             await self.settled()
             await self.time_a_route(seen)  # Each later push carries the tenant's objects too.
@@ -239,4 +250,4 @@ class Site:
         return sum(each.memory_info().rss for each in self._processes()) / 1e6
 
     def _cpu(self):
-        return cpu_seconds(self.proxy) + cpu_seconds(self.fleetgate)
+        return cpu_seconds(self.fleetgate), cpu_seconds(self.proxy)

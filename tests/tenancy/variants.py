@@ -58,10 +58,11 @@ class Variant(NamedTuple):
             result += [_finished(manifest, each) for each in marks]
         return result if all(map(_is_storable, result)) else None
 
-    def sizes(self, is_sound):
-        """The largest that is sound, to within a tenth, and the largest that can be stored."""
-        most = _largest(lambda size: self.scaled(size) is not None, MOST_BYTES)
-        return _largest(lambda size: is_sound(self.scaled(size)), most), most
+    def sizes(self, is_sound, is_accepted):
+        """The largest that is sound, to within a tenth, and the largest that the API server takes."""
+        most = _largest(lambda size: (scaled := self.scaled(size)) and is_accepted(scaled), MOST_BYTES)
+        under = _largest(lambda size: is_sound(self.scaled(size)), most)
+        return [size for size in dict.fromkeys((under, most)) if size > 1]
 
 
 def variants(specimens):
@@ -143,6 +144,8 @@ def _is_storable(manifest):
 
 def _largest(holds, most):
     low, high = 1, most + 1
+    if most > 100 and not holds(100):  # Most lists of the Gateway API are short.
+        high = 100
     while high > low + 1 and high > 1.1 * low:
         middle = max(round((low * high) ** 0.5), low + 1)
         low, high = (middle, high) if holds(middle) else (low, middle)

@@ -13,6 +13,7 @@ from controlplane.resources.base import Key
 from dataplane_client.client import ProxyClient
 
 SECTIONS = frozenset({"plugins", "routes", "consumers", "vaults"})
+MOST_ROUTES = 100
 
 
 def schema_check(dialect: Dialect, key: Key, entities: Collection[Entity]) -> SchemaCheck | None:
@@ -24,6 +25,9 @@ def schema_check(dialect: Dialect, key: Key, entities: Collection[Entity]) -> Sc
         for id_, item in items_of(config.render().body).items()
         if item.section in SECTIONS and f"k8s-kind:{key.kind}" in item.fields.get("tags", ())
     }
+    # Each costs a request, and an object's routes are much alike.
+    for id_ in [id_ for id_, item in items.items() if item.section == "routes"][MOST_ROUTES:]:
+        del items[id_]
     if not items:
         return None
     causes = Causes(entities)
