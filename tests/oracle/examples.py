@@ -20,6 +20,8 @@ def read(folder):
 
 def _completed(objects):
     for each in objects:
+        if each["kind"] == "ReferenceGrant":  # One of KIC's examples leaves it out.
+            each.setdefault("apiVersion", "gateway.networking.k8s.io/v1beta1")
         if each["kind"] not in CLUSTER_SCOPED:
             each["metadata"].setdefault("namespace", "default")
     names = sorted({each["metadata"].get("namespace", "default") for each in objects} - {"default"})

@@ -32,8 +32,13 @@ class Treatment:
     backend_timeout_ms: int | None = None
 
 
-def treatment_of(rule: FilteredRule, matches: list[RuleMatch], handling: Handling) -> Treatment:
-    """Add a rule's filters to what the route's annotations ask for. Raises `Invalid`."""
+def treatment_of(
+    rule: FilteredRule, matches: list[RuleMatch], handling: Handling, *, like_kic: bool = False
+) -> Treatment:
+    """Add a rule's filters to what the route's annotations ask for. Raises `Invalid`.
+
+    With `like_kic`, a full path that replaces the request's may end in a query.
+    """
     if rule.retry is not None:
         raise Invalid("retry is not supported")
     if rule.session_persistence is not None:
@@ -46,7 +51,7 @@ def treatment_of(rule: FilteredRule, matches: list[RuleMatch], handling: Handlin
             raise Invalid(f"there is more than one {each.type} filter")
         else:
             seen.add(each.type)
-            handling = _apply(each, matches, handling)
+            handling = _apply(each, matches, handling, like_kic)
     if handling.redirect and (rule.backend_refs or "URLRewrite" in seen):
         raise Invalid("a RequestRedirect filter cannot go with backendRefs or a URLRewrite filter")
     request, backend = rule.timeouts.request, rule.timeouts.backend_request
@@ -66,16 +71,16 @@ def _backend_filters(rule: FilteredRule) -> tuple[Filter, ...]:
     return next(iter(distinct), ())
 
 
-def _apply(each: Filter, matches: list[RuleMatch], handling: Handling) -> Handling:
+def _apply(each: Filter, matches: list[RuleMatch], handling: Handling, takes_query: bool) -> Handling:
     match each:
         case Filter(type="RequestHeaderModifier", request_header_modifier=headers) if headers:
             return replace(handling, request_headers=_header_changes(headers))
         case Filter(type="ResponseHeaderModifier", response_header_modifier=headers) if headers:
             return replace(handling, response_headers=_header_changes(headers))
         case Filter(type="RequestRedirect", request_redirect=redirect) if redirect:
-            return replace(handling, redirect=_redirect(redirect, matches))
+            return replace(handling, redirect=_redirect(redirect, matches, takes_query))
         case Filter(type="URLRewrite", url_rewrite=rewrite) if rewrite:
-            path = _path_change(rewrite.path, matches)
+            path = _path_change(rewrite.path, matches, takes_query)
             return replace(handling, rewrite_host=rewrite.hostname, rewrite_path=path)
         case Filter(type="CORS", cors=cors) if cors:
             return replace(handling, cors=_cors(cors))
@@ -103,21 +108,24 @@ def _first_of_each(headers: Iterable[NamedValue]) -> tuple[tuple[str, str], ...]
     return tuple(first.values())
 
 
-def _redirect(redirect: RedirectFilter, matches: list[RuleMatch]) -> Redirect:
+def _redirect(redirect: RedirectFilter, matches: list[RuleMatch], takes_query: bool) -> Redirect:
     if redirect.status_code not in (301, 302, 303, 307, 308):
         raise Invalid(f"a redirect cannot have status {redirect.status_code}")
     if redirect.scheme not in (None, "http", "https"):
         raise Invalid(f"a redirect cannot have scheme {redirect.scheme!r}")
     port = redirect.port or DEFAULT_PORTS.get(redirect.scheme or "")
-    path = _path_change(redirect.path, matches)
+    path = _path_change(redirect.path, matches, takes_query and bool(redirect.hostname))
     return Redirect(redirect.status_code, redirect.scheme, redirect.hostname, port, path)
 
 
-def _path_change(path: PathModifier | None, matches: list[RuleMatch]) -> PathChange | None:
+def _path_change(path: PathModifier | None, matches: list[RuleMatch], takes_query: bool) -> PathChange | None:
     if path is None:
         return None
     if path.type == "ReplaceFullPath" and path.replace_full_path is not None:
-        return PathChange("full", (_replacement(path.replace_full_path),))
+        text = path.replace_full_path
+        start, *queries = text.split("?") if takes_query else (text,)
+        checked = (_replacement(start), *(path_text(f"/{each}")[1:] for each in queries))
+        return PathChange("full", ("?".join(checked),))
     if path.type != "ReplacePrefixMatch" or path.replace_prefix_match is None:
         raise Invalid(f"a path modifier of type {path.type!r} is not supported, or has no value")
     if any(each.match.path.type != "prefix" for each in matches):

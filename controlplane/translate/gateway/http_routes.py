@@ -62,7 +62,7 @@ def _within_limit(view: View, draft: OutcomeDraft, hosts: int, rules: list[ReadR
 
 def _annotations(view: View, draft: OutcomeDraft, route: HTTPRoute | GRPCRoute) -> RouteAnnotations:
     """As in KIC, those that replace a route's own matches hold only on Kong's traditional routers."""
-    annotations = route_annotations(draft, route, view.capabilities.regex_engine)
+    annotations = route_annotations(draft, route, view.capabilities.regex_engine, like_kic=follows_kic(view))
     if annotations.host_aliases and view.capabilities.has_full_router:
         draft.warn("the host-aliases annotation has no effect here: list the hosts under hostnames")
         annotations = replace(annotations, host_aliases=())

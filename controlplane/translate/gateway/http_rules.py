@@ -23,6 +23,7 @@ from controlplane.translate.gateway.conditions import unresolved
 from controlplane.translate.gateway.filters import Treatment, treatment_of
 from controlplane.translate.gateway.matches import RuleMatch, matches_of
 from controlplane.translate.ingress.annotations import RouteAnnotations
+from controlplane.translate.kic.forms import follows_kic
 from controlplane.translate.kong_crds.plugin_references import plugin_names
 from controlplane.translate.kong_crds.plugins import attach_plugins
 
@@ -101,7 +102,7 @@ def _read(
     try:
         if fault:
             raise fault
-        treatment = treatment_of(rule, matches, handling)
+        treatment = treatment_of(rule, matches, handling, like_kic=follows_kic(view))
         if backends.verification:
             verifying = view.lowering.verifying(treatment.handling, backends.verification.hostname)
             treatment = replace(treatment, handling=verifying)

@@ -30,6 +30,9 @@ class Services:
         """None where the rule has no backend that it may use."""
         if not (self.destination.can_reach(self.draft, rule.backends) or self._has_empty_service(rule)):
             return None
+        return self.even_if_empty(rule, scope)
+
+    def even_if_empty(self, rule: ReadRule, scope: Scope) -> str | None:
         timeouts = _service_fields(rule.timeouts)
         name = self._name(rule, scope, timeouts)
         # HTTPRoute rules with the same backends share the service of the first.

@@ -75,7 +75,7 @@ _NONE = RouteAnnotations(Handling())
 
 
 def route_annotations(
-    draft: OutcomeDraft, resource: Resource, engine: Engine | None = None
+    draft: OutcomeDraft, resource: Resource, engine: Engine | None = None, *, like_kic: bool = False
 ) -> RouteAnnotations:
     if not resource.metadata.annotations:
         return _NONE
@@ -113,7 +113,7 @@ def route_annotations(
         methods=given.read("methods", list_of(_method), guards.broken) or (),
         headers=_headers(guards, given, engine),
         snis=given.read("snis", list_of(values.hostname), guards.broken) or (),
-        host_aliases=_host_aliases(draft, given),
+        host_aliases=_host_aliases(draft, given, may_end_open=like_kic),
         regex_priority=given.read("regex-priority", values.integer(-(2**31), 2**31 - 2), draft.warn) or 0,
         closed=bool(guards.problems),
     )
@@ -160,11 +160,14 @@ def _header(name: str, wanted: tuple[str, ...], engine: Engine | None) -> FieldM
     return FieldMatch(name, (pattern,), regex=True)
 
 
-def _host_aliases(draft: OutcomeDraft, given: Annotations) -> tuple[Host, ...]:
+def _host_aliases(draft: OutcomeDraft, given: Annotations, *, may_end_open: bool) -> tuple[Host, ...]:
     hosts = []
     for alias in values.items(given.text("host-aliases")):
         try:
-            hosts.append(Host(values.wildcard_hostname(alias)))
+            if may_end_open and alias.endswith(".*"):
+                hosts.append(Host(values.hostname(alias.removesuffix(".*")) + ".*"))
+            else:
+                hosts.append(Host(values.wildcard_hostname(alias)))
         except ValueError as error:
             draft.warn(f"{quoted(alias)} in {given.describe('host-aliases')} is left out: it must be {error}")
     return tuple(hosts)

@@ -67,7 +67,8 @@ class _Routes:
         self._name = f"{ingress.metadata.namespace}.{ingress.metadata.name}"
         self._origin = origin_of(ingress)
         self._given = Annotations(ingress)
-        self._annotations = route_annotations(draft, ingress, view.capabilities.regex_engine)
+        engine = view.capabilities.regex_engine
+        self._annotations = route_annotations(draft, ingress, engine, like_kic=follows_kic(view))
         self._plugins = attach_plugins(view, draft, ingress)
         self._closed = self._annotations.closed or self._plugins is None
         self._services: dict[str, Service | None] = {}

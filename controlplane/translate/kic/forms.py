@@ -74,7 +74,7 @@ def in_form(view: View, route: Route, form: KicForm, resource: Resource, positio
 
 
 def are_exact(hosts: Sequence[Host | None]) -> bool:
-    return bool(hosts) and all(host and not host.is_wildcard for host in hosts)
+    return bool(hosts) and all(host and "*" not in host.name for host in hosts)
 
 
 def are_guards(*attached: Iterable[Plugin]) -> bool:

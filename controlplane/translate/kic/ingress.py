@@ -119,7 +119,8 @@ class KicIngress:
 def _priority(hosts: list[Host], match: Match, traits: _Traits) -> int:
     kinds = 1 + sum(map(bool, (hosts, match.headers, match.methods, match.snis)))
     has_regex, longest = traits
-    by_conditions = kinds << 41 | min(len(match.headers), 255) << 33 | forms.are_exact(hosts) << 32
+    is_plain = bool(hosts) and not any(each.is_wildcard for each in hosts)  # Here a final star is text.
+    by_conditions = kinds << 41 | min(len(match.headers), 255) << 33 | is_plain << 32
     return _KIND | by_conditions | has_regex << 16 | min(longest, 2**16 - 1)
 
 

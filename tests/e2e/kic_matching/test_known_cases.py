@@ -29,6 +29,14 @@ def guarded(host, path):
 
 CALLS = route("calls", "calls.test", "secure", ("rpc",)) | {"kind": "GRPCRoute"}
 del CALLS["spec"]["rules"][0]["matches"]
+FILTERED = route(
+    "filtered", "filtered.test", "both", ("one", "/rewritten"), ("one", "/moved"), ("one", "/none")
+)
+REWRITTEN, MOVED, EMPTY = FILTERED["spec"]["rules"]
+WITH_QUERY = {"path": {"type": "ReplaceFullPath", "replaceFullPath": "/find?all=1"}}
+REWRITTEN["filters"] = [{"type": "URLRewrite", "urlRewrite": WITH_QUERY}]
+MOVED["filters"] = [{"type": "RequestRedirect", "requestRedirect": {"hostname": "to.test", **WITH_QUERY}}]
+del MOVED["backendRefs"], EMPTY["backendRefs"]
 ESTATE = [
     *f.furniture(),
     plugin("few", "rate-limiting", LIMIT, namespace="shop"),
@@ -45,6 +53,8 @@ ESTATE = [
     route("counted", "counted.test", "both", ("one", "/s"), ("one", "/shelf/top"), plugins="few"),
     route("pages", "pages.test", "secure", ("one", "/")),
     CALLS,
+    FILTERED,
+    ingress("aliased", "aliased.test", ("Prefix", "/"), host_aliases="alias.*"),
     ingress("any-name", "named.test", ("Prefix", "/"), to="two"),
     ingress("one-name", "named.test", ("Prefix", "/"), snis="named.test"),
 ]
@@ -122,3 +132,16 @@ async def test_plain_http_meets_a_route_with_server_names_on_one_router_only(ben
     plain = "shop/one" if bench.router == "traditional_compatible" else "shop/two"
     assert (await ask("named.test")).backend == plain
     assert (await ask("named.test", tls=True, sni="named.test")).backend == "shop/one"
+
+
+async def test_a_replaced_path_may_end_in_a_query(ask):
+    assert (await ask("filtered.test", "/rewritten")).path == "/find?all=1"
+    assert (await ask("filtered.test", "/moved")).location == "http://to.test/find?all=1"
+
+
+async def test_a_rule_that_names_no_backend_is_unavailable(ask):
+    assert (await ask("filtered.test", "/none")).status == 503
+
+
+async def test_an_alias_may_end_in_a_wildcard_on_the_traditional_routers(bench, ask):
+    assert (await ask("alias.example")).status == (404 if bench.router == "expressions" else 200)

@@ -27,6 +27,7 @@ Faults = Iterator[str]
 _LABEL = r"[A-Za-z0-9_](?:[A-Za-z0-9_-]*[A-Za-z0-9_])?"
 _HOST = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
 _HOST_PATTERN = re.compile(rf"(?:\*\.)?{_HOST.pattern}")
+_KICS_HOST_PATTERN = re.compile(rf"{_HOST_PATTERN.pattern}|{_HOST.pattern}\.\*")
 _HOST_AND_PORT = re.compile(rf"{_HOST.pattern}(?::[0-9]{{1,5}})?")
 _TARGET = re.compile(rf"{_HOST.pattern}\.?|[0-9A-Fa-f:.]+")
 _NAME = re.compile(r"[A-Za-z0-9._~\x80-\U0010ffff-]+")
@@ -95,7 +96,9 @@ def _tags(origin: Origin) -> Faults:
 def _match(dialect: Dialect, route: Route) -> Faults:
     match = route.match
     hosts = (match.host, *match.except_hosts)
-    yield from _unless(_HOST_PATTERN, "host", *(host.name for host in hosts if host))
+    yield from _unless(
+        _KICS_HOST_PATTERN if route.kic else _HOST_PATTERN, "host", *(host.name for host in hosts if host)
+    )
     if match.host and match.host.is_wildcard:
         yield from _outside(1, MAX_WILDCARD_LABELS, "the labels after a wildcard", match.host.name.count("."))
     yield from _snis(dialect, match.snis)

@@ -17,10 +17,9 @@ def filters_of(dialect: Dialect, route: Route) -> dict[str, Config]:
         rest = replace(route, handling=replace(handling, redirect=None))
         return filters.filters_of(dialect, rest) | {"redirect": _redirect(redirect)}
     configs = filters.filters_of(dialect, route)
-    if rewrite and rewrite.type == "template":
-        configs["request-transformer"]["replace"]["uri"] = _template(rewrite)
-    elif rewrite and rewrite.type == "prefix":
-        configs["request-transformer"]["replace"]["uri"] = _new_prefix(route, rewrite)
+    if rewrite:
+        uri = _new_prefix(route, rewrite) if rewrite.type == "prefix" else _template(rewrite)
+        configs["request-transformer"]["replace"]["uri"] = uri
     return configs
 
 
