@@ -5,6 +5,7 @@ import pytest
 from tests.support import objects
 from tests.support.gateway_api import Translated, route, to
 from tests.support.sandbox import manifests as m
+from tests.support.sandbox.waiting import eventually
 
 GUARDED = {"konghq.com/plugins": "key"}
 LISTENERS = [m.listener(), m.listener("https", 443, "HTTPS", hostname="*.shop.test", secret="tls")]
@@ -153,3 +154,24 @@ async def test_each_scheme_can_have_a_backend_of_its_own(served):
         assert "GET http://www.shop.test/cart: they get 426" in warnings["plain"][0]
     else:
         assert (got, warnings) == (["main", "api", 404], {})
+
+
+@pytest.mark.kong
+async def test_both_owners_get_an_event_when_the_second_arrives(
+    kube, fleet, start_kong, start_echo, start_fleetgate
+):
+    await fleet.publish(await start_kong(flavour="traditional_compatible"))
+    rule = to("main", matches=under("/", method="GET", headers=[{"name": "x-beta", "value": "on"}]))
+    regex = to("main", matches=[{"path": {"type": "RegularExpression", "value": r"/orders/\d+"}}])
+    await kube.apply(m.gateway_class(), m.gateway(), m.backend("main", await start_echo()))
+    await kube.apply(on_host("beta", "www", rule))
+    await start_fleetgate(*fleet.flags)
+    await kube.wait_for("HTTPRoute", "beta", "Programmed")
+    await kube.apply(on_host("orders", "www", regex))
+
+    async def both_are_told():
+        events = [each for each in await kube.list("Event") if "/orders/1 with x-beta: on" in each["message"]]
+        assert {each["involvedObject"]["name"] for each in events} == {"beta", "orders"}
+
+    await eventually(both_are_told, asserts=True)
+    await kube.wait_for("HTTPRoute", "orders", "Programmed")

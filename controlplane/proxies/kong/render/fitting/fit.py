@@ -18,7 +18,7 @@ from controlplane.proxies.kong.render.fitting.shapes import HTTP, HTTPS, Fitted,
 from controlplane.proxies.kong.render.order import Entry
 
 Guards = Callable[[Route], frozenset[str]]
-# Beyond this many, a route's clashes that open nothing go unreported. They can grow with the square.
+# Of each sort, for one route. They can grow with the square of the routes.
 _MOST_CLASHES = 20
 _ROOT = Path("prefix", "/")
 
@@ -112,7 +112,7 @@ class _Fitting:
                 return
             self._lent_status = self._lent_status or status
             if (status is None or status != self._lent_status) and not self._is_lifted(rival):
-                self._clashes.append(plain_http_clash(dialect, rival, route, self._lent_status))
+                self._warn_of_plain_http(rival, route, self._lent_status)
 
     def _settle_tls(self, rival: Route) -> None:
         """The route is for plain HTTP only, and yet matches over TLS."""
@@ -120,7 +120,7 @@ class _Fitting:
         is_secure = claimed_schemes(rival) == HTTPS and covers(rival.match, route.match)
         if is_secure and route.handling.redirect and self._cut(path):
             if not shapes.upgrade_status(route):
-                self._clashes.append(plain_http_clash(self._dialect, route, rival, None))
+                self._warn_of_plain_http(route, rival, None)
         elif not self._lacks_guard_of(rival):
             is_refused = self._refuses_tls and runs(self._dialect, "pre-function")
             self._warn(rival, "https", "they get 404" if is_refused else "the latter gets them")
@@ -160,7 +160,8 @@ class _Fitting:
 
     def _cut_back(self, rival: Route, scheme: str, how: str) -> None:
         outcome = f"the latter lacks a guard, so it {how}"
-        self._clashes.append(clash(self._dialect, rival, self._route, scheme, outcome, is_minor=False))
+        if len(self._clashes) < 2 * _MOST_CLASHES:
+            self._clashes.append(clash(self._dialect, rival, self._route, scheme, outcome, is_minor=False))
 
     def _cut(self, path: Path) -> bool:
         route = self._route
@@ -205,6 +206,10 @@ class _Fitting:
 
     def _lacks_guard_of(self, rival: Route) -> bool:
         return self._route.service is not None and not self._guards(rival) <= self._guards(self._route)
+
+    def _warn_of_plain_http(self, plain: Route, secure: Route, status: int | None) -> None:
+        if len(self._clashes) < _MOST_CLASHES:
+            self._clashes.append(plain_http_clash(self._dialect, plain, secure, status))
 
     def _warn(self, rival: Route, scheme: str, outcome: str) -> None:
         if len(self._clashes) < _MOST_CLASHES:
