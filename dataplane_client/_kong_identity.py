@@ -26,7 +26,7 @@ _AsList = BeforeValidator(lambda items: list(items or ()))
 
 class _Listen(BaseModel):
     ip: str = "0.0.0.0"
-    port: int
+    port: int = Field(ge=0, lt=2**16)
     ssl: bool = False
     udp: bool = False
     http2: bool = False
@@ -38,7 +38,7 @@ class _Configuration(BaseModel):
     role: str = "traditional"
     untrusted_lua: str = "sandbox"
     router_flavor: Router = "traditional_compatible"
-    nginx_worker_processes: int | Literal["auto"] = 1
+    nginx_worker_processes: Annotated[int, Field(ge=0, lt=2**16)] | Literal["auto"] = 1
     proxy_listeners: Annotated[list[_Listen], _AsList] = Field(default_factory=list)
     stream_listeners: Annotated[list[_Listen], _AsList] = Field(default_factory=list)
 
@@ -65,7 +65,7 @@ def identity(reply: bytes, admin_host: str) -> Identity:
     except (ValidationError, TypeError):
         raise ProxyIncompatible("what answers at this address is not Kong's Admin API") from None
     settings = root.configuration
-    numbers = re.match(r"(\d+)\.(\d+)", root.version)
+    numbers = re.match(r"(\d{1,6})\.(\d{1,6})", root.version)
     release = (int(numbers[1]), int(numbers[2])) if numbers else (0, 0)
     if release < OLDEST_RELEASE:
         raise ProxyIncompatible(f"Kong {root.version} is too old: 3.4 or later is needed")

@@ -57,7 +57,8 @@ def from_publish_slices(slices: Iterable[EndpointSlice], own_pod: str) -> dict[s
 
 
 def admin_port(slice_: EndpointSlice, port_names: Sequence[str]) -> int | None:
-    ports = {port.name: port.port for port in slice_.ports if port.port}
+    """The API server takes any number for a slice's port."""
+    ports = {port.name: port.port for port in slice_.ports if port.port and 0 < port.port < 2**16}
     return next((ports[name] for name in port_names if name in ports), None)
 
 

@@ -63,7 +63,7 @@ def decode(stored: Stored, known: Mapping[str, StoredObject], limits: Limits) ->
     snapshot = Snapshot()
     try:
         for field, digest in stored.tip.items():
-            snapshot.put(Key(*field.decode().split("/")), versions[digest.decode()])
+            snapshot.put(key := Key(*field.decode().split("/")), _version_of(key, versions[digest.decode()]))
         for text in reversed(stored.log):
             entry = _entry(text, versions)
             if entry.id != _undone(snapshot, entries[-1].changes if entries else {}):
@@ -94,10 +94,17 @@ def _entry(text: bytes, versions: Mapping[str, StoredObject]) -> LogEntry:
     fields = orjson.loads(text)
     if fields["format"] != FORMAT or not 0 <= fields["time"] < 2**37:
         raise ValueError("it is not an entry")
-    changes = {
-        Key(*field.split("/")): Change(*(versions[digest] if digest else None for digest in digests))
-        for field, digests in fields["changes"].items()
-    }
+    changes = {}
+    for field, digests in fields["changes"].items():
+        key = Key(*field.split("/"))
+        changes[key] = Change(*(_version_of(key, versions[digest]) if digest else None for digest in digests))
     return LogEntry(
-        str(fields["id"]), float(fields["time"]), str(fields["cause"]), fields["objects"], changes
+        str(fields["id"]), float(fields["time"]), str(fields["cause"]), int(fields["objects"]), changes
     )
+
+
+def _version_of(key: Key, version: StoredObject) -> StoredObject:
+    """An id is made of digests alone, so it does not vouch for the names that they are filed under."""
+    if version.key() != key:
+        raise ValueError("an object is filed under another's name")
+    return version

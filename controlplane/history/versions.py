@@ -39,6 +39,14 @@ class StoredObject(NamedTuple):
     def of_text(cls, text: bytes) -> "StoredObject":
         return cls(hashlib.sha256(text).hexdigest()[:32], text)
 
+    def key(self) -> Key:
+        """Raises ValueError unless `resource` can read it, as for a kind that a later release stored."""
+        match orjson.loads(self.text):
+            case {"kind": str(kind), "metadata": fields} if kind in ROUTING_KINDS:
+                metadata = Metadata.model_validate(fields)
+                return Key(kind, metadata.namespace, metadata.name)
+        raise ValueError("it is no object that this release stores")
+
     def resource(self) -> Resource:
         manifest = orjson.loads(self.text)
         return parse(BY_NAME[manifest["kind"]], manifest)

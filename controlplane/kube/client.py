@@ -7,10 +7,10 @@ nulls that Go writes for empty lists, and its watches wait forever on a silent c
 import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any, cast
+from typing import Any
 
 import aiohttp
 import orjson
@@ -145,6 +145,10 @@ class Api:
             )
             code = str(response.status)
             return response
+        except (aiohttp.ClientError, UnicodeError):
+            raise
+        except ValueError:
+            raise ApiUnreachable("the token or the proxy's address cannot be used in a request") from None
         finally:
             metrics.API_REQUESTS.labels(method, code).inc()
 
@@ -172,10 +176,13 @@ async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Manifest]:
 
 def _decode(text: bytes) -> Manifest:
     try:
-        return cast(Manifest, orjson.loads(text))
+        answer = orjson.loads(text)
     except orjson.JSONDecodeError:
         # One object that is nested too deep must not make its whole kind unreadable.
-        return cast(Manifest, orjson.loads(_cut_deep_values(text)))
+        answer = orjson.loads(_cut_deep_values(text))
+    if not isinstance(answer, dict):
+        raise ApiUnreachable("the answer was not a JSON object")
+    return answer
 
 
 def _cut_deep_values(text: bytes) -> bytes:
@@ -189,12 +196,14 @@ def _cut_deep_values(text: bytes) -> bytes:
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
-    is_status = response.content_type == JSON
-    message = orjson.loads(await response.read()).get("message") if is_status else None
+    """The status counts whatever the body is: a load balancer or a mesh may have answered."""
+    message = response.reason or ""
+    with suppress(orjson.JSONDecodeError):
+        match orjson.loads(await response.read()) if response.content_type == JSON else None:
+            case {"message": str(said)} if said:
+                message = said
     retry_after = response.headers.get("Retry-After", "")
-    return ApiError(
-        response.status, message or response.reason or "", int(retry_after) if retry_after.isdecimal() else 0
-    )
+    return ApiError(response.status, message, float(retry_after) if retry_after.isdecimal() else 0)
 
 
 @asynccontextmanager

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from controlplane.kube.errors import ClusterUnavailable
+from controlplane.kube.errors import ApiUnreachable, ClusterUnavailable
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,10 @@ class Credentials:
 
     async def headers(self) -> dict[str, str]:
         # In a pod, this reads the service account's token again once a minute.
-        token = await self.configuration.get_api_key_with_prefix("BearerToken")
+        try:
+            token = await self.configuration.get_api_key_with_prefix("BearerToken")
+        except Exception as error:  # A file, a plugin or an identity provider, and its text may be the token.
+            raise ApiUnreachable(f"our token cannot be renewed ({type(error).__name__})") from None
         return {"Authorization": token.strip()} if token else {}
 
 
@@ -54,6 +57,8 @@ async def load_credentials(kubeconfig: str, apiserver_host: str) -> Credentials:
         raise ClusterUnavailable(
             f"There is no service account to use ({cause}); outside a pod, pass --kubeconfig."
         ) from error
+    except Exception as error:  # Whatever an identity provider's client raises.
+        raise ClusterUnavailable(f"The credentials cannot be loaded ({type(error).__name__}).") from error
 
 
 def _tls_context(configuration: Any) -> ssl.SSLContext:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
+from controlplane.kube.answers import Groups, Resources, expect
 from controlplane.kube.client import Api, ApiError
 from controlplane.resources.kinds import Kind
 
@@ -21,7 +22,7 @@ def collection_path(kind: Kind, version: str, namespace: str = "") -> str:
 
 async def served_versions(api: Api, kinds: Sequence[Kind]) -> dict[str, str]:
     """The best served version by kind. A kind is left out only if it is known to be absent; doubt raises."""
-    index = await api.request("GET", "/apis", timeout=DISCOVERY_TIMEOUT)
+    index = expect(Groups, await api.request("GET", "/apis", timeout=DISCOVERY_TIMEOUT))
     listed = {version["groupVersion"] for group in index["groups"] for version in group["versions"]}
     names = sorted(
         {group_version(kind, version) for kind in kinds if kind.custom for version in kind.versions}
@@ -51,4 +52,4 @@ async def _plurals(api: Api, name: str, listed: bool) -> set[str]:
         if error.status == 404 and not listed:
             return set()
         raise
-    return {resource["name"] for resource in reply["resources"] or ()}
+    return {resource["name"] for resource in expect(Resources, reply)["resources"] or ()}

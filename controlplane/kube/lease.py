@@ -23,7 +23,7 @@ from typing import NoReturn
 
 import structlog
 
-from controlplane.kube import metrics
+from controlplane.kube import answers, metrics
 from controlplane.kube.client import Api, ApiError, ApiUnreachable, Manifest
 from controlplane.kube.reflector import ObjectWatch
 
@@ -110,6 +110,7 @@ class Elector:
             kind="Lease",
             collection=self._collection,
             name=self._options.name,
+            shape=answers.Lease,
             on_object=self._on_watched,
             random=self._random,
         )
@@ -170,7 +171,7 @@ class Elector:
 
     async def _read(self) -> None:
         try:
-            self._observe(await self._api.request("GET", self._path))
+            self._observe(answers.expect(answers.Lease, await self._api.request("GET", self._path)))
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -202,7 +203,7 @@ class Elector:
         method, path = ("PUT", self._path) if lease else ("POST", self._collection)
         self._is_current = False
         try:
-            self._observe(await self._api.request(method, path, body=body))
+            self._observe(answers.expect(answers.Lease, await self._api.request(method, path, body=body)))
         except ApiError as error:
             if error.status == 409 or (lease and error.status == 404):
                 return False

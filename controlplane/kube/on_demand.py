@@ -11,7 +11,7 @@ from typing import NamedTuple, NoReturn
 
 import structlog
 
-from controlplane.kube import metrics
+from controlplane.kube import answers, metrics
 from controlplane.kube.client import Api, ApiError, ApiUnreachable, Manifest
 from controlplane.kube.discovery import collection_path
 from controlplane.kube.pacing import Backoff
@@ -116,11 +116,11 @@ class Contents:
                 "resourceVersionMatch": "NotOlderThan",
             },
         )
-        if not reply["items"]:
+        if not (found := answers.items_of(reply)):
             if self._seen.get(key) is asked:
                 self.forget(key)
         elif key in self._seen and key in self._wanted:
-            manifest = reply["items"][0]
+            manifest = found[0]
             self._loaded[key] = manifest["metadata"]["resourceVersion"]
             self._store.put(parse(kind, {**manifest, "loadedVersion": self._loaded[key]}))
 

@@ -13,7 +13,7 @@ from typing import NoReturn, Protocol
 
 import structlog
 
-from controlplane.kube import metrics
+from controlplane.kube import answers, metrics
 from controlplane.kube.client import JSON, Api, ApiError, ApiUnreachable, Manifest
 from controlplane.kube.pacing import Backoff
 
@@ -52,6 +52,7 @@ class Collection:
     metadata_only: bool = False
     page_size: int = PAGE_SIZE
     watch_timeout: float = WATCH_TIMEOUT
+    shape: type[answers.Object] = answers.Object
 
     def accept(self, shape: str) -> str:
         return f"{JSON};as={shape};g=meta.k8s.io;v=v1" if self.metadata_only else JSON
@@ -151,11 +152,12 @@ class Reflector:
         collection = self._collection
         params = {**collection.selectors, "limit": str(size), **({"continue": token} if token else {})}
         accept = collection.accept("PartialObjectMetadataList")
-        return await self._api.request("GET", collection.path, params=params, accept=accept)
+        page = await self._api.request("GET", collection.path, params=params, accept=accept)
+        return answers.expect(answers.Page, page)
 
     async def _stage(self, page: Manifest) -> None:
         for count, manifest in enumerate(page.pop("items") or (), 1):
-            self._sink.stage(manifest)
+            self._sink.stage(answers.expect(self._collection.shape, manifest))
             if count % OBJECTS_PER_TURN == 0:
                 await asyncio.sleep(0)
 
@@ -182,7 +184,7 @@ class Reflector:
             self._opened()
             count = 0
             async for event in events:
-                self._apply(event["type"], event["object"])
+                self._apply(event)
                 count += 1
                 if count % OBJECTS_PER_TURN == 0:
                     await asyncio.sleep(0)
@@ -196,10 +198,12 @@ class Reflector:
             self._whole = True
             self._on_gap(None)
 
-    def _apply(self, change: str, manifest: Manifest) -> None:
+    def _apply(self, event: Manifest) -> None:
+        self._version = ""  # If this one cannot be applied, a list makes up for it.
+        change, manifest = answers.expect(answers.Event, event)["type"], event["object"]
         if change == "ERROR":
-            self._version = ""
             raise ApiError(manifest.get("code", 500), manifest.get("message", ""))
+        answers.expect(answers.Bookmark if change == "BOOKMARK" else self._collection.shape, manifest)
         if change == "DELETED":
             self._sink.delete(manifest)
         elif change != "BOOKMARK":
@@ -241,13 +245,18 @@ class ObjectWatch:
         kind: str,
         collection: str,
         name: str,
+        shape: type[answers.Object],
         on_object: Callable[[Manifest | None], None],
         on_gap: Callable[[str | None], None] = lambda reason: None,
         random: Random | None = None,
     ) -> None:
         *_, namespace, plural = collection.split("/")
         selected = Collection(
-            kind, collection, f"{plural} in namespace {namespace}", {"fieldSelector": f"metadata.name={name}"}
+            kind,
+            collection,
+            f"{plural} in namespace {namespace}",
+            {"fieldSelector": f"metadata.name={name}"},
+            shape=shape,
         )
         self._reflector = Reflector(
             api, selected, self, lambda gap: on_gap(gap.reason if gap else None), random=random

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn, Protocol
 
+from controlplane.kube import answers
 from controlplane.kube.client import Api, Manifest
 from controlplane.kube.reflector import ObjectWatch
 from controlplane.resources.base import Key
@@ -41,7 +42,8 @@ class ConfigMapDocument:
     async def read(self) -> Stored:
         # A list, since KIC's role may not get.
         selector = {"fieldSelector": f"metadata.name={self.key.name}"}
-        found = (await self._api.request("GET", self._collection, params=selector))["items"]
+        reply = await self._api.request("GET", self._collection, params=selector)
+        found = answers.items_of(reply, answers.ConfigMap)
         return self._stored(found[0] if found else None)
 
     async def write(self, text: str, version: str) -> str:
@@ -50,7 +52,8 @@ class ConfigMapDocument:
             ("PUT", f"{self._collection}/{self.key.name}") if version else ("POST", self._collection)
         )
         body = {"metadata": metadata, "data": {self._data_key: text}}
-        return str((await self._api.request(method, path, body=body))["metadata"]["resourceVersion"])
+        written = answers.expect(answers.Object, await self._api.request(method, path, body=body))
+        return str(written["metadata"]["resourceVersion"])
 
     async def watch(
         self, on_stored: Callable[[Stored], None], on_gap: Callable[[str | None], None] = lambda _: None
@@ -60,6 +63,7 @@ class ConfigMapDocument:
             kind="ConfigMap",
             collection=self._collection,
             name=self.key.name,
+            shape=answers.ConfigMap,
             on_object=lambda manifest: on_stored(self._stored(manifest)),
             on_gap=on_gap,
         ).run()

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from typing import Any, Protocol
 
 from controlplane.history.versions import Snapshot
+from controlplane.kube import answers
 from controlplane.kube.client import Api, ApiError
 from controlplane.kube.state_document import MANAGED_LABELS
 from controlplane.release import state
@@ -57,7 +58,10 @@ class ConfigMapCopies:
         if not found:
             raise state.Unreadable(f"the ConfigMaps {self.key.name}-{id}-* are missing")
         found.sort(key=lambda each: each["metadata"]["name"])
-        packed = b"".join(b64decode((each.get("binaryData") or {}).get(PART_KEY, "")) for each in found)
+        try:
+            packed = b"".join(b64decode((each.get("binaryData") or {}).get(PART_KEY, "")) for each in found)
+        except ValueError:
+            raise state.Unreadable(state.DAMAGED_COPY) from None
         return await asyncio.to_thread(state.unpack, packed, id)
 
     async def keep_only(self, ids: Collection[str]) -> None:
@@ -66,4 +70,5 @@ class ConfigMapCopies:
             await self._api.request("DELETE", f"{self._collection}/{each['metadata']['name']}")
 
     async def _list(self, **selectors: str) -> list[dict[str, Any]]:
-        return list((await self._api.request("GET", self._collection, params=selectors))["items"] or ())
+        reply = await self._api.request("GET", self._collection, params=selectors)
+        return answers.items_of(reply, answers.ConfigMap)

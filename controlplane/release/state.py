@@ -9,12 +9,13 @@ import zlib
 from datetime import UTC, datetime
 
 import orjson
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from controlplane.history.versions import Snapshot, StoredObject
 from controlplane.resources.base import Frozen, Key
 
 FORMAT = 1
+DAMAGED_COPY = "its copy in Kubernetes is damaged"
 _HEAD = orjson.dumps({"format": FORMAT})
 
 
@@ -24,7 +25,7 @@ class Unreadable(Exception):
 
 class Pin(Frozen):
     by: str
-    time: float  # Seconds since 1970.
+    time: float = Field(ge=0, lt=2**37)  # Seconds since 1970.
 
     @property
     def date(self) -> str:
@@ -91,13 +92,10 @@ def unpack(packed: bytes, id: str) -> Snapshot:
         if (format := orjson.loads(head)["format"]) > FORMAT:
             raise Unreadable(f"its format is {format}, and this release reads up to {FORMAT}")
         for line in lines:
-            manifest = orjson.loads(line)
-            key = Key(
-                manifest["kind"], manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]
-            )
-            snapshot.put(key, StoredObject.of_text(line))
+            version = StoredObject.of_text(line)
+            snapshot.put(version.key(), version)
     except (zlib.error, ValueError, LookupError, TypeError, AttributeError):
-        raise Unreadable("its copy in Kubernetes is damaged") from None
+        raise Unreadable(DAMAGED_COPY) from None
     if snapshot.id != id:
-        raise Unreadable("its copy in Kubernetes is damaged")
+        raise Unreadable(DAMAGED_COPY)
     return snapshot

@@ -7,6 +7,7 @@ from typing import NoReturn, Protocol
 
 import structlog
 
+from controlplane.kube import answers
 from controlplane.kube.client import Api, ApiError, ApiUnreachable, Manifest
 from controlplane.kube.store import Observed, Store, observed_of
 from controlplane.resources.base import Key
@@ -93,7 +94,7 @@ class Writer:
             return
         observed, status = difference
         try:
-            reply = await self._send(key, observed, status)
+            reply = answers.expect(answers.Object, await self._send(key, observed, status))
         except (ApiError, ApiUnreachable) as error:
             self._failed(key, observed, error, delay)
             return

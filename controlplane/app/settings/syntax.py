@@ -84,6 +84,8 @@ def _period(text: str) -> float:
 def _count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise ValueError("is not a whole number above zero")
+    if int(text) >= 2**63:
+        raise ValueError("is too large")
     return int(text)
 
 

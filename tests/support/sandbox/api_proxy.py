@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 import aiohttp
@@ -76,6 +77,7 @@ class ApiProxy(Running):
         self.requests = []
         self._cluster = cluster
         self._rules = []
+        self._garbled, self._asked = (), Counter()
         self._watches = set()
         self._runner = None
 
@@ -114,6 +116,10 @@ class ApiProxy(Running):
     def fail(self, status, *, times=None, **wanted):
         return self._add(Rule(wanted, times, status=status))
 
+    def garble(self, *answers):
+        """Give these pairs of a status and JSON, in turn, to the next requests of each verb and path."""
+        self._garbled, self._asked = answers, Counter()
+
     def open_watches(self, resource=None):
         return [w for w in self._watches if resource in (None, w.resource) and not w.muted]
 
@@ -139,6 +145,11 @@ class ApiProxy(Running):
         request = _describe(incoming)
         self.requests.append(request)
         body = await incoming.content.read()
+        turn = self._asked[request.verb, request.path]
+        if turn < len(self._garbled) and request.path != "/version":
+            self._asked[request.verb, request.path] += 1
+            status, answer = self._garbled[turn]
+            return web.json_response(text=json.dumps(answer) + "\n", status=status)
         for rule in self._rules:
             if not rule.takes(request):
                 continue

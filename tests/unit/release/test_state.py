@@ -1,5 +1,6 @@
 import pytest
 
+from controlplane.history.versions import Snapshot, StoredObject
 from controlplane.release import state
 from tests.support.history import SAMPLES, key
 
@@ -21,6 +22,7 @@ def test_format_1_is_read_whole():
         ("", "damaged"),
         ("[]", "damaged"),
         ('{"format":1,"pin":3}', "damaged"),
+        ('{"format":1,"pin":{"by":"ann","time":1e300}}', "damaged"),
         ('{"format":2}', "format is 2"),
     ],
 )
@@ -33,3 +35,16 @@ def test_a_revision_that_lacks_its_end_is_refused():
     id = state.decode((SAMPLES / "pin-1.json").read_text()).base
     with pytest.raises(state.Unreadable, match="damaged"):
         state.unpack((SAMPLES / "revision-1.gz").read_bytes()[:-20], id)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b'{"kind":"FutureRoute","metadata":{"name":"a"}}',
+        b'{"kind":"Ingress","metadata":{"name":"a","uid":1}}',
+    ],
+)
+def test_a_revision_with_an_object_that_cannot_be_read_is_refused(text):
+    snapshot = Snapshot.of({key("a"): StoredObject.of_text(text)})
+    with pytest.raises(state.Unreadable, match="damaged"):
+        state.unpack(state.pack(snapshot), snapshot.id)
