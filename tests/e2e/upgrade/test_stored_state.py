@@ -9,7 +9,7 @@ from redis.asyncio import Redis
 
 from tests.support.history import SAMPLES
 from tests.support.sandbox import manifests as m
-from tests.support.sandbox.simulated_kong import SimulatedKong
+from tests.support.sandbox.simulated_kong import SimulatedKongs
 
 RECORD, BASE = "gate-serving", "cfb040303b5e"
 
@@ -34,7 +34,7 @@ async def store_samples(kube, redis_server, record):
     ("record", "notice"),
     [
         ("pin-1.json", f"Pinned to revision {BASE} by ann at 2026-01-01"),
-        ("rollout-1.json", "Rolling out revision cb5044bd404c: step 2 of 3"),
+        ("rollout-1.json", "The rollout of revision 564da62ca0f2 was undone: pod-1 restarted"),
     ],
 )
 async def test_a_record_and_the_history_open_and_serve(
@@ -42,11 +42,12 @@ async def test_a_record_and_the_history_open_and_serve(
 ):
     ids = await store_samples(kube, redis_server, record)
     flags = ["--election-id=gate", f"--redis-url={redis_server.url}", "--redis-key-prefix=sample"]
-    flags += ["--rollout-steps=1,2,100%", "--rollout-pause=1h"] * record.startswith("rollout")
-    async with SimulatedKong() as kong:
-        await fleet.publish(kong)
+    flags += ["--rollout-steps=1,100%", "--rollout-pause=1h"] * record.startswith("rollout")
+    async with SimulatedKongs(2) as kongs:
+        await fleet.publish(*kongs)
         gate = await start_fleetgate(*fleet.flags, *flags)
-        await gate.until(lambda: kong.holds("/first"))  # The cluster has no such route.
+        # The cluster has no such route, so a new rollout may take it from one of the two.
+        await gate.until(lambda: any(kong.holds("/first") for kong in kongs))
 
         await gate.until(lambda: gate.metric("fleetgate_redis_up"))
         assert notice in " ".join((await gate.cli("status", check=False)).stdout.split())
@@ -54,4 +55,4 @@ async def test_a_record_and_the_history_open_and_serve(
         assert set(ids) <= {entry["id"] for entry in listed}
 
         await gate.cli("rollback", ids[1])
-        await gate.until(lambda: kong.holds("/second"))
+        await gate.until(lambda: all(kong.holds("/second") for kong in kongs))
