@@ -146,8 +146,6 @@ async def test_precedence_holds_among_random_routes_that_share_names(served, see
         host = chance.choice(["a.x.test", "b.x.test", "c.x.test", "*.x.test", "*.test", None])
         kind = chance.choice(["exact", "prefix", "prefix", "prefix", "starts_with"] + ["regex"] * seed)
         path = chance.choice(paths[kind in ("regex", "starts_with") :])
-        if served.dialect.router == "traditional" and kind in ("prefix", "starts_with"):
-            kind = "starts_with" if path == "/ab" else "prefix"  # It cannot rank the two on one path.
         new = route(f"r{owner}", host, path, kind, age=owner, **conditions)
         routes[new.match, owner] = new
     await served.load(*routes.values())
@@ -183,6 +181,13 @@ async def test_plain_http_reaches_no_open_route_past_a_guarded_one_with_server_n
     refusals = {await served.winner("/private"), await served.winner(host="b.test")}
     assert refusals <= ({401, 404} if served.dialect.router == "traditional" else {401})
     assert [await served.winner(host=host) for host in ("a.test", "c.test")] == ["open", "default"]
+
+
+@pytest.mark.parametrize("kinds", [("prefix", "starts_with"), ("starts_with", "prefix")])
+async def test_the_older_has_a_path_that_two_write_differently(served, kinds):
+    others = [route(f"other{n}", f"h{n}.test", "/p", kinds[1]) for n in range(8)]
+    await served.load(*others, *(route(f"r{age}", path="/p", kind=kinds[age], age=age) for age in (0, 1)))
+    assert await served.winner("/p/x") == "r0"
 
 
 async def test_the_default_backend_is_the_last_resort(served):

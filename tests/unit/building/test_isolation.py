@@ -6,7 +6,7 @@ import pytest
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.routes import Route
-from controlplane.proxies.kong import render as kong
+from controlplane.proxies.kong import lowering as kong
 from controlplane.resources.base import Key
 from tests.support.gateway_api import Translated, route, to
 from tests.support.sandbox import manifests as m

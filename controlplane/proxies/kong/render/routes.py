@@ -10,6 +10,7 @@ from controlplane.model.routes import Match, Route, StreamRoute
 from controlplane.proxies.kong.render import expressions, traditional
 from controlplane.proxies.kong.render.context import Context, Item
 from controlplane.proxies.kong.render.filters import Config, filters_of
+from controlplane.proxies.kong.render.fitting.holes import fitted_regex
 from controlplane.proxies.kong.render.identity import short_digest, tags_of
 from controlplane.proxies.kong.render.merging import merge
 from controlplane.proxies.kong.render.order import Entry
@@ -63,10 +64,21 @@ def _http_items(context: Context, name: str, members: list[Entry]) -> Iterator[I
         fields["expression"] = expressions.http_expression(dialect, routes, _schemes(routes))
         fields["priority"] = floor.priority(dialect)
     else:
-        fields |= traditional.http_fields(dialect, routes)
+        has_rivals = dialect.router == "traditional" and any(_has_rival(context, each) for each in members)
+        fields |= traditional.http_fields(dialect, routes, has_rivals=has_rivals)
         fields["regex_priority"] = floor.priority(dialect)
     yield Item("routes", fields)
     yield from plugins_of(context, name, routes[-1], filters_of(dialect, routes[-1]))
+
+
+def _has_rival(context: Context, entry: Entry) -> bool:
+    """Whether a route for the same host and plain path is written as another regex."""
+    _, kind, _, (_, headers, _) = entry.group
+    if kind == "regex" or headers:  # These have a class of their own anyway, and their groups can be large.
+        return False
+    own = fitted_regex(context.dialect, cast(Route, entry.route))
+    rivals = context.group(entry.group)
+    return any(fitted_regex(context.dialect, cast(Route, each.route)) != own for each in rivals)
 
 
 def _schemes(routes: Sequence[Route]) -> frozenset[str]:

@@ -14,10 +14,10 @@ from controlplane.proxies.kong.render.paths import any_regex
 from controlplane.proxies.kong.render.quoting import OLD_PORT_FIELD, regex_literal
 
 
-def http_fields(dialect: Dialect, routes: Sequence[Route]) -> dict[str, Any]:
-    """The routes differ in host, path and scheme only."""
+def http_fields(dialect: Dialect, routes: Sequence[Route], *, has_rivals: bool = False) -> dict[str, Any]:
+    """The routes differ in host, path and scheme only. `has_rivals` if one shares its host and path."""
     match = routes[0].match
-    paths = (f"~{fitted_regex(dialect, route)}{_class(dialect, route)}" for route in routes)
+    paths = (f"~{fitted_regex(dialect, route)}{_class(dialect, route, has_rivals)}" for route in routes)
     fields: dict[str, Any] = {"paths": list(dict.fromkeys(paths))}
     if match.host:
         fields["hosts"] = sorted({route.match.host.name for route in routes if route.match.host})
@@ -54,15 +54,14 @@ def _is_plain(value: str) -> bool:
     return bool(value) and value.isascii() and not value.startswith("~*") and not OLD_PORT_FIELD.search(value)
 
 
-def _class(dialect: Dialect, route: Route) -> str:
+def _class(dialect: Dialect, route: Route, has_rivals: bool) -> str:
     """A regex comment that keeps `traditional` from mixing up routes that rank differently.
 
     It finds the first regex of any host that matches, and then prefers routes with that same text.
     """
     match = route.match
     host = match.host
-    if dialect.router != "traditional" or (
-        host and not host.is_wildcard and not match.headers and match.path.type != "regex"
-    ):
+    is_plain = host and not host.is_wildcard and not match.headers and match.path.type != "regex"
+    if dialect.router != "traditional" or (is_plain and not has_rivals):
         return ""
     return f"(?#{host.name if host else ''}:{len(match.headers)})"

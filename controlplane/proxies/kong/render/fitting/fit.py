@@ -63,8 +63,9 @@ class _Fitting:
         """The rival should have the requests of these schemes that both match."""
         route = self._route
         if not self._is_whole:
-            return
-        if schemes == HTTP and "http" not in claimed_schemes(route):
+            if self._closed and self._may_outrank(rival):
+                self._warn(rival, min(schemes), "the latter is closed, and refuses them")
+        elif schemes == HTTP and "http" not in claimed_schemes(route):
             self._settle_plain_http(rival)
         elif _does_alike(route, rival):
             return

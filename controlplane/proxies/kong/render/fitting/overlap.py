@@ -72,6 +72,8 @@ def example(scheme: str, one: Match, other: Match) -> str:
     methods = [each for each in one.methods or other.methods if _allows(other.methods, (each,))]
     paths = (one.path, other.path)
     texts = [sample(each.value) if each.type == "regex" else start_of(each) for each in paths]
+    # A prefix, and then the last segments of what a regex matches.
+    texts += [f"{a}/{b.split('/', n)[-1]}" for a, b in (texts, texts[::-1]) for n in range(1, 5)]
     shared = (text for text in texts if all(has_path(each, text) for each in paths))
     path = next(shared, f" on any path that matches both {one.path.value} and {other.path.value}")
     headers = {}
