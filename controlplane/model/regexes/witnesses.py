@@ -23,6 +23,8 @@ _BRANCHES_IN_A_STEP = 20
 # The earlier make the plainer examples.
 _ALPHABET = "".join(dict.fromkeys(f"x1{string.ascii_letters}{string.digits}-_.~/:@!$&'()*+,;=[]"))
 _INEXACT = re.compile(r"\(\?<?[=!>|(R&0-9]|\(\?P[=>]|\(\*|\(\?[a-z]*x|\\[1-9bBgGkK]|[*+?}]\+")
+_FIXED_START_AND_LOOKAHEAD = re.compile(r"\^(\(\?:)?((?:/\{0\}|[\w/-]|\\\.)*+)\(\?[!=]")
+_BRACKET_OR_BAR = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]])*+\]?|\(\?#[^)]*+\)?|([()|])", re.DOTALL)
 _LITERAL = re.compile(r"\\x([0-9A-Fa-f]{2})|\\([^0-9A-Za-z])|([^.^$\\\[])")
 
 
@@ -55,6 +57,7 @@ class _Moves(NamedTuple):
 class Shape(NamedTuple):
     term: Term
     is_exact: bool  # If not, the term is a guess, good only for making up examples.
+    lookaheads: tuple[Term, ...] = ()  # Whether the regex matches depends on whether these do, too.
 
     @property
     def prefix(self) -> str:
@@ -65,6 +68,32 @@ class Shape(NamedTuple):
 @lru_cache(maxsize=16384)
 def shape_of(regex: str) -> Shape:
     """Of a regex that is searched for, so that it has to anchor itself."""
+    lookaheads: list[Shape] = []
+    while len(lookaheads) < syntax.MAX_NESTING and (parts := _without_lookahead(regex)):
+        regex = parts[0]
+        lookaheads.append(_plain_shape(parts[1]))
+    term, is_exact, _ = _plain_shape(regex)
+    return Shape(
+        term, is_exact and all(each.is_exact for each in lookaheads), tuple(each.term for each in lookaheads)
+    )
+
+
+def _without_lookahead(regex: str) -> tuple[str, str] | None:
+    """The rest, and the lookahead as a regex of its own. Only after a fixed text are the two independent."""
+    if not (found := _FIXED_START_AND_LOOKAHEAD.match(regex)) or syntax.ignores_case(regex):
+        return None
+    depth, end = 1, 0
+    for token in _BRACKET_OR_BAR.finditer(regex, found.end()):
+        depth += {"(": 1, ")": -1}.get(token[1], 0)
+        if token[1] == "|" and depth <= 0:
+            return None
+        end = end or token.end() * (depth == 0)
+    if not end or regex[end : end + 1] in ("*", "+", "?", "{"):
+        return None
+    return f"^{found[1] or ''}{found[2]}{regex[end:]}", f"^{found[2]}(?:{regex[found.end() : end]}"
+
+
+def _plain_shape(regex: str) -> Shape:
     try:
         tree = syntax.parse(regex)
     except syntax.TooDeep:

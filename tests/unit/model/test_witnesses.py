@@ -38,6 +38,15 @@ def test_a_path_is_one_that_a_router_can_be_given():
     assert sorted(filter(None, witnesses(terms, paths=True))) == ["/", "/.well-known/x", "/a/x/b"]
 
 
-@pytest.mark.parametrize("regex", ["^/(?!public)", r"^/(a)\1", r"^/a\b", "^/[ab]*a[ab]{20}$", "(" * 200])
+def test_a_lookahead_after_a_fixed_start_is_tried_both_ways():
+    regex = r"^(?:/{0}(?!/api/v1\z|/api/[(])/api/v[0-9]+(?#a|b))"
+    shape = shape_of(regex)
+    assert (shape.is_exact, shape.prefix) == (True, "/api/v")
+    assert {"/api/v1", "/api/v0"} <= set(witnesses([shape.term, *shape.lookaheads], paths=True))
+
+
+@pytest.mark.parametrize(
+    "regex", ["^/.+(?!public)", "^/(?!a)b|/c", r"^/(a)\1", r"^/a\b", "^/[ab]*a[ab]{20}$", "(" * 200]
+)
 def test_a_regex_that_cannot_be_followed_says_so_and_promises_no_prefix(regex):
     assert (shape_of(regex).is_exact, shape_of(regex).prefix) == (False, "")

@@ -1,6 +1,7 @@
 """Asks two gateways the same requests, and says how the answers differ."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from itertools import product
 from typing import NamedTuple
 
 from controlplane.model.dialect import Dialect
@@ -51,17 +52,18 @@ class _Changes:
             if len(now) > 1 and not _is_protected(before):
                 for other in now:
                     if not any(_loses_nothing(other, each) for each in then if each is not after):
-                        self._add(
-                            request, other, after, (each for each in _aspects(other, after) if each.opens)
-                        )
+                        lost = (each for each in _aspects(other, after) if each.opens)
+                        self._add(request, other, after, map(_by_chance, lost))
             self._add(request, before, after, aspects)
             if request[c.PORT] != STRANGE_PORT and len(now) == len(then) == 1:
                 self._note_absences(before, after)
                 self._note_counters(request, before, after)
-        for before in now if len(now) > 1 else ():
-            if all(any(_aspects(before, after)) for after in then):
-                chance = _Aspect("unknown", f"left to chance, and may be: {before}", then[0])
-                self._add(request, before, then[0], [chance])
+        # Even a tie that both sides have may fall the other way.
+        for before, after in product(now, then) if len(now) > 1 else ():
+            if any(_aspects(before, after)):
+                self._add(
+                    request, before, after, [_by_chance(_Aspect("unknown", _whole(before), _whole(after)))]
+                )
 
     def _add(self, request: Request, before: Answer, after: Answer, aspects: Iterable[_Aspect]) -> None:
         for name, now, then, others, opens in aspects:
@@ -107,6 +109,16 @@ class _Changes:
                     self._add(
                         request, before, after, [_Aspect("counter", now, then, _keys([old.owner, first[2]]))]
                     )
+
+
+def _whole(answer: Answer) -> str:
+    guards = ", ".join(sorted(each.name for each in answer.guards))
+    route = f" by route {answer.route.name}" if answer.route else ""
+    return f"{answer}{route}" + f", behind {guards}" * bool(guards)
+
+
+def _by_chance(aspect: _Aspect) -> _Aspect:
+    return aspect._replace(now=f"left to chance, and may be: {aspect.now}")
 
 
 def _distance(pair: tuple[Answer, list[_Aspect]]) -> tuple[bool, int, bool]:

@@ -210,6 +210,10 @@ class KongConfig:
             for fields in flat[section]:
                 entity = self._entity(section, model, fields)
                 table[entity.id] = entity
+                # KIC leaves some of the plugins that it generates untagged.
+                if isinstance(entity, Plugin) and not entity.owner:
+                    place = self.routes.get(entity.route or "") or self.services.get(entity.service or "")
+                    entity.owner = place.owner if place else None
                 yield
 
     def _flatten(

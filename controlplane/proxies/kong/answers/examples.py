@@ -27,7 +27,7 @@ from controlplane.proxies.kong.answers.gateway import (
 )
 from controlplane.proxies.kong.answers.routers import Entry, host_key
 
-MOST_STEPS = 1_000_000  # Requests, and tenths of the states of a search for texts.
+MOST_STEPS = 1_000_000  # Requests, and other work by what it costs beside one.
 STRANGER, STRANGE_PORT = "other.example", 1
 _METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "PROPFIND")
 _MOST_VARIANTS = 2048
@@ -101,7 +101,7 @@ class Examples:
         return [STRANGER]
 
     def _on_host(self, host: str, own: list[Entry], hosts: int) -> Iterator[Trial | None]:
-        if self._steps > MOST_STEPS:
+        if self._is_spent():
             self._give_up(own, _TOO_MANY)
             return
         indexes = [index for gateway in self._gateways for index in gateway.http.indexes(host)]
@@ -115,7 +115,7 @@ class Examples:
         paths = yield from self._texts_for(c.PATH, entries)
         tried = set(paths := list(dict.fromkeys(["/", *paths])))
         for number, path in enumerate(paths):
-            if self._steps > MOST_STEPS:
+            if self._is_spent():
                 self._give_up(own, _TOO_MANY)
                 return
             place = {c.HOST: host, c.PATH: path, c.CLIENT_PORT: 1024}
@@ -147,7 +147,7 @@ class Examples:
             yield None
         if (key := (frozenset(tests), field == c.PATH)) not in self._texts:
             shapes = [test.shape for test in sorted(tests)]
-            exact = [shape.term for shape in shapes if shape.is_exact]
+            exact = [term for each in shapes if each.is_exact for term in (each.term, *each.lookaheads)]
             room = 20_000 + sum(20 * len(test.value) for test in tests)
             texts, states = [], 0
             for states, text in enumerate(islice(witnesses(exact, paths=key[1]), room), start=1):  # noqa: B007
@@ -172,7 +172,7 @@ class Examples:
         fields = {each[0].field for clause in clauses for each in clause}
         if (key := (frozenset(clauses), host if c.SNI in fields else "")) not in self._variants:
             tests = {test for clause in clauses for each in clause for test in each}
-            choices = [self._connections(host, tests), _methods(tests)]
+            choices = [self._connections(host, tests), _methods(tests, _OF_GRPC in clauses)]
             for field in sorted(each for each in fields if each.startswith((c.HEADERS, c.QUERIES))):
                 texts = yield from self._texts_for(field, entries)
                 texts = [*[GRPC] * (field == CONTENT_TYPE), *texts, *map(str.upper, texts)]
@@ -214,6 +214,9 @@ class Examples:
             )
             yield Trial(request, candidates)
 
+    def _is_spent(self) -> bool:
+        return self._steps + sum(each.http.work for each in self._gateways) / 100 > MOST_STEPS
+
     def _give_up(self, entries: Iterable[Entry], cause: str) -> None:
         self.uncovered |= {entry.route: cause for entry in entries}
 
@@ -229,9 +232,9 @@ def _server_names(tests: Iterable[Predicate]) -> list[str]:
     return [f"x{key}" if key.startswith(".") else key for key in keys]
 
 
-def _methods(tests: set[Predicate]) -> list[Fields]:
+def _methods(tests: set[Predicate], for_grpc: bool) -> list[Fields]:
     named = sorted({test.value for test in tests if test.field == c.METHOD})
-    return [{c.METHOD: method} for method in dict.fromkeys((*_METHODS, *named))]
+    return [{c.METHOD: method} for method in dict.fromkeys((*["POST"] * for_grpc, *_METHODS, *named))]
 
 
 def _combinations(

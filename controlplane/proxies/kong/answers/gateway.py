@@ -11,7 +11,14 @@ from controlplane.proxies.kong.answers import lua
 from controlplane.proxies.kong.answers.backends import NOWHERE, Backend, Backends
 from controlplane.proxies.kong.answers.conditions import NotUnderstood, Request
 from controlplane.proxies.kong.answers.config import KongConfig, Plugin, Route
-from controlplane.proxies.kong.answers.plugins import HTTPS_ONLY, Applied, Plugins, is_users, listed
+from controlplane.proxies.kong.answers.plugins import (
+    HTTPS_ONLY,
+    Applied,
+    Plugins,
+    functions,
+    is_users,
+    listed,
+)
 from controlplane.proxies.kong.answers.routers import Entry, router_of
 from controlplane.resources.base import Key
 
@@ -113,18 +120,12 @@ class Gateway:
         if route not in self._handlings:
             plugins = self.plugins.on(route)
             by_name = {each.name: each for each in plugins if not each.consumer}
-            before, after = (
-                list(filter(None, map(lua.function_of, listed(by_name[name].config, "access"))))
-                if name in by_name
-                else []
-                for name in ("pre-function", "post-function")
-            )
             service = self.config.services[route.service] if route.service else None
             self._handlings[route] = Handling(
                 frozenset(filter(None, map(self.plugins.applied, plugins))),
                 by_name,
-                before,
-                after,
+                functions(by_name.get("pre-function")),
+                functions(by_name.get("post-function")),
                 self._backends.of(service) if service else NOWHERE,
                 service.path if service else "/",
                 # A stream is closed by a service with no targets.
@@ -222,7 +223,7 @@ def _before_plugins(route: Route, handling: Handling, request: Request) -> Answe
     for function in handling.before:
         if isinstance(function, lua.Exit):
             return Answer(route, function.status)
-        if isinstance(function, lua.HostFilter) and function.turns_away(request[c.HOST]):
+        if isinstance(function, lua.HostFilter) and function.turns_away(request[c.HOST], c.SNI in request):
             return Answer(route)
     return None
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+import re2
+
 from controlplane.model.routes import Host
 from controlplane.proxies.kong.answers.conditions import NotUnderstood
 
@@ -13,30 +15,38 @@ Captures = Mapping[int | str, str | bool]
 
 _STRING = r'"(?:[^"\\]|\\[0-9]{3})*"'
 _HOST_TEST = re.compile(rf'(not \()?host(:match\("%\.\.\*"\)|:sub\(-[0-9]+\))? == ({_STRING})\)?')
-_HOST_FILTER = re.compile(
+_TLS_TEST = 'kong.request.get_scheme() == "https"'
+# A tenant writes Lua too, and RE2 cannot be made to backtrack.
+_HOST_FILTER = re2.compile(
     r"local host = kong\.request\.get_host\(\) if (.*) then return kong\.response\.error\(404, [^)]*\) end"
 )
-_EXIT = re.compile(r"return kong\.response\.exit\(([0-9]+)\)")
-_FAILING = re.compile(r"if math\.random\(\) < ([0-9.e-]+) then return kong\.response\.error\(500\) end")
-_REDIRECT = re.compile(
+_EXIT = re.compile(r"return kong\.response\.exit\((50[03])\)")
+_FAILING = re.compile(
+    r"if math\.random\(\) < ([0-9](?:\.[0-9]+)?(?:e-[0-9]+)?) then return kong\.response\.error\(500\) end"
+)
+_REDIRECT = re2.compile(
     rf"local scheme = (?:(?P<scheme>{_STRING})|kong\.request\.get_scheme\(\)) "
     rf"local host = (?:(?P<host>{_STRING})|kong\.request\.get_host\(\)) "
-    r"local port = (?:(?P<port>[0-9]+)|tonumber\S+ or \S+) if port and .*? end "
+    r"local port = (?:(?P<port>[0-9]{1,5})|tonumber\S+ or \S+) if port and .*? end "
     rf"local path = (?:kong\.request\.get_raw_path\(\)|(?P<path>{_STRING})"
-    r"(?: \.\. kong\.request\.get_path\(\):sub\((?P<rest>[0-9]+)\):gsub.*?)?) "
-    r'if path == "" then .*? return kong\.response\.exit\((?P<status>[0-9]+), nil, \{Location = location\}\)'
+    r"(?: \.\. kong\.request\.get_path\(\):sub\((?P<rest>[0-9]{1,5})\):gsub.*?)?) "
+    r'if path == "" then .*? '
+    r"return kong\.response\.exit\((?P<status>3[0-9]{2}), nil, \{Location = location\}\)"
 )
 _LONGEST_TEMPLATE = 2048
 _IN_PYTHON = {"..": "+", "nil": "None", "+": "?"}  # Lua's own plus is for numbers.
 
 
 class HostFilter(NamedTuple):
-    """Answers 404 to hosts that the router could not leave out."""
+    """Answers 404 to the hosts, or the TLS, that the router could not leave out."""
 
     tests: tuple[tuple[Host, bool], ...]  # Each with whether it is the others that are turned away.
+    refuses_tls: bool
 
-    def turns_away(self, name: str) -> bool:
-        return any(_is_host(host, name) != others for host, others in self.tests)
+    def turns_away(self, name: str, is_tls: bool) -> bool:
+        return (is_tls and self.refuses_tls) or any(
+            _is_host(host, name) != others for host, others in self.tests
+        )
 
 
 class Exit(NamedTuple):
@@ -61,7 +71,7 @@ Function = HostFilter | Exit | Failing | Redirect
 
 def function_of(code: object) -> Function | None:
     """None for any that we did not write."""
-    if not isinstance(code, str) or len(code) > 16 * _LONGEST_TEMPLATE:
+    if not isinstance(code, str):
         return None
     if found := _EXIT.fullmatch(code):
         return Exit(int(found[1]))
@@ -72,9 +82,10 @@ def function_of(code: object) -> Function | None:
         port, rest = int(found["port"] or 0), int(found["rest"] or 0)
         return Redirect(int(found["status"]), scheme, host, port, path if found["path"] else None, rest)
     if found := _HOST_FILTER.fullmatch(code):
-        tests = [_HOST_TEST.fullmatch(each) for each in found[1].split(" or ")]
+        parts = found[1].split(" or ")
+        tests = [_HOST_TEST.fullmatch(each) for each in parts if each != _TLS_TEST]
         if all(tests):
-            return HostFilter(tuple(_host_test(each) for each in tests if each))
+            return HostFilter(tuple(_host_test(each) for each in tests if each), _TLS_TEST in parts)
     return None
 
 

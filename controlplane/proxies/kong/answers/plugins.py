@@ -8,20 +8,14 @@ from typing import Any
 
 import orjson
 
+from controlplane.model.plugins import HARMLESS_PLUGINS
 from controlplane.proxies.kong.answers import lua
 from controlplane.proxies.kong.answers.config import STREAM_PROTOCOLS, KongConfig, Plugin, Route
 from controlplane.proxies.kong.render.plugins import COMBINABLE
 from controlplane.resources.base import Key
 
-# These log, transform, cache or answer, and keep no request from a backend. Any other plugin may.
-_NO_GUARDS = frozenset(
-    """
-    acme ai-prompt-decorator ai-proxy ai-request-transformer ai-response-transformer aws-lambda
-    azure-functions correlation-id cors datadog file-log grpc-gateway grpc-web http-log loggly opentelemetry
-    prometheus proxy-cache redirect request-transformer response-transformer session statsd syslog tcp-log
-    udp-log zipkin
-    """.split()  # noqa: SIM905
-)
+# Beyond those that log, transform or cache, these answer in a backend's place and guard none.
+_NO_GUARDS = HARMLESS_PLUGINS | {"acme", "ai-proxy", "aws-lambda", "azure-functions", "redirect"}
 _ON_STREAMS_BY_DEFAULT = frozenset({"ip-restriction"})
 
 
@@ -102,7 +96,7 @@ class Plugins:
             plugin.name,
             self._config.consumers[plugin.consumer].label if plugin.consumer else "",
             hashlib.sha256(orjson.dumps(_pruned(config), option=orjson.OPT_SORT_KEYS)).digest(),
-            is_users(plugin) and plugin.name not in _NO_GUARDS,
+            plugin.name not in _NO_GUARDS and (is_users(plugin) or plugin.name not in COMBINABLE),
             plugin.owner,
             f"{plugin.route} {plugin.service}",
         )
@@ -122,12 +116,24 @@ def listed(config: Any, *path: str) -> list[Any]:
     return config if isinstance(config, list) else [config] if config else []
 
 
+def functions(plugin: Plugin | None) -> list[lua.Function]:
+    """Those that we wrote, which may have been joined to a user's."""
+    found = (_function(plugin, each) for each in listed(plugin.config, "access")) if plugin else ()
+    return [each for each in found if each is not None]
+
+
+def _function(plugin: Plugin, code: object) -> lua.Function | None:
+    function = lua.function_of(code)
+    # A user who writes the same refusal means it as a guard.
+    return None if isinstance(function, lua.Exit) and is_users(plugin) else function
+
+
 def _other_steps(plugin: Plugin) -> dict[str, Any]:
     """The config, less the path, the host and the functions that an answer takes into account."""
     steps = {}
     for name, step in plugin.config.items():
         if name == "access":
-            step = [each for each in listed(step) if lua.function_of(each) is None]
+            step = [each for each in listed(step) if _function(plugin, each) is None]
         elif isinstance(step, dict):
             pairs = (str(each).partition(":") for each in listed(step, "headers"))
             headers = [(header.lower(), value) for header, _, value in pairs]

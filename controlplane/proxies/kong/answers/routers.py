@@ -95,6 +95,7 @@ class Router:
     def __init__(self, flavour: str) -> None:
         self.entries: list[Entry] = []
         self.not_understood: dict[Route, str] = {}
+        self.work = 0  # How often a route was tried.
         self._flavour = flavour
         self._by_host: defaultdict[str, PathIndex] = defaultdict(PathIndex)
 
@@ -125,6 +126,7 @@ class Router:
         ]
 
     def meets(self, request: Request, entry: Entry, clause: Clause) -> bool:
+        self.work += 1
         if entry.route in self.not_understood:
             return False
         try:
@@ -283,7 +285,7 @@ class TraditionalRouter(Router):
             self._paths.add(entry)
         for kind, values in _values(entry).items():
             for value in values:
-                self._sizes[category, kind, value] += 1
+                self._sizes[category, kind, _key(value)] += 1
                 if self._first[kind].setdefault(value, entry).least < entry.least:
                     self._first[kind][value] = entry
 
@@ -299,7 +301,9 @@ class TraditionalRouter(Router):
             return members
         chosen: list[Entry] = []
         for kind, value in self._short_lists(category, hits):
-            chosen += _best([each for each in members if value in _values(each).get(kind, ())] or members)
+            chosen += _best(
+                [each for each in members if value in map(_key, _values(each).get(kind, ()))] or members
+            )
         return list(dict.fromkeys(chosen))
 
     def _hits(self, request: Request) -> dict[int, list[str]]:
@@ -340,14 +344,22 @@ class TraditionalRouter(Router):
         first = self._first[kind]
         ranks = {value: first[value].least for value in values if value in first}
         best = max(ranks.values(), default=None)
-        return [value for value, rank in ranks.items() if rank == best]
+        tied = [value for value, rank in ranks.items() if rank == best]
+        if kind != _BY_HOST:
+            return tied
+        # One route's hosts keep their order. Its headers are a Lua table, which has none.
+        return [
+            value
+            for value in tied
+            if value == next(each for each in first[value].route.hosts if each in tied)
+        ]
 
     def _short_lists(self, category: int, hits: dict[int, list[str]]) -> set[tuple[int, str]]:
         """Each that may be tried first. The kind 0 stands for none."""
         lists = {(0, 0, "")}
         for kind in (_BY_HOST, _BY_PATH, _BY_METHOD, _BY_SNI, _BY_HEADER):
             if category & kind and kind in hits:
-                offers = [(self._sizes[category, kind, value], kind, value) for value in hits[kind]]
+                offers = [(self._sizes[category, kind, key], kind, key) for key in map(_key, hits[kind])]
                 lists = {
                     offer if offer[0] and (not held[0] or offer[0] < held[0] or kind == _BY_HEADER) else held
                     for held in lists
@@ -366,6 +378,11 @@ def _values(entry: Entry) -> dict[int, Sequence[str]]:
         _BY_SNI: route.snis,
         _BY_PORT: [str(each.port) for each in route.destinations],
     }
+
+
+def _key(value: str) -> str:
+    """A regex and a plain path of the same text share a list."""
+    return value.removeprefix("~")
 
 
 def _category(entry: Entry) -> int:

@@ -59,6 +59,7 @@ def one(service=None, **fields):
 
 
 TLS = {"protocol": "https", "tls_verify": True}
+EXIT = "return kong.response.exit(503)"
 MOVED = [plugin("redirect", location="https://b.test/", status_code=308)]
 
 
@@ -77,6 +78,7 @@ MOVED = [plugin("redirect", location="https://b.test/", status_code=308)]
         (one(), one(plugins=MOVED), "redirect", "proxied", "308 to what KongPlugin default/guard", False),
         (one(plugins=[plugin("my-sso")]), one(), "guard", "my-sso", "none", True),
         (one(plugins=[plugin("request-termination")]), one(), "guard", "request-termination", "none", True),
+        (one(plugins=[plugin("pre-function", access=[EXIT])]), one(), "guard", "pre-function", "none", True),
         (one(plugins=[plugin("http-log")]), one(), "plugin", "http-log", "none", False),
         (one(plugins=GUARD), one(plugins=[GUARD[0] | {"enabled": False}]), "guard", "key-auth", "none", True),
     ],
@@ -111,7 +113,9 @@ def test_a_tie_that_a_guard_may_win_must_not_be_settled_against_it():
         return config(route("a", "/", created_at=first, plugins=GUARD), route("b", "/", created_at=second))
 
     tied = ordered(None, None)
-    assert changes(tied, tied, "traditional") == {}
+    assert {(each.aspect, each.opens) for each in compared(tied, tied, "traditional").changes} == {
+        ("unknown", False)
+    }
     assert changes(tied, ordered(2, 1), "traditional")["guard"].opens
     (settled,) = compared(tied, ordered(1, 2), "traditional").changes
     assert (settled.aspect, settled.opens) == ("unknown", False) and "chance" in settled.now
@@ -161,8 +165,8 @@ def test_what_a_plugin_sets_is_compared_and_never_shown():
         ("expressions", {"expression": 'http.path == "/a" &&'}),
         ("expressions", {"expression": "(" * 5000}),
         ("traditional_compatible", {"expression": 'http.path == "/a"'}),
-        ("traditional", {"paths": ["~/(?!public)"]}),
-        ("traditional", {"paths": ["~/(?=a)(a+)+(a+)+a{40}b"]}),
+        ("traditional", {"paths": ["~/.+/(?!public)"]}),
+        ("traditional", {"paths": ["~/a*(?=a)(a+)+(a+)+a{40}b"]}),
         ("traditional_compatible", {"paths": ["~/[ab]*a[ab]{30}$"]}),
         ("traditional_compatible", {"paths": ["~/(a?){100000}b"]}),
     ],
