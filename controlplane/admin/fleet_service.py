@@ -9,12 +9,14 @@ from grpc import StatusCode
 
 from controlplane.admin import paging, proxies, resources, waiting
 from controlplane.admin.calls import Refusal
+from controlplane.admin.comparison import comparison
 from controlplane.admin.explain import BadRequest, explain, request_of
 from controlplane.admin.replica import Replica
 from controlplane.admin.v1 import fleet_pb2 as pb
 from controlplane.building.series import ConfigSeries
 from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.proxies.drivers import driver_of
+from controlplane.release.takeover.verdict import Verdict
 
 RENDER_BATCH = 100
 
@@ -89,6 +91,11 @@ class FleetService:
             outcome_of=lambda series, key: builder.outcomes(key).get(series.dialect),
             resource_of=lambda series, key: resources.resource(self._engine, key, series.fleet),
         )
+
+    async def compare(self, request: pb.CompareRequest) -> pb.CompareResponse:
+        if takeover := self._engine.takeover:
+            return comparison(takeover.verdict)
+        return comparison(Verdict(unknown=["with --allow-lossy-takeover nothing is compared"]))
 
     async def resync(self, request: pb.ResyncRequest) -> pb.ResyncResponse:
         self._replica.require_whole_view()

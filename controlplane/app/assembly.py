@@ -101,6 +101,7 @@ def assemble(settings: Settings, ports: Ports) -> Assembly:
     # Configs are released to proxies.
     selector = RevisionSelector(builder, rejections, is_staged=bool(settings.rollout_steps))
     gates: list[Gate] = []
+    takeover = None
     if settings.shadow or not settings.allow_lossy_takeover:
         takeover = Takeover(fleets, builder, selector.series_of, scope, ports.connector, settings.shadow)
         gates.append(takeover)
@@ -118,7 +119,18 @@ def assemble(settings: Settings, ports: Ports) -> Assembly:
     convergence.on_recheck.append(record.wake)
 
     engine = Engine(
-        store, scope, role, builder, selector, director, releases, fleets, sources, status, reconciler
+        store,
+        scope,
+        role,
+        builder,
+        selector,
+        director,
+        releases,
+        fleets,
+        sources,
+        status,
+        reconciler,
+        takeover,
     )
     tasks |= {
         "watches": ports.watches.run,

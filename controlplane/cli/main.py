@@ -25,6 +25,7 @@ COMMANDS = {
     "resume": ("operator.history:resume", "Serve the cluster's objects again."),
     "translate": ("offline:translate", "Print the config that manifests would give, with no cluster."),
     "validate": ("offline:validate", "List the problems in manifests, with no cluster."),
+    "compare": ("compare:command", "Show which answers would change if Fleetgate took over from KIC."),
     "completion": ("operator.completion:command", "Print a script for shell completion."),
 }
 

@@ -78,14 +78,10 @@ def offline_options(function: Callable[..., None]) -> Callable[..., None]:
         **given: Any,
     ) -> None:
         chosen = parse_dialect(dialect, plugins)
-        settings = _settings({name: given.pop(name.replace("-", "_")) for name in _RUN_FLAGS})
+        settings = settings_of({name: given.pop(name.replace("-", "_")) for name in _RUN_FLAGS})
         options = translation_options(settings)
         options = replace(options, default_fleet=replace(options.default_fleet, proxy=chosen.proxy))
-        try:
-            manifests = read_manifests((*filename, *more), namespace)
-        except ManifestError as error:
-            raise UnreadableInput(str(error)) from None
-        _drop_unwatched(manifests, settings)
+        manifests = watched_manifests((*filename, *more), namespace, settings)
         function(Offline(manifests, options, chosen), **given)
 
     decorators = [
@@ -127,7 +123,7 @@ def parse_dialect(name: str, plugins: str = "") -> Dialect:
     )
 
 
-def _settings(arguments: dict[str, tuple[str, ...]]) -> Settings:
+def settings_of(arguments: dict[str, tuple[str, ...]]) -> Settings:
     """The environment is not read, so that the same command gives the same answer everywhere."""
     try:
         return read_settings(arguments, {})[0]
@@ -135,8 +131,13 @@ def _settings(arguments: dict[str, tuple[str, ...]]) -> Settings:
         raise click.UsageError(str(error)) from None
 
 
-def _drop_unwatched(manifests: Manifests, settings: Settings) -> None:
+def watched_manifests(paths: tuple[str, ...], namespace: str, settings: Settings) -> Manifests:
+    try:
+        manifests = read_manifests(paths, namespace)
+    except ManifestError as error:
+        raise UnreadableInput(str(error)) from None
     labels = {"Secret": settings.secret_label_selector, "ConfigMap": settings.configmap_label_selector}
     for key, resource in list(manifests.resources.items()):
         if (label := labels.get(key.kind)) and resource.metadata.labels.get(label) != "true":
             del manifests.resources[key]
+    return manifests

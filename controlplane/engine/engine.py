@@ -11,6 +11,7 @@ from controlplane.kube.store import Store
 from controlplane.release.director import ReleaseDirector
 from controlplane.release.selector import RevisionSelector
 from controlplane.release.service import ReleaseService
+from controlplane.release.takeover.guard import Takeover
 from controlplane.status.sources import StatusSources
 from controlplane.status.tracker import StatusTracker
 
@@ -28,6 +29,7 @@ class Engine:
     sources: StatusSources
     status: StatusTracker
     reconciler: Reconciler
+    takeover: Takeover | None  # None where a lossy one is allowed.
 
     def notices(self) -> list[str]:
         """What is held back and why, for `fleetgate status`."""

@@ -229,7 +229,7 @@ class ProxySync(ProxyTask):
             member = self.member
             member.version, member.dialect, member.held = (
                 identity.version,
-                _dialect(identity, self._vitals.size_limits),
+                dialect_of(identity, self._vitals.size_limits),
                 None,
             )
             member.caveat = identity.caveat
@@ -448,7 +448,7 @@ class ProxySync(ProxyTask):
             raise
 
 
-def _dialect(identity: Identity, size_limits: SizeLimits) -> Dialect:
+def dialect_of(identity: Identity, size_limits: SizeLimits) -> Dialect:
     listens = None if identity.listeners is None else tuple(Listen(*each) for each in identity.listeners)
     dialect = Dialect(
         identity.proxy,

@@ -7,6 +7,7 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import FleetSpec
 from controlplane.model.routes import Route
+from controlplane.proxies.comparison import ConfigReader
 from controlplane.proxies.contents import Contents
 from controlplane.proxies.loading import FirstStep, Vitals
 from controlplane.proxies.matching import Request, RouteChoice
@@ -61,6 +62,10 @@ class Driver(Compiler, Protocol):
 
     @property
     def admin_api(self) -> AdminApi: ...
+
+    @property
+    def config_reader(self) -> ConfigReader | None:
+        """Reads another controller's config, to compare ours with. None where no takeover is known."""
 
     def explain(self, dialect: Dialect, routes: Iterable[Route], request: Request) -> RouteChoice: ...
 

@@ -953,6 +953,203 @@ class Endpoint(_message.Message):
 Global___Endpoint: _TypeAlias = Endpoint  # noqa: Y015
 
 @_typing.final
+class CompareRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompareRequest: _TypeAlias = CompareRequest  # noqa: Y015
+
+@_typing.final
+class CompareResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Verdict:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _VerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[CompareResponse._Verdict.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        VERDICT_UNSPECIFIED: CompareResponse._Verdict.ValueType  # 0
+        VERDICT_SAME: CompareResponse._Verdict.ValueType  # 1
+        """No answer would change."""
+        VERDICT_CHANGES: CompareResponse._Verdict.ValueType  # 2
+        """Some would, or might, and a takeover would go ahead."""
+        VERDICT_HELD: CompareResponse._Verdict.ValueType  # 3
+        VERDICT_UNKNOWN: CompareResponse._Verdict.ValueType  # 4
+        """Never to be taken for no difference."""
+
+    class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper): ...
+    VERDICT_UNSPECIFIED: CompareResponse.Verdict.ValueType  # 0
+    VERDICT_SAME: CompareResponse.Verdict.ValueType  # 1
+    """No answer would change."""
+    VERDICT_CHANGES: CompareResponse.Verdict.ValueType  # 2
+    """Some would, or might, and a takeover would go ahead."""
+    VERDICT_HELD: CompareResponse.Verdict.ValueType  # 3
+    VERDICT_UNKNOWN: CompareResponse.Verdict.ValueType  # 4
+    """Never to be taken for no difference."""
+
+    VERDICT_FIELD_NUMBER: _builtins.int
+    UNKNOWN_FIELD_NUMBER: _builtins.int
+    PROXIES_FIELD_NUMBER: _builtins.int
+    REQUESTS_TRIED_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    LOSSES_FIELD_NUMBER: _builtins.int
+    verdict: Global___CompareResponse.Verdict.ValueType
+    requests_tried: _builtins.int
+    @_builtins.property
+    def unknown(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why some proxies, or all, could not be compared with."""
+
+    @_builtins.property
+    def proxies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those that were."""
+
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___AnswerChange]:
+        """Those that hold a takeover come first."""
+
+    @_builtins.property
+    def losses(self) -> _containers.RepeatedCompositeFieldContainer[Global___Loss]:
+        """Each of these holds a takeover too."""
+
+    def __init__(
+        self,
+        *,
+        verdict: Global___CompareResponse.Verdict.ValueType = ...,
+        unknown: _abc.Iterable[_builtins.str] | None = ...,
+        proxies: _abc.Iterable[_builtins.str] | None = ...,
+        requests_tried: _builtins.int = ...,
+        changes: _abc.Iterable[Global___AnswerChange] | None = ...,
+        losses: _abc.Iterable[Global___Loss] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "losses", b"losses", "proxies", b"proxies", "requests_tried", b"requests_tried", "unknown", b"unknown", "verdict", b"verdict"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompareResponse: _TypeAlias = CompareResponse  # noqa: Y015
+
+@_typing.final
+class AnswerChange(_message.Message):
+    """One kind of change for the objects that it concerns, with one example."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ASPECT_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
+    NOW_FIELD_NUMBER: _builtins.int
+    THEN_FIELD_NUMBER: _builtins.int
+    OBJECTS_FIELD_NUMBER: _builtins.int
+    HOLDS_TAKEOVER_FIELD_NUMBER: _builtins.int
+    CURE_FIELD_NUMBER: _builtins.int
+    aspect: _builtins.str
+    """guard, tls, match, backend, redirect, path, host, timeouts, counter, plugin, credential, certificate or
+    unknown. More may be added.
+    """
+    now: _builtins.str
+    """In words: under the config that the proxy holds, and under ours."""
+    then: _builtins.str
+    holds_takeover: _builtins.bool
+    cure: _builtins.str
+    """What would lift that hold."""
+    @_builtins.property
+    def request(self) -> Global___ExampleRequest:
+        """Unset where no one request shows it, as for a credential."""
+
+    @_builtins.property
+    def objects(self) -> _containers.RepeatedCompositeFieldContainer[Global___ResourceRef]:
+        """The one that answers now, the one that would, and others such as plugins."""
+
+    def __init__(
+        self,
+        *,
+        aspect: _builtins.str = ...,
+        request: Global___ExampleRequest | None = ...,
+        now: _builtins.str = ...,
+        then: _builtins.str = ...,
+        objects: _abc.Iterable[Global___ResourceRef] | None = ...,
+        holds_takeover: _builtins.bool = ...,
+        cure: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspect", b"aspect", "cure", b"cure", "holds_takeover", b"holds_takeover", "now", b"now", "objects", b"objects", "request", b"request", "then", b"then"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AnswerChange: _TypeAlias = AnswerChange  # noqa: Y015
+
+@_typing.final
+class ExampleRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METHOD_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    HEADERS_FIELD_NUMBER: _builtins.int
+    SERVER_NAME_FIELD_NUMBER: _builtins.int
+    method: _builtins.str
+    """Empty for a stream, whose URL begins with tcp, udp or tls."""
+    url: _builtins.str
+    server_name: _builtins.str
+    """For TLS, if it is not the URL's host."""
+    @_builtins.property
+    def headers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each as `name: value`."""
+
+    def __init__(
+        self,
+        *,
+        method: _builtins.str = ...,
+        url: _builtins.str = ...,
+        headers: _abc.Iterable[_builtins.str] | None = ...,
+        server_name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["headers", b"headers", "method", b"method", "server_name", b"server_name", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExampleRequest: _TypeAlias = ExampleRequest  # noqa: Y015
+
+@_typing.final
+class Loss(_message.Message):
+    """Something that the proxies serve for KIC, and that Fleetgate would not."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REF_FIELD_NUMBER: _builtins.int
+    WHAT_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    what: _builtins.str
+    cause: _builtins.str
+    @_builtins.property
+    def ref(self) -> Global___ResourceRef: ...
+    def __init__(
+        self,
+        *,
+        ref: Global___ResourceRef | None = ...,
+        what: _builtins.str = ...,
+        cause: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ref", b"ref"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "ref", b"ref", "what", b"what"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Loss: _TypeAlias = Loss  # noqa: Y015
+
+@_typing.final
 class ResyncRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

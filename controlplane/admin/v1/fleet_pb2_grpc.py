@@ -73,6 +73,11 @@ class FleetServiceStub:
                 request_serializer=fleetgate_dot_v1_dot_fleet__pb2.ExplainRequest.SerializeToString,
                 response_deserializer=fleetgate_dot_v1_dot_fleet__pb2.ExplainResponse.FromString,
                 _registered_method=True)
+        self.Compare = channel.unary_unary(
+                '/fleetgate.v1.FleetService/Compare',
+                request_serializer=fleetgate_dot_v1_dot_fleet__pb2.CompareRequest.SerializeToString,
+                response_deserializer=fleetgate_dot_v1_dot_fleet__pb2.CompareResponse.FromString,
+                _registered_method=True)
         self.Resync = channel.unary_unary(
                 '/fleetgate.v1.FleetService/Resync',
                 request_serializer=fleetgate_dot_v1_dot_fleet__pb2.ResyncRequest.SerializeToString,
@@ -138,6 +143,14 @@ class FleetServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Compare(self, request, context):
+        """The requests whose answers would change if Fleetgate took over from KIC, as last worked out by a shadow,
+        or by a replica that has yet to take over.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Resync(self, request, context):
         """Pushes the config again, whatever hash the proxies report. Returns without waiting for the pushes.
         """
@@ -182,6 +195,11 @@ def add_FleetServiceServicer_to_server(servicer, server):
                     servicer.Explain,
                     request_deserializer=fleetgate_dot_v1_dot_fleet__pb2.ExplainRequest.FromString,
                     response_serializer=fleetgate_dot_v1_dot_fleet__pb2.ExplainResponse.SerializeToString,
+            ),
+            'Compare': grpc.unary_unary_rpc_method_handler(
+                    servicer.Compare,
+                    request_deserializer=fleetgate_dot_v1_dot_fleet__pb2.CompareRequest.FromString,
+                    response_serializer=fleetgate_dot_v1_dot_fleet__pb2.CompareResponse.SerializeToString,
             ),
             'Resync': grpc.unary_unary_rpc_method_handler(
                     servicer.Resync,
@@ -382,6 +400,33 @@ class FleetService:
             '/fleetgate.v1.FleetService/Explain',
             fleetgate_dot_v1_dot_fleet__pb2.ExplainRequest.SerializeToString,
             fleetgate_dot_v1_dot_fleet__pb2.ExplainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Compare(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fleetgate.v1.FleetService/Compare',
+            fleetgate_dot_v1_dot_fleet__pb2.CompareRequest.SerializeToString,
+            fleetgate_dot_v1_dot_fleet__pb2.CompareResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -55,6 +55,10 @@ class FleetServiceStub:
     """The config that proxies should hold, with every value that came from a Secret masked."""
     Explain: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.ExplainRequest, _fleet_pb2.ExplainResponse]
     """Which route wins a request, and what then happens to it."""
+    Compare: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.CompareRequest, _fleet_pb2.CompareResponse]
+    """The requests whose answers would change if Fleetgate took over from KIC, as last worked out by a shadow,
+    or by a replica that has yet to take over.
+    """
     Resync: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.ResyncRequest, _fleet_pb2.ResyncResponse]
     """Pushes the config again, whatever hash the proxies report. Returns without waiting for the pushes."""
 
@@ -85,6 +89,10 @@ class FleetServiceAsyncStub(FleetServiceStub):
     """The config that proxies should hold, with every value that came from a Secret masked."""
     Explain: _aio.UnaryUnaryMultiCallable[_fleet_pb2.ExplainRequest, _fleet_pb2.ExplainResponse]  # type: ignore[assignment]
     """Which route wins a request, and what then happens to it."""
+    Compare: _aio.UnaryUnaryMultiCallable[_fleet_pb2.CompareRequest, _fleet_pb2.CompareResponse]  # type: ignore[assignment]
+    """The requests whose answers would change if Fleetgate took over from KIC, as last worked out by a shadow,
+    or by a replica that has yet to take over.
+    """
     Resync: _aio.UnaryUnaryMultiCallable[_fleet_pb2.ResyncRequest, _fleet_pb2.ResyncResponse]  # type: ignore[assignment]
     """Pushes the config again, whatever hash the proxies report. Returns without waiting for the pushes."""
 
@@ -154,6 +162,16 @@ class FleetServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_fleet_pb2.ExplainResponse, _abc.Awaitable[_fleet_pb2.ExplainResponse]]:
         """Which route wins a request, and what then happens to it."""
+
+    @_abc_1.abstractmethod
+    def Compare(
+        self,
+        request: _fleet_pb2.CompareRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_fleet_pb2.CompareResponse, _abc.Awaitable[_fleet_pb2.CompareResponse]]:
+        """The requests whose answers would change if Fleetgate took over from KIC, as last worked out by a shadow,
+        or by a replica that has yet to take over.
+        """
 
     @_abc_1.abstractmethod
     def Resync(

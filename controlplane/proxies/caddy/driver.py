@@ -24,6 +24,7 @@ from dataplane_client.options import ClientOptions
 class CaddyDriver:
     assumed = Dialect("caddy")
     admin_api = AdminApi("http", ("admin",))
+    config_reader = None
 
     def lowering(self, dialect: Dialect) -> Lowering:
         return CaddyLowering(dialect)

@@ -13,6 +13,7 @@ from controlplane.model.routes import Route
 from controlplane.proxies.contents import Contents
 from controlplane.proxies.driver import AdminApi, Objections, Refusal, SchemaCheck
 from controlplane.proxies.kong import render, schemas
+from controlplane.proxies.kong.answers.reader import KongReader
 from controlplane.proxies.kong.first_steps import first_steps, may_need_a_step
 from controlplane.proxies.kong.held import read_held
 from controlplane.proxies.kong.lowering import KongLowering
@@ -33,6 +34,7 @@ from dataplane_client.options import ClientOptions
 class KongDriver:
     assumed = Dialect("kong", "expressions", (3, 9))
     admin_api = AdminApi("https", ("admin-tls", "kong-admin-tls"), may_be_sidecar=True)
+    config_reader = KongReader()
 
     def lowering(self, dialect: Dialect) -> Lowering:
         return KongLowering(dialect)

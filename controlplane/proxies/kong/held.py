@@ -1,11 +1,11 @@
 """The routes of a config that this replica did not build, read back from the Kong that holds it."""
 
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 import orjson
 
 from controlplane.proxies.contents import Contents, Diff, EntityId
+from controlplane.proxies.kong.listing import listing
 from dataplane_client.kong import KongClient
 
 Fields = dict[str, Any]
@@ -72,13 +72,7 @@ async def _backing(client: KongClient, services: list[Fields], wanted: Contents)
 
 
 async def _listed(client: KongClient, path: str) -> list[Fields]:
-    entities: list[Fields] = []
-    query = "size=1000"
-    while query:
-        page = await client.get(f"/{path}?{query}")
-        entities += map(_declared, page["data"])
-        query = f"size=1000&offset={quote(offset, safe='')}" if (offset := page.get("offset")) else ""
-    return entities
+    return [_declared(each) for each in await listing(client, path)]
 
 
 def _declared(listed: Fields) -> Fields:

@@ -1,39 +1,55 @@
 """Looks at what a proxy holds before our first push to it, or, in a shadow, in place of pushing.
 
 It needs no memory of an earlier takeover: a config with KIC's tags and without our beacon is KIC's.
+A proxy whose config cannot be read, or compared with ours, is left alone.
 """
 
 import asyncio
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn, cast
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
 
 import structlog
 
 from controlplane.building.builder import Builder
-from controlplane.building.config import Config
+from controlplane.building.config import Config, ConfigVersion
 from controlplane.building.series import ConfigSeries
 from controlplane.fleet.connector import Connector
 from controlplane.fleet.manager import FleetManager
 from controlplane.fleet.member import Member
 from controlplane.kube.scope import WatchScope
-from controlplane.release.takeover import inventory, metrics
-from controlplane.release.takeover.comparison import Difference, Loss, differences, losses
-from controlplane.release.takeover.inventory import Inventory
-from dataplane_client.errors import ProxyError, ProxyIncompatible
-from dataplane_client.kong import KongClient
+from controlplane.proxies.comparison import Comparison, ConfigReader, HeldConfig, UnreadableConfig
+from controlplane.proxies.drivers import driver_of
+from controlplane.release.takeover import metrics, reporting
+from controlplane.release.takeover.verdict import Verdict, joined, judge, services_at
+from controlplane.resources.base import Key
+from controlplane.translate.core.outcome import Outcome
+from controlplane.util.bugs import describe_bug
+from controlplane.util.tasks import exhaust
+from dataplane_client.errors import ProxyError
 
 log = structlog.get_logger()
 
 # Comparing reads the whole config, so changes are taken in batches.
 COMPARE_EVERY = 1.0
+# Under churn, so many times as long as a read or a comparison took passes before it is repeated.
+REST = 3
 MAX_READS_AT_ONCE = 8
-_NOTHING = Inventory({}, set())
+
+_Case = tuple[ConfigSeries, str]  # With the digest of a held config.
 
 
 class _Held(NamedTuple):
     hash: str
-    inventory: Inventory
+    config: HeldConfig
+
+
+class _Compared(NamedTuple):
+    version: ConfigVersion
+    outcomes: dict[Key, Outcome]  # As they were for that version.
+    result: Comparison | str  # Or why there is none.
+    rests_until: float
 
 
 class Takeover:
@@ -46,8 +62,7 @@ class Takeover:
         connector: Connector,
         is_shadow: bool,
     ) -> None:
-        self.losses: list[Loss] = []
-        self.differences: list[Difference] = []  # Found by a shadow only.
+        self.verdict = Verdict(unknown=["no proxy has been reached yet"] * is_shadow)
         self._fleets = fleets
         self._newest = newest
         self._series_of = series_of
@@ -57,52 +72,47 @@ class Takeover:
         self._undecided: set[Member] = set()
         self._ours: set[Member] = set()
         self._held: dict[Member, _Held] = {}
+        self._unreadable: dict[Member, str] = {}
+        self._failures: Counter[Member] = Counter()
         self._reading: dict[Member, asyncio.Task[None]] = {}
-        # The hashes of a held config and of ours, where ours loses nothing of it.
-        self._harmless: dict[Member, tuple[str, str]] = {}
-        self._compared: object = None
+        # The hash of a held config, and our series that lost nothing of it when last compared. An edit made
+        # since counts as made just after the takeover, or steady edits would hold it up for ever.
+        self._harmless: dict[Member, tuple[str, ConfigSeries]] = {}
+        self._compared: dict[_Case, _Compared] = {}
         self._reads = asyncio.Semaphore(MAX_READS_AT_ONCE)
         self._wake = asyncio.Event()
         fleets.on_member.append(self._member_changed)
+        metrics.publish(self.verdict, 0, is_shadow)
 
     def allows(self, member: Member, config: Config) -> bool:
-        hash = config.version.hash
-        if member.reported_hash in (None, hash) or member in self._ours or not _is_kong(member):
+        if member.reported_hash in (None, config.version.hash) or member in self._ours or not _reader(member):
             return True
-        if self._harmless.get(member) == (member.reported_hash, hash):
-            return True
-        # A shadow reads one proxy of each kind: KIC gives them all the same, and reading is work for them.
-        if self._shadow and any(
-            (each.fleet, each.dialect) == (member.fleet, member.dialect) for each in self._undecided
-        ):
+        if self._shadow:
             return False
+        if self._harmless.get(member) == (member.reported_hash, config.version.series):
+            return True
         if member not in self._undecided:
             self._undecided.add(member)
             self._wake.set()
         return False
 
     def notices(self) -> list[str]:
-        if not (objects := sorted({str(loss.object) for loss in self.losses})):
-            return []
-        named = ", ".join(objects[:10]) + (f" and {len(objects) - 10} more" if len(objects) > 10 else "")
-        if self._shadow:
-            return [f"A takeover would stop serving {named}."]
-        return [f"Proxies keep KIC's config until --allow-lossy-takeover, as we would not serve {named}."]
+        return reporting.notices(self.verdict, self._shadow)
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
             while True:
-                await self._wake.wait()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(COMPARE_EVERY if self._undecided or self._shadow else None):
+                        await self._wake.wait()
                 self._wake.clear()
+                if self._shadow:
+                    self._choose_samples()
                 for member in self._undecided - self._reading.keys():
-                    if member.reported_hash and self._inventory_of(member) is None:
+                    held = self._held.get(member)
+                    if member.reported_hash and not (held and held.hash == member.reported_hash):
                         self._reading[member] = tasks.create_task(self._read(member, member.reported_hash))
-                self._compare()
-                if self._undecided:
-                    try:
-                        await asyncio.wait_for(self._wake.wait(), COMPARE_EVERY)
-                    except TimeoutError:
-                        self._wake.set()
+                await self._decide()
         raise AssertionError("a task group never swallows the end of an endless loop")
 
     def _member_changed(self, member: Member, present: bool) -> None:
@@ -111,110 +121,137 @@ class Takeover:
             self._drop(member)
         elif not present:
             self._ours.discard(member)
+            self._failures.pop(member, None)
             self._drop(member)
 
     def _drop(self, member: Member) -> None:
-        self._held.pop(member, None)
-        self._harmless.pop(member, None)
+        for known in (self._held, self._harmless, self._unreadable):
+            known.pop(member, None)
         if member in self._undecided:
             self._undecided.remove(member)
             self._wake.set()
 
-    def _inventory_of(self, member: Member) -> Inventory | None:
-        held = self._held.get(member)
-        return held.inventory if held and held.hash == member.reported_hash else None
+    def _members(self) -> list[Member]:
+        return [member for name in self._fleets.fleets for member in self._fleets.members(name)]
+
+    def _choose_samples(self) -> None:
+        """A shadow reads one proxy of each kind: KIC gives all the same, and reading is work for them."""
+        usable = [each for each in self._members() if each.reported_hash and each.url and _reader(each)]
+        usable.sort(key=lambda each: (-self._failures[each], each in self._undecided))
+        chosen = set({(each.fleet, each.dialect): each for each in usable}.values())
+        for member in self._undecided - chosen:
+            self._drop(member)
+        self._undecided = chosen
 
     async def _read(self, member: Member, hash: str) -> None:
+        clock = asyncio.get_running_loop().time
+        started, rest = clock(), COMPARE_EVERY
         try:
             found = await self._ask(member)
-        except ProxyError as error:
-            log.warning(
-                "Cannot read what a proxy holds, so it is left alone", proxy=member.name, cause=str(error)
-            )
-            await asyncio.sleep(COMPARE_EVERY)
-        else:
+        except (ProxyError, UnreadableConfig) as error:
+            self._failures[member] += 1
+            self._held.pop(member, None)
             if member in self._undecided:
-                # Most proxies of a fleet hold the same, though KIC gives each a hash of its own.
-                same = next((each for _, each in self._held.values() if each == found), found)
-                self._held[member] = _Held(hash, same)
-        del self._reading[member]
+                self._unreadable[member] = f"cannot read what {member.name} holds: {error}"
+        else:
+            self._unreadable.pop(member, None)
+            rest = REST * (clock() - started) * self._shadow
+            if member in self._undecided:
+                self._keep(member, hash, found)
         self._wake.set()
+        await asyncio.sleep(rest)
+        del self._reading[member]
 
-    async def _ask(self, member: Member) -> Inventory:
-        if not (spec := self._fleets.specs.get(member.fleet)) or not member.url:
-            return _NOTHING
-        client = cast(KongClient, self._connector.client(spec, member.url))
+    async def _ask(self, member: Member) -> HeldConfig | None:
+        """None if it holds a config of ours."""
+        spec, reader, dialect = self._fleets.specs.get(member.fleet), _reader(member), member.dialect
+        if not (spec and reader and dialect and member.url):
+            raise UnreadableConfig("its admin API is out of reach")
+        client = self._connector.client(spec, member.url)
         try:
-            if not self._shadow and await inventory.has_beacon(client):
-                return _NOTHING
+            if not self._shadow and await reader.holds_ours(client):
+                return None
             async with self._reads:
-                return await inventory.of_proxy(client)
-        except ProxyIncompatible as error:
-            log.warning("A proxy does not list what it holds", proxy=member.name, cause=str(error))
-            return _NOTHING
+                # Endpoints hold up no takeover, and take a request for each upstream.
+                return await reader.read(client, dialect, with_endpoints=self._shadow)
         finally:
             await client.close()
 
-    def _compare(self) -> None:
-        cases: dict[tuple[ConfigSeries, int], tuple[Inventory, list[Member]]] = {}
+    def _keep(self, member: Member, hash: str, found: HeldConfig | None) -> None:
+        if found and (found.is_managed or self._shadow):
+            # Most proxies of a fleet hold the same, though KIC gives each a hash of its own.
+            same = next((each for _, each in self._held.values() if each.digest == found.digest), found)
+            self._held[member] = _Held(hash, same)
+        elif hash == member.reported_hash:
+            self._ours.add(member)
+            self._drop(member)
+            self._wake_fleet(member)
+
+    async def _decide(self) -> None:
+        cases: dict[_Case, dict[Member, _Held]] = {}
+        unknown = []
         for member in list(self._undecided):
-            held, series = self._inventory_of(member), self._series_of(member)
+            held, series = self._held.get(member), self._series_of(member)
             if member.reported_hash is None:
                 self._drop(member)
-            elif held and held.is_empty and not self._shadow:
-                self._ours.add(member)
-                self._drop(member)
-                self._wake_fleet(member)
             elif held and series and series.config:
-                cases.setdefault((series, id(held)), (held, []))[1].append(member)
-        state = [
-            (series.config.version, members) for (series, _), (_, members) in cases.items() if series.config
-        ]
-        if (state, list(self._held.values())) == self._compared:
-            return
-        self._compared = state, list(self._held.values())
+                cases.setdefault((series, held.config.digest), {})[member] = held
+            elif member in self._unreadable:
+                unknown.append(self._unreadable[member])
+            elif self._shadow:
+                unknown.append("our own config is not built yet" if held else f"{member.name} is being read")
+        self._compared = {case: each for case, each in self._compared.items() if case in cases}
 
-        lost: set[Loss] = set()
-        changes: set[Difference] = set()
-        held_back = 0
-        for (series, _), (held, members) in cases.items():
-            assert series.config
-            ours = inventory.of_config(series.config.body)
-            outcomes = self._newest.translators[series.dialect].outcomes
-            found = set(losses(held, ours, outcomes.get, self._scope.is_known_absent))
-            lost |= found
-            held_back += len(members) * bool(found)
-            changes.update(differences(held, ours) if self._shadow else ())
-            for member in () if found or self._shadow else members:
-                self._harmless[member] = self._held[member].hash, series.config.version.hash
-                self._wake_fleet(member)
-        if cases or self.losses or self.differences:
-            self._report(sorted(lost), sorted(changes), held_back)
+        verdicts, compared, held_back = [], list[str](), len(unknown)
+        for case, members in cases.items():
+            _, outcomes, result, _ = await self._compare(case, next(iter(members.values())).config)
+            if isinstance(result, str):
+                unknown.append(result)
+            else:
+                verdicts.append(judge(result, outcomes, self._scope.is_known_absent, self._newest.options))
+                compared += (member.name for member in members)
+            is_harmless = not (isinstance(result, str) or verdicts[-1].holds)
+            held_back += len(members) * (not is_harmless)
+            for member, held in members.items():
+                was = self._harmless.pop(member, None)
+                if is_harmless and member in self._undecided and not self._shadow:
+                    self._harmless[member] = held.hash, case[0]
+                    if was != self._harmless[member]:
+                        self._wake_fleet(member)
+        if self._shadow and not (cases or unknown):
+            errors = sorted(f"{each.name}: {each.last_error}" for each in self._members() if each.last_error)
+            unknown.append("; ".join(["no proxy that holds a config has been reached", *errors[:3]]))
 
-    def _report(self, lost: list[Loss], changes: list[Difference], held_back: int) -> None:
-        for difference in sorted(set(changes) - set(self.differences)):
-            log.info("The proxies' config would differ", **difference._asdict())
-        for key, what, cause in sorted(set(lost) - set(self.losses)):
-            log.warning("A takeover would stop serving this", object=str(key), what=what, cause=cause)
-        counts = Counter(difference.change for difference in changes)
-        objects = sorted({str(loss.object) for loss in lost})
-        if self._shadow:
-            log.info("Compared with the proxies", lost_objects=len(objects), **counts)
-        elif lost and lost != self.losses:
-            log.error(
-                "Proxies keep KIC's config: fix these objects, or pass --allow-lossy-takeover",
-                objects=", ".join(objects),
-            )
-        self.losses, self.differences = lost, changes
-        metrics.LOSSES.set(len(objects))
-        metrics.HELD_BACK.set(0 if self._shadow else held_back)
-        for change in ("added", "removed", "changed", "split") if self._shadow else ():
-            metrics.DIFFERENCES.labels(change).set(counts[change])
+        before, self.verdict = self.verdict, joined(verdicts, compared, unknown)
+        metrics.publish(self.verdict, 0 if self._shadow else held_back, self._shadow)
+        if self.verdict != before:
+            await exhaust(reporting.log_news(before, self.verdict, self._shadow))
+
+    async def _compare(self, case: _Case, held: HeldConfig) -> _Compared:
+        series, clock = case[0], asyncio.get_running_loop().time
+        config, last, started = series.config, self._compared.get(case), clock()
+        assert config
+        if last and (last.version == config.version or started < last.rests_until):
+            return last
+        translator = self._newest.translators.get(series.dialect)
+        outcomes = dict(translator.outcomes) if translator else {}
+        services = services_at(self._newest.objects.values()) if self._shadow else {}
+        result: Comparison | str
+        try:
+            await exhaust(held.compare(config.body, series.dialect, services, result := Comparison()))
+        except (
+            Exception
+        ) as error:  # It must neither let a takeover through, nor stop the other proxies' config.
+            result = f"cannot compare: {describe_bug(error)}"
+        self._compared[case] = _Compared(
+            config.version, outcomes, result, clock() + REST * (clock() - started)
+        )
+        return self._compared[case]
 
     def _wake_fleet(self, member: Member) -> None:
         if fleet := self._fleets.fleets.get(member.fleet):
             fleet.wake()
 
 
-def _is_kong(member: Member) -> bool:
-    return member.dialect is not None and member.dialect.proxy == "kong"
+def _reader(member: Member) -> ConfigReader | None:
+    return driver_of(member.dialect).config_reader if member.dialect else None

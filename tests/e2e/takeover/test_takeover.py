@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.rejections import FLAGS, all_answer, hashes, ingress, kong_plugin
 from tests.support.sandbox import manifests as m
+from tests.support.sandbox.kong import Kong
 from tests.support.sandbox.waiting import consistently, eventually
 
 pytestmark = pytest.mark.kong
@@ -23,6 +24,12 @@ def kic_config(namespace, echo, *names):
     ]
     service = {"name": f"{namespace}.web.80", "host": echo.address, "port": echo.port, "routes": routes}
     return {"_format_version": "3.0", "services": [service]}
+
+
+@pytest.fixture(scope="module")
+async def kongs():
+    async with Kong("traditional") as first, Kong("expressions") as second:
+        yield [first, second]
 
 
 @pytest.fixture

@@ -24,6 +24,14 @@ BUNDLED_PLUGINS = """
     request-size-limiting request-termination request-transformer response-ratelimiting response-transformer
     session standard-webhooks statsd syslog tcp-log udp-log zipkin
 """
+# By path, the section of a config that each lists.
+LISTINGS = {
+    **{name: name for name in ("routes", "services", "plugins", "upstreams", "consumers", "vaults", "acls")},
+    **{name: name for name in ("certificates", "ca_certificates")},
+    **{f"{kind}-auths": f"{kind}auth_credentials" for kind in ("key", "basic", "hmac")},
+    "jwts": "jwt_secrets",
+    "oauth2": "oauth2_credentials",
+}
 NOT_FOUND = Response(404, {"message": "Not found"})
 CRASH = Response(500, {"message": "An unexpected error occurred"})
 REFUSALS = {
@@ -229,9 +237,11 @@ class SimulatedKong:
                 return await self._push(request)
             case "POST", ["schemas", collection, "validate"]:
                 return self._validate(collection, json.loads(request.body))
-            case "GET", ["routes" | "services" | "plugins" | "upstreams" as collection]:
-                return Response(200, {"data": self._listed(collection)})
-            case "GET", ["upstreams", upstream, "targets"]:
+            case "GET", ["routes", name] if self.holds(f'"name":"{name}"'):
+                return Response(200, {"name": name})
+            case "GET", [collection] if collection in LISTINGS:
+                return Response(200, {"data": self._listed(LISTINGS[collection])})
+            case "GET", ["upstreams", upstream, "targets", *_]:
                 return Response(
                     200, {"data": [each for each in self._listed("targets") if each["upstream"] == upstream]}
                 )

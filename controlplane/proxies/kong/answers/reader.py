@@ -14,6 +14,7 @@ from controlplane.proxies.kong.answers.config import KongConfig
 from controlplane.proxies.kong.answers.gateway import Gateway
 from controlplane.proxies.kong.answers.identities import compare_identities
 from controlplane.proxies.kong.answers.inventory import compare_entities
+from controlplane.proxies.kong.listing import listing
 from controlplane.proxies.kong.render.entities import CREDENTIAL_SECTIONS
 from controlplane.resources.documents import Malformed, load_documents
 from controlplane.util.tasks import exhaust
@@ -75,13 +76,13 @@ class KongReader:
         kong = cast(KongClient, client)
         document: dict[str, Any] = {"_format_version": "3.0", "_transform": False}
         for section in _SECTIONS:
-            document[section] = await _listed(kong, section)
+            document[section] = await listing(kong, section)
         for plugin, path in _CREDENTIAL_PATHS.items():
             if dialect.has_plugin(plugin):
-                document[CREDENTIAL_SECTIONS[plugin]] = await _listed(kong, path)
+                document[CREDENTIAL_SECTIONS[plugin]] = await listing(kong, path)
         # Kong lists targets only by upstream, so these take a request each.
         for upstream in document["upstreams"] if with_endpoints else ():
-            upstream["targets"] = await _listed(
+            upstream["targets"] = await listing(
                 kong, f"upstreams/{quote(str(upstream.get('id')), safe='')}/targets/all"
             )
         config = KongConfig()
@@ -107,20 +108,3 @@ def _document(text: bytes) -> Any:
     if len(documents) != 1:
         raise UnreadableConfig(f"it holds {len(documents)} documents, and a Kong config is one")
     return documents[0]
-
-
-async def _listed(client: KongClient, path: str) -> list[dict[str, Any]]:
-    entities: list[dict[str, Any]] = []
-    offsets = [""]
-    while True:
-        page = await client.get(f"/{path}?size=1000{offsets[-1]}")
-        # Lua has one empty table.
-        data = [] if page.get("data") == {} else page.get("data")
-        if not isinstance(data, list) or not all(isinstance(each, dict) for each in data):
-            raise UnreadableConfig(f"a page of /{path} has no list as its data")
-        entities += data
-        if not page.get("offset"):
-            return entities
-        if (offset := f"&offset={quote(str(page['offset']), safe='')}") in offsets:
-            raise UnreadableConfig(f"the pages of /{path} go round in a circle")
-        offsets.append(offset)
