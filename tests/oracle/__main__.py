@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import yaml
 
-from tests.oracle import estates, samples
+from tests.oracle import estates, samples, takeovers
 from tests.oracle.bench import ROUTERS, Bench, Rejected
 from tests.oracle.recording import Recording
 from tests.oracle.replay import replay
@@ -130,6 +130,19 @@ def sample(folder, seeds):
     """Copy these SEEDS of the recordings in FOLDER into the sample that the tests replay."""
     for seed in seeds:
         samples.write(folder, f"seed-{seed:03}")
+
+
+@main.command("takeovers")
+@click.argument("folder", type=FOLDER)
+@seeds_option
+@routers_option
+@click.option(
+    "--mode", "modes", type=click.Choice(takeovers.MODES), multiple=True, default=list(takeovers.MODES)
+)
+@click.option("--quiet", is_flag=True, help="Only count the faults.")
+def takeovers_command(folder, seeds, routers, modes, quiet):
+    """Check `fleetgate compare` and the hold against real Kong, on the recordings in FOLDER."""
+    takeovers.run(folder, seeds, routers, modes, quiet)
 
 
 main()
