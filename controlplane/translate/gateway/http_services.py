@@ -12,7 +12,6 @@ from controlplane.translate.gateway.destinations import Destination
 from controlplane.translate.gateway.http_rules import ReadRule
 from controlplane.translate.gateway.names import combined_service_name, host_part, stem
 from controlplane.translate.gateway.scopes import Scope
-from controlplane.translate.kic.forms import follows_kic
 
 
 @dataclass(slots=True)
@@ -28,7 +27,7 @@ class Services:
 
     def of(self, rule: ReadRule, scope: Scope) -> str | None:
         """None where the rule has no backend that it may use."""
-        if not (self.destination.can_reach(self.draft, rule.backends) or self._has_empty_service(rule)):
+        if not self.destination.can_reach(self.draft, rule.backends):
             return None
         return self.even_if_empty(rule, scope)
 
@@ -49,11 +48,6 @@ class Services:
                 **timeouts,
             )
         return self._added[identity]
-
-    def _has_empty_service(self, rule: ReadRule) -> bool:
-        """KIC gives one to a rule that asks for no backend. It answers 503, and labels logs and metrics."""
-        asks_for_none = not (rule.backends.valid or rule.backends.failures)
-        return asks_for_none and isinstance(self.route, HTTPRoute) and follows_kic(self.view)
 
     def _name(self, rule: ReadRule, scope: Scope, timeouts: dict[str, int]) -> str:
         key = self.route.key

@@ -118,8 +118,12 @@ class KicRoutes:
     def _service(self, rule: ReadRule, host: Host | None) -> Service | None:
         if rule.plugins is None:
             return None
-        # A rule that names no backend gets a service with none, and so 503 unless a plugin answers.
-        add = self._services.of if rule.spec.backend_refs else self._services.even_if_empty
+        # A rule that asks for no backend gets a service with none, and so 503 unless a plugin answers.
+        add = (
+            self._services.of
+            if rule.backends.valid or rule.backends.failures
+            else self._services.even_if_empty
+        )
         name = add(rule, Scope(host, (), (), frozenset()))
         found = (each for each in reversed(self._draft.entities) if isinstance(each, Service))
         return next(each for each in found if each.name == name) if name else None
