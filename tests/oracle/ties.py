@@ -7,6 +7,7 @@ first tries the routes of one of a request's headers, and takes a route's header
 """
 
 import copy
+import random
 import uuid
 from collections import defaultdict
 from dataclasses import replace
@@ -15,6 +16,7 @@ from controlplane.model.plugins import HARMLESS_PLUGINS
 
 PIECE = "~"
 MOST_ROUNDS = 6
+SHUFFLES = 8
 KINDS_OF_MATCH = ("hosts", "paths", "methods", "headers", "snis")
 
 
@@ -36,6 +38,10 @@ async def other_answers(bench, config, answers, manifests):
 
     await ask(names, list(found))
     await ask(names[::-1], list(found))
+    # `traditional` first tries the routes of the first wildcard or regex to match, whichever route has it.
+    rng = random.Random(0)
+    for _ in range(SHUFFLES if bench.router == "traditional" else 0):
+        await ask(rng.sample(names, len(names)), list(found))
     for header in sorted(unordered_headers(config)) if bench.router == "traditional" else ():
         led = _led_by(config, header)
         decoys = [route["name"] for route in _routes(led) if route["name"] not in names]
