@@ -16,6 +16,7 @@ from controlplane.proxies.kong import render, schemas
 from controlplane.proxies.kong.answers.reader import KongReader
 from controlplane.proxies.kong.first_steps import first_steps, may_need_a_step
 from controlplane.proxies.kong.held import read_held
+from controlplane.proxies.kong.kic_matching import KicTrial
 from controlplane.proxies.kong.lowering import KongLowering
 from controlplane.proxies.kong.matching import KongTrial
 from controlplane.proxies.kong.suspects import suspects_of
@@ -42,8 +43,11 @@ class KongDriver:
     def renderer(self, dialect: Dialect, *, redact: bool = False) -> Renderer:
         return render.renderer(dialect, redact=redact)
 
-    def explain(self, dialect: Dialect, routes: Iterable[Route], request: Request) -> RouteChoice:
-        return KongTrial(dialect, routes, request).choice()
+    def explain(self, dialect: Dialect, entities: Iterable[Entity], request: Request) -> RouteChoice:
+        entities = list(entities)
+        # All of a config's routes have KIC's form, or none has.
+        follows_kic = any(isinstance(each, Route) and each.kic for each in entities)
+        return (KicTrial if follows_kic else KongTrial)(dialect, entities, request).choice()
 
     def client(self, fleet: FleetSpec, url: str, options: ClientOptions) -> ProxyClient:
         if (service := fleet.admin_service) and not options.server_name:

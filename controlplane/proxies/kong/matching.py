@@ -82,10 +82,9 @@ class KongTrial(Trial):
         for service in services:
             fitter.set_service(service.name, service)
         for route in self.routes:
-            if not route.kic:
-                fitter.add(route)
+            fitter.add(route)
         for route in self.routes:
-            if route.kic or not self.is_for_host(route.match):
+            if not self.is_for_host(route.match):
                 yield route
                 continue
             for each in fitter.fit(route).routes:
@@ -94,7 +93,7 @@ class KongTrial(Trial):
                 yield replace(each, handling=handling) if status else each
 
     def _is_plain(self, route: Route) -> bool:
-        return not route.kic and shapes.is_kept_off_tls(self._dialect, route.match)
+        return shapes.is_kept_off_tls(self._dialect, route.match)
 
     def _is_hidden(self, route: Route) -> bool:
         """Whether it is for HTTPS only, and could be put below the best route for this plain request."""

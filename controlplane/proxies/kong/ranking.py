@@ -59,5 +59,3 @@ def _tier(dialect: Dialect, route: Route) -> Iterator[Criterion]:
         overflows = shapes.overflows(dialect, match)
         yield not overflows, more_kinds
         yield is_inexact and not overflows, exact_host
-        # KIC's priorities leave this count in the order.
-        yield -sum(kinds(match)) if route.kic else 0, more_kinds
