@@ -68,8 +68,7 @@ def explain(
     explanations = []
     for series in all_series:
         entities = list(series.entities())
-        routes = (it for it in entities if isinstance(it, Route))
-        verdict = driver_of(series.dialect).explain(series.dialect, routes, request)
+        verdict = driver_of(series.dialect).explain(series.dialect, entities, request)
         explanation = pb.Explanation(
             fleet=series.fleet,
             dialect=series.dialect.name,

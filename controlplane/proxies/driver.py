@@ -6,7 +6,6 @@ from typing import NamedTuple, Protocol
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import FleetSpec
-from controlplane.model.routes import Route
 from controlplane.proxies.comparison import ConfigReader
 from controlplane.proxies.contents import Contents
 from controlplane.proxies.loading import FirstStep, Vitals
@@ -67,7 +66,7 @@ class Driver(Compiler, Protocol):
     def config_reader(self) -> ConfigReader | None:
         """Reads another controller's config, to compare ours with. None where no takeover is known."""
 
-    def explain(self, dialect: Dialect, routes: Iterable[Route], request: Request) -> RouteChoice: ...
+    def explain(self, dialect: Dialect, entities: Iterable[Entity], request: Request) -> RouteChoice: ...
 
     def client(self, fleet: FleetSpec, url: str, options: ClientOptions) -> ProxyClient: ...
 

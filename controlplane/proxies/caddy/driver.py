@@ -6,7 +6,6 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import FleetSpec
 from controlplane.model.lowering import Lowering
-from controlplane.model.routes import Route
 from controlplane.proxies.caddy import render
 from controlplane.proxies.caddy.lowering import CaddyLowering
 from controlplane.proxies.caddy.matching import CaddyTrial
@@ -32,8 +31,8 @@ class CaddyDriver:
     def renderer(self, dialect: Dialect, *, redact: bool = False) -> Renderer:
         return render.renderer(dialect, redact=redact)
 
-    def explain(self, dialect: Dialect, routes: Iterable[Route], request: Request) -> RouteChoice:
-        return CaddyTrial(routes, request).choice()
+    def explain(self, dialect: Dialect, entities: Iterable[Entity], request: Request) -> RouteChoice:
+        return CaddyTrial(entities, request).choice()
 
     def client(self, fleet: FleetSpec, url: str, options: ClientOptions) -> ProxyClient:
         # The credentials among the options are Kong's, and for Kong alone.
