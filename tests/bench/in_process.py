@@ -75,7 +75,7 @@ def _measure(sizes):
         routes = size
         whole = change_each_kind_in_turn()
         length = len(builder.all_series[DEFAULT_FLEET, DIALECT].config.body)
-        with mock.patch.object(Document, "rendered", lambda _: Rendered(b"", uuid.uuid4().hex, None)):
+        with mock.patch.object(Document, "rendered", lambda *_: Rendered(b"", uuid.uuid4().hex, None)):
             work = change_each_kind_in_turn()
             profile = cProfile.Profile()
             for number in range(2):
