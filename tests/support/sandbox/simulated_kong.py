@@ -394,7 +394,8 @@ def _parse(body):
     starts = (
         body[max(0, found.start() - 64) : found.start()] for found in re.finditer(re.escape(suffix), body)
     )
-    labels = (re.search(rb"[a-z0-9-]*$", start)[0].decode() for start in starts)
+    # Server names under that suffix are no beacons.
+    labels = (re.search(rb"[a-z0-9-]*$", start)[0].decode() for start in starts if b'"snis":' not in start)
     return Config(body, hashlib.md5(body).hexdigest(), next(filter(None, labels), None))
 
 
