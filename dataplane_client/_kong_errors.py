@@ -63,15 +63,15 @@ def _masked(said: Iterable[tuple[str, str]], mask: Mask, verbatim: bool) -> tupl
     return tuple(errors)
 
 
-def _messages(fields: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
-    if isinstance(fields, str):
-        yield path, fields
-    elif isinstance(fields, list):
-        for position, item in enumerate(fields, 1):
-            yield from _messages(item, (*path, str(position)))
-    elif isinstance(fields, dict):
-        for name, item in sorted(fields.items()):
-            if name == "@entity":
-                yield from ((path, text) for _, text in _messages(item))
-            else:
-                yield from _messages(item, (*path, name))
+def _messages(fields: Any) -> Iterator[tuple[tuple[str, ...], str]]:
+    """In order, and without recursion: the reply decides how deep they lie."""
+    pending: list[tuple[tuple[str, ...], bool, Any]] = [((), False, fields)]
+    while pending:
+        path, is_about_whole, value = pending.pop()
+        if isinstance(value, str):
+            yield path, value
+        elif isinstance(value, list | dict):
+            members = sorted(value.items()) if isinstance(value, dict) else list(enumerate(value, 1))
+            for step, member in reversed(members):
+                ends = is_about_whole or step == "@entity"
+                pending.append((path if ends else (*path, str(step)), ends, member))

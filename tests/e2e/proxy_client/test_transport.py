@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import itertools
+import json
 import os
 import random
 import socket
@@ -9,7 +11,8 @@ import socket
 import psutil
 import pytest
 
-from dataplane_client.errors import ConfigTooLarge, ProxyUnreachable
+from dataplane_client.caddy import CaddyClient
+from dataplane_client.errors import ConfigTooLarge, ProxyError, ProxyUnreachable
 from dataplane_client.kong import KongClient
 from dataplane_client.options import ClientOptions, Tls
 from tests.support.sandbox import pki
@@ -259,3 +262,33 @@ async def test_a_header_of_the_options_replaces_the_usual_one_but_cannot_ask_for
     assert [line for line in server.heads[0].splitlines() if line.lower().startswith("host")] == [
         "host: admin.test"
     ]
+
+
+ODD_BODIES = [
+    [],
+    None,
+    {"code": 14, "flattened_errors": 3, "configuration_hash": 1, "config": [], "error": "PEM pair 0"},
+    {"code": 14, "flattened_errors": [{"entity": [], "entity_tags": 1}], "fields": [[{"@entity": 1}]]},
+    {"code": 14, "flattened_errors": [{"errors": [{"field": {}}]}], "fields": "text"},
+    {"code": 14, "fields": "DEEP"},
+    {"version": "3." + "9" * 5000, "node_id": "", "plugins": {"available_on_server": 1}, "configuration": {}},
+]
+
+
+@pytest.mark.parametrize("kind", [KongClient, CaddyClient])
+@pytest.mark.parametrize("status", [200, 201, 302, 400, 429])
+async def test_whatever_the_answer_only_a_proxy_error_is_raised(kind, status):
+    async def script(reader, writer):
+        head = f"HTTP/1.0 {status} X\r\nEtag: x\r\nRetry-After: \u00b2\r\nLocation: http://[\r\n\r\n"
+        writer.write(head.encode() + json.dumps(body).replace('"DEEP"', "[" * 1020 + "]" * 1020).encode())
+        writer.write_eof()
+        await reader.read()
+
+    server = Scripted("http")
+    async with server.client(script) as kong, kind(str(kong._api.url)) as client:
+        calls = [client.identify, client.read_hash, client.dump, lambda: client.push(b"[]")]
+        calls += [lambda: client.validate("plugins", {"config": {}}), lambda: client.confirm("a")]
+        for body, call in itertools.product(ODD_BODIES, calls):  # noqa: B007
+            with contextlib.suppress(ProxyError):
+                await call()
+    assert server.connections >= len(ODD_BODIES)
