@@ -5,7 +5,7 @@ from typing import TypeVar, cast
 
 from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.resources.base import Key, Resource
-from controlplane.translate.core.facts import InUse
+from controlplane.translate.core.facts import InUse, Withheld
 from controlplane.translate.core.view import Index, View
 from controlplane.translate.costs.shares import Room
 from controlplane.translate.translator import Translator
@@ -40,6 +40,8 @@ class ProposedCluster(View):
         return sorted(filed)
 
     def fact(self, type_: type[T], key: Key) -> T | None:
+        if type_ is Withheld:
+            return None  # A lack of room is no fault in the text, and the edit may be the cure.
         if key not in self._changed:
             return self._live.fact(type_, key)
         if type_ is Room:

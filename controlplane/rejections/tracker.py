@@ -6,6 +6,7 @@ record, which the other replicas adopt, so that they build the same bytes.
 
 from collections.abc import Callable, Iterable
 from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -44,6 +45,7 @@ class RejectionTracker:
         self._broken: dict[Key, dict[str, Outcome]] = {}  # By dialect, where it is broken.
         self._analyzer = RejectionAnalyzer()
         self._fair_share = FairShare()
+        self._served = WeakValueDictionary[tuple[str, Dialect], ConfigSeries]()
 
     def attach(self, builder: Builder) -> None:
         """Each builder's views get the facts. The first builder is the one with the newest objects."""
@@ -71,6 +73,7 @@ class RejectionTracker:
         label = self._label(series.dialect)
         newest = self._builders[0]
         is_newest = newest.all_series.get((series.fleet, series.dialect)) is series
+        self._served[series.fleet, series.dialect] = series
         proven = list(series.prove(member.held))
         if self._fair_share.accepted(series, member.held, proven) and self._withheld_from(series):
             self._ask_for_a_build()  # Some may be let in again.
@@ -128,9 +131,9 @@ class RejectionTracker:
             for series, verdict in self._analyzer.verdicts(builder):
                 self._apply(self._label(series.dialect), verdict)
             for series in builder.all_series.values():
-                # Under a pin or a rollout, the oldest revision in use says what there is room for.
-                is_base = builder is self._builders[min(1, len(self._builders) - 1)]
-                withheld = self._withheld_from(series) if is_base else {}
+                # Under a pin or a rollout, only a revision that is served shows what there is room for.
+                is_served = self._served.get((series.fleet, series.dialect)) is series
+                withheld = self._withheld_from(series) if is_served else {}
                 translator = builder.translators[series.dialect]
                 for key, fact in self._fair_share.decisions(series, translator, withheld):
                     self._withhold(series, key, fact)

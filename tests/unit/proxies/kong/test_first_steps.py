@@ -11,25 +11,11 @@ import pytest
 from controlplane.model.dialect import Dialect
 from controlplane.proxies.contents import Contents
 from controlplane.proxies.drivers import driver_of
-from tests.support.rejections import ingress, kong_plugin
+from tests.support.guarded_edits import KONG, PATHS, built, random_rules, route
+from tests.support.rejections import ingress
 from tests.support.sandbox import manifests as m
-from tests.support.world import World
 
-KONG = Dialect("kong", "traditional_compatible", (3, 9))
-PATHS = ("/", "/a", "/a/b", "/c")
-GUARDS = {"key": "key-auth", "ip": "ip-restriction"}
-BASE = [
-    *(m.ingress_class(), m.gateway_class(), m.gateway(), m.service("web"), m.service("other")),
-    m.service("locked", annotations={"konghq.com/plugins": "key"}),
-    *(kong_plugin(name, plugin) for name, plugin in GUARDS.items()),
-    kong_plugin("log", "prometheus"),
-    ingress("neighbour"),
-]
 regex = cache(pcre2.compile)
-
-
-def built(*manifests, dialect=KONG):
-    return World(BASE, manifests, dialect=dialect).series.config
 
 
 class Listing:
@@ -66,8 +52,8 @@ def moments(*configs):
     documents = [json.loads(each.body) for each in configs]
     for old, new in pairwise(documents):
         routes = {each["id"]: each for each in old["routes"]}
-        for route in sorted(new["routes"], key=lambda each: each["id"]):
-            routes[route["id"]] = route
+        for edited in sorted(new["routes"], key=lambda each: each["id"]):
+            routes[edited["id"]] = edited
             yield list(routes.values()), old.get("plugins", ())
         yield new["routes"], old.get("plugins", ())
         yield new["routes"], new.get("plugins", ())
@@ -86,24 +72,6 @@ def leaks(held, *loaded):
             if met is not None and not (met >= after or (before is not None and met >= before)):
                 found.add(path)
     return found
-
-
-def route(name, *rules):
-    def rule(path, service, guard):
-        reference = {"group": "configuration.konghq.com", "kind": "KongPlugin", "name": guard}
-        return {
-            "matches": [{"path": {"type": "PathPrefix", "value": path}}],
-            "backendRefs": [{"name": service, "port": 80}],
-            "filters": [{"type": "ExtensionRef", "extensionRef": reference}] if guard else [],
-        }
-
-    return m.httproute(name, hostnames=["a.test"], rules=[rule(*each) for each in rules])
-
-
-def random_rules(draw):
-    paths = draw.sample(PATHS, draw.randint(1, 4))
-    rules = [(path, draw.choice(["web", "other", "locked"]), draw.choice([None, *GUARDS])) for path in paths]
-    return draw.choice(["one", "one", "two"]), *rules
 
 
 @pytest.mark.parametrize("is_known", [True, False], ids=["known", "read back"])
