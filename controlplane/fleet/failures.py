@@ -2,6 +2,7 @@
 
 import math
 
+from controlplane.building.config import Config
 from dataplane_client.errors import ConfigRejected, ConfigTooLarge, ProxyBusy, ProxyError, ProxyServerError
 
 FIRST_RETRY, LAST_RETRY = 0.25, 30.0
@@ -10,6 +11,8 @@ SERVER_ERRORS_BEFORE_BLAME = 2
 # A proxy can die during a push by chance. Soon after it has been blamed on a config, once is enough.
 DEATHS_BEFORE_BLAME, WARY_FOR = 3, 60.0
 DEATHS_BEFORE_RESTS, LONGEST_REST = 8, 300.0
+# Long enough for a pod that keeps crashing to be started again.
+TIME_TO_DIE = 360.0
 
 
 class ProxyDied(ProxyError):
@@ -22,12 +25,31 @@ class Deaths:
     def __init__(self) -> None:
         self.fatal_hash: str | None = None  # It is not sent again.
         self.rest_until = -math.inf
-        self.count = 0  # Since a config was last loaded.
+        self.count = 0  # Since a new config was last served.
+        self._unserved: tuple[Config, float] | None = None
         self._wary_until = -math.inf
+
+    def loaded(self, config: Config, now: float) -> None:
+        """Kong answers a push before it builds its router, which is what takes the memory."""
+        self._unserved = config, now
+
+    def serves(self, hash: str) -> None:
+        if self._unserved and self._unserved[0].version.hash == hash:
+            self.survived()
+
+    def last_load(self, now: float, *, has_restarted: bool) -> Config | None:
+        """The config that it had only just taken, if it has restarted before serving that."""
+        unserved = self._unserved
+        if unserved and now - unserved[1] > TIME_TO_DIE:
+            self.survived()
+        elif unserved and has_restarted:
+            self._unserved = None
+            return unserved[0]
+        return None
 
     def record(self, hash: str, now: float) -> bool:
         """Returns whether the config is to blame."""
-        self.count += 1
+        self.count, self._unserved = self.count + 1, None
         if self.count >= DEATHS_BEFORE_RESTS:
             self.rest_until = now + min(2 ** min(self.count - DEATHS_BEFORE_RESTS, 16), LONGEST_REST)
         if self.count < DEATHS_BEFORE_BLAME and now >= self._wary_until:
@@ -36,7 +58,7 @@ class Deaths:
         return True
 
     def survived(self) -> None:
-        self.count, self.fatal_hash, self.rest_until = 0, None, -math.inf
+        self.count, self.fatal_hash, self.rest_until, self._unserved = 0, None, -math.inf, None
 
 
 class Failures:

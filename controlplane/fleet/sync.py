@@ -211,8 +211,10 @@ class ProxySync(ProxyTask):
         self.member.reported_hash = self._last_hash = reported
         self._failed_contacts = 0
         self._claim()
-        if doubt and died and not landed and self._deaths.record(doubt.version.hash, now):
-            await self._report_rejection(doubt.config, ProxyDied(DIES))
+        last = self._deaths.last_load(now, has_restarted=restarted)
+        fatal = doubt.config if doubt and died and not landed else last
+        if fatal and fatal.version.hash != reported and self._deaths.record(fatal.version.hash, now):
+            await self._report_rejection(fatal, ProxyDied(DIES))
 
     def _accept_identity(self, identity: Identity) -> bool:
         """Returns whether the proxy has restarted, or reloaded with other settings."""
@@ -256,6 +258,8 @@ class ProxySync(ProxyTask):
         version = loaded.version = self._director.recognise(self.member, loaded.hash) or loaded.version
         if version and not self._needs_beacon(version.beacon):
             loaded.is_served = True
+        if version and loaded.is_served:
+            self._deaths.serves(loaded.hash)
         if version and loaded.is_served and (not self._doubt or version.precedes(self._doubt.version)):
             self.member.held = version
 
@@ -412,7 +416,7 @@ class ProxySync(ProxyTask):
         else:
             loaded = Loaded(version.hash, now, version, contents=config.contents)
             loaded.patience_until = now if cause else now + patience
-            self._deaths.survived()
+            self._deaths.loaded(config, now)
             self._plan = Plan() if self._plan.steps else self._plan  # Its steps are whole configs.
         self._loaded, loaded.cause = loaded, cause
         member.reported_hash = self._last_hash = loaded.hash

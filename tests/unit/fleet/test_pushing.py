@@ -215,6 +215,18 @@ async def test_bytes_that_kill_a_worker_are_sent_three_times_and_then_reported()
 
 
 @on_virtual_clock
+async def test_a_proxy_that_takes_a_config_and_dies_before_serving_it_is_not_fed_it_for_ever():
+    (proxy,) = proxies(1)
+    async with running(proxy) as world:
+        proxy.lag = 100
+        world.want("b")
+        for _ in range(5):
+            await sleep(3)
+            proxy.restart()
+        assert (words(proxy), world.rejections) == (list("abbb"), [("b", ProxyDied)])
+
+
+@on_virtual_clock
 async def test_pushes_that_are_cut_while_the_workers_live_blame_nothing():
     (proxy,) = proxies(1)
     async with running(proxy) as world:
