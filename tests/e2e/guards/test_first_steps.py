@@ -44,7 +44,7 @@ async def test_kong_takes_each_step_and_a_shield_loses_to_its_own_route(router, 
 
 
 async def test_the_first_step_makes_nothing_programmed(kube, fleet, start_fleetgate):
-    async with SimulatedKong() as kong:
+    async with SimulatedKong("expressions") as kong:
         await fleet.publish(kong)
         await kube.apply(m.ingress_class(), m.gateway_class(), m.gateway(), m.backend("web", "192.0.2.7"))
         await kube.apply(kong_plugin("key", "key-auth"), ingress("steady"))

@@ -36,11 +36,11 @@ def guarded(hosts):
 
 
 @pytest.mark.kong
-@pytest.mark.parametrize("limit", LIMITS)
+@pytest.mark.parametrize(("limit", "router"), [("body", "expressions"), ("store", "traditional_compatible")])
 async def test_a_full_kong_goes_on_serving_the_neighbours(
-    limit, kube, fleet, start_kong, start_echo, start_fleetgate
+    limit, router, kube, fleet, start_kong, start_echo, start_fleetgate
 ):
-    kong, echo = await start_kong(env=LIMITS[limit]), await start_echo("web")
+    kong, echo = await start_kong(router, env=LIMITS[limit]), await start_echo("web")
     other = await kube.new_namespace()
     await fleet.publish(kong)
     await kube.apply(m.ingress_class(), m.backend("web", echo), m.backend("web", echo, namespace=other))
