@@ -4,8 +4,10 @@ Where no change is exact, a request never reaches a backend without a guard that
 the owners of both routes are told.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, replace
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from controlplane.model.dialect import Dialect
@@ -32,7 +34,7 @@ def fit(dialect: Dialect, route: Route, rivals: Iterable[Route], guards: Guards)
     """`rivals` share requests with the route, schemes aside."""
     fitting = _Fitting(dialect, route, guards)
     contested = shapes.taken_schemes(dialect, route)
-    for rival in sorted(rivals, key=lambda each: (each.precedence, each.name, repr(each.match))):
+    for rival in _in_order(rivals):
         if not _reaches(rival.match, route.match):
             continue
         theirs = contested & claimed_schemes(rival)
@@ -43,6 +45,14 @@ def fit(dialect: Dialect, route: Route, rivals: Iterable[Route], guards: Guards)
         if _contains(rival, route):
             contested -= claimed_schemes(rival)
     return fitting.result()
+
+
+def _in_order(rivals: Iterable[Route]) -> Iterator[Route]:
+    """Printing a match is slow, so only those that tie are printed."""
+    rank = attrgetter("precedence", "name")
+    for _, group in groupby(sorted(rivals, key=rank), rank):
+        tied = list(group)
+        yield from sorted(tied, key=lambda each: repr(each.match)) if len(tied) > 1 else tied
 
 
 class _Fitting:

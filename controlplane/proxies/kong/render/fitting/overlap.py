@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 from controlplane.model.regexes.samples import finds, fixed_start, sample
@@ -11,6 +12,7 @@ from controlplane.proxies.kong.render.quoting import normal_path
 T = TypeVar("T")
 
 
+@lru_cache(maxsize=4096)
 def start_of(path: Path) -> str:
     """What every path that it matches starts with."""
     return fixed_start(path.value) or "/" if path.type == "regex" else normal_path(path.value)
