@@ -40,7 +40,7 @@ class _Tracer:
         self._wanted = reading.items_of(served.body)
 
     def faults(self, suspects: Sequence[Suspect]) -> Iterator[Fault]:
-        current = [each for each in suspects if self._wanted.get(each.item.fields["id"]) == each.item]
+        current = [each for each in suspects if self._is_wanted(each.item)]
         plugins = [each.item for each in current if each.item.section == "plugins"]
         beyond_routes = {_tagged(item) for item in plugins if "route" not in item.fields}
         causes = Causes(self._served.entities)
@@ -53,6 +53,9 @@ class _Tracer:
                 yield from self._of_item(holder, f"{key} cannot be attached to it: {detail}")
             else:
                 yield from self._of_plugin(item, detail, beyond_routes)
+
+    def _is_wanted(self, item: Item) -> bool:
+        return item in (self._wanted.get(item.fields["id"]), self._wanted.get(reading.qualified(item)))
 
     @cached_property
     def _entities(self) -> Mapping[tuple[type, str], list[Entity]]:

@@ -1,5 +1,6 @@
 """From a rendered config back to what it was rendered from."""
 
+from collections import Counter
 from typing import Any
 
 import orjson
@@ -13,13 +14,23 @@ _ORDER_FIELDS = ("priority", "regex_priority", "created_at")
 
 
 def items_of(body: bytes) -> dict[str, Item]:
-    """By id, and without priorities, which move with other routes."""
+    """By id, and without priorities, which move with other routes.
+
+    A CA's owner chooses its id, and Kong lets that be the id of an entity of another type. Such an id names
+    neither, so that one is never blamed for the other: both are filed under `qualified`.
+    """
     sections = orjson.loads(body)
     del sections["_format_version"]
     for route in sections["routes"]:
         for name in _ORDER_FIELDS:
             route.pop(name, None)
-    return {fields["id"]: Item(section, fields) for section, listed in sections.items() for fields in listed}
+    items = [Item(section, fields) for section, listed in sections.items() for fields in listed]
+    counts = Counter(item.fields["id"] for item in items)
+    return {item.fields["id"] if counts[item.fields["id"]] == 1 else qualified(item): item for item in items}
+
+
+def qualified(item: Item) -> str:
+    return f"{item.section}/{item.fields['id']}"
 
 
 def model_name(route_name: str) -> str:
