@@ -172,10 +172,10 @@ class Settings:
     emit_kubernetes_events: bool = status(BOOLEAN, "true", "Write Events.")
 
     shadow: bool = switching(
-        BOOLEAN, "false", "Never lead, push or write, and report how the proxies' routes would change.",
+        BOOLEAN, "false", "Never lead, push or write, and report which of the proxies' answers would change.",
         ours=True)
     allow_lossy_takeover: bool = switching(
-        BOOLEAN, "false", "Take over from KIC even if something that it serves would no longer be served.",
+        BOOLEAN, "false", "Take over from KIC even if an object, a guard or TLS would, or might, be lost.",
         ours=True)
 
     history_revisions: int = history(COUNT, "500", "The most revisions that are kept.", ours=True)
