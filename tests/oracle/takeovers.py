@@ -30,6 +30,7 @@ MODES = {"default": (), "kic": ("--matching=kic",)}
 # The gRPC status by which Kong gives each of its own.
 GRPC_STATUSES = {401: (16,), 403: (7,), 404: (5,), 426: (1, 3), 500: (13,), 503: (14,)}
 REFUSALS = (401, 403, GRPC_REFUSAL + 16, GRPC_REFUSAL + 7)
+CLOSED = (404, 500, *(GRPC_REFUSAL + each for each in (5, 13, 14)))
 FAULTS = ("model wrong", "not named", "let in", "held needlessly", "rejected")
 
 
@@ -146,9 +147,8 @@ async def check(bench, recording, mode):
         ]
         by_kics_too = len(again) - len(opened)
         faults += (("let in", str(each)) for each in opened)
-    needed = (
-        await _is_hold_borne_out(bench, recording, built, verdict) if verdict.holds and not opened else True
-    )
+    is_doubted = mode == "kic" and verdict.holds and not opened
+    needed = await _is_hold_borne_out(bench, recording, verdict) if is_doubted else True
     if needed is False:
         faults.append(("held needlessly", "; ".join(map(str, [*verdict.losses, *verdict.holding][:2]))))
     counts = {
@@ -169,13 +169,11 @@ async def check(bench, recording, mode):
     return +Counter(counts), faults
 
 
-async def _is_hold_borne_out(bench, recording, built, verdict):
+async def _is_hold_borne_out(bench, recording, verdict):
     """No probe was opened, so real Kong is asked the examples that `compare` gives for its hold."""
-    if verdict.losses:
-        return any(
-            built.outcomes.get(each.object) and built.outcomes[each.object].faults for each in verdict.losses
-        )
-    probes = [probe_of(each.change.request) for each in verdict.holding if each.change.request]
+    lost = {each.object for each in verdict.losses}
+    reasons = (each.change for each in verdict.findings if each.cure or each.change.source in lost)
+    probes = list({probe_of(each.request) for each in reasons if each.request})
     # The bench makes gRPC calls by POST alone.
     if probes and not (probes := [each for each in probes if each.method == "POST" or not each.grpc]):
         return None
@@ -184,7 +182,11 @@ async def _is_hold_borne_out(bench, recording, built, verdict):
     now = dict(zip(probes, await bench.ask_all(probes, recording.manifests), strict=True))
     others = await ties.other_answers(bench, recording.config, now, recording.manifests)
     return any(
-        not before.backend and before.status != after.status and (after.backend or after.status in REFUSALS)
+        before.status != after.status
+        and (
+            (lost and after.status in CLOSED)
+            or (not before.backend and (after.backend or after.status in REFUSALS))
+        )
         for probe, after in zip(probes, then, strict=True)
         for before in (now[probe], *others.get(probe, ()))
     )

@@ -167,6 +167,7 @@ class Examples:
     def _variants_for(self, host: str, entries: list[Entry]) -> Generator[None, None, list[Fields]]:
         """The rest of each request, one for each set of `entries` that it meets."""
         clauses = {_OVER_TLS, *(entry.on_rest for entry in entries)}
+        clauses.update(each for gateway in self._gateways for each in gateway.http.also_heeds(entries))
         if any(entry.route.is_grpc for entry in entries):
             clauses.add(_OF_GRPC)
         fields = {each[0].field for clause in clauses for each in clause}

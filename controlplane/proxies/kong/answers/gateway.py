@@ -151,6 +151,8 @@ class Gateway:
             )
             return Answer(route, status, handling.plugins | ({HTTPS_ONLY} if upgrades else set()), location)
         path, host = self._path(entry, handling, request), _host(route, handling, request)
+        if path.is_known and not path.value.startswith("/"):  # request-transformer fails on it.
+            return Answer(route, CLOSED, handling.plugins)
         failing = sum(each.share for each in handling.after if isinstance(each, lua.Failing))
         return Answer(route, 0, handling.plugins, None, handling.backend, path, host, failing)
 

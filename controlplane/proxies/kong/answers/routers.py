@@ -139,6 +139,10 @@ class Router:
         matching = [each for each in candidates if self.meets(request, each, each.on_rest)]
         return self._chosen(matching, request) if matching else []
 
+    def also_heeds(self, candidates: Iterable[Entry]) -> list[Clause]:
+        """What bears on the choice among these, although none of them asks for it."""
+        return []
+
     def _chosen(self, matching: list[Entry], request: Request) -> list[Entry]:
         return _best(matching)
 
@@ -277,6 +281,14 @@ class TraditionalRouter(Router):
             ]
             self._file(entries[0])
             yield from entries
+
+    def also_heeds(self, candidates: Iterable[Entry]) -> list[Clause]:
+        """Plain HTTP meets a route with server names, unless the search starts below its category."""
+        if not any(each.route.snis for each in candidates):
+            return []
+        methods = tuple(Predicate(c.METHOD, "==", each) for each in sorted(self._first[_BY_METHOD]))
+        header = tuple(Predicate(each, "!=", "") for each in sorted(self._first[_BY_HEADER])[:1])
+        return [(each,) for each in (methods, header) if each]
 
     def _file(self, entry: Entry) -> None:
         category = _category(entry)

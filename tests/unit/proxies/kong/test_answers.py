@@ -238,3 +238,11 @@ def test_a_saved_config_may_be_kongs_own_dump():
         for each in (text, f"\ufeff{text}", json.dumps({"config": text}))
     }
     assert len(digests) == 1
+
+
+def test_on_traditional_another_hosts_method_decides_whether_plain_http_meets_a_route_with_server_names():
+    named = route("named", "/", hosts=["a.test"], snis=["a.test"], plugins=GUARD)
+    plain = route("plain", "/", hosts=["a.test"])
+    elsewhere = route("elsewhere", "/", hosts=["b.test"], methods=["PUT"])
+    found = compared(config(named, plain, elsewhere), config(named, plain), "traditional").changes
+    assert [str(each.request) for each in found if each.opens] == ["PUT http://a.test/"]
