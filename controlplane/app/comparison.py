@@ -32,6 +32,7 @@ class Proxy(NamedTuple):
     name: str
     dialect: Dialect
     config: HeldConfig
+    caveat: str = ""
 
 
 class Objects(NamedTuple):
@@ -60,7 +61,8 @@ async def read_proxy(settings: Settings, url: str, name: str) -> Proxy:
     fleet = default_fleet(settings)
     client = DRIVERS[fleet.proxy].client(fleet, url, wiring.client_options(settings))
     try:
-        dialect = dialect_of(await client.identify(), SizeLimits())
+        identity = await client.identify()
+        dialect = dialect_of(identity, SizeLimits())
         if not ((reader := driver_of(dialect).config_reader) and (before := await client.read_hash())):
             raise UnreadableConfig("it holds no config")
         last = None
@@ -68,7 +70,7 @@ async def read_proxy(settings: Settings, url: str, name: str) -> Proxy:
             config = await reader.read(client, dialect, with_endpoints=True)
             # A push between two pages may mix two configs. If it only moved endpoints, that does no harm.
             if before == (before := await client.read_hash()) or config.digest == last:
-                return Proxy(name, dialect, config)
+                return Proxy(name, dialect, config, identity.caveat)
             last = config.digest
         raise UnreadableConfig(f"its config changed during each of {READS} reads")
     finally:

@@ -28,6 +28,7 @@ from controlplane.cli.operator.output import (
     name_of,
     output_option,
     plain,
+    printable,
     show,
     show_json,
 )
@@ -141,6 +142,8 @@ def _verdict(settings: Settings, proxy: Proxy | None, objects: Objects | None, t
         return Verdict(unknown=[f"cannot read what {name} holds: {error}"])
     except ValueError as error:
         raise click.UsageError(str(error)) from None
+    if proxy.caveat:
+        click.echo(f"Warning: {printable(proxy.caveat)}.", err=True)
     try:
         return compare(proxy, objects or asyncio.run(read_cluster(settings, proxy.dialect, timeout)))
     except ClusterUnavailable as error:

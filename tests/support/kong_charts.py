@@ -79,14 +79,14 @@ def render(chart, values):
     if chart == "kong":
         name = f"{RELEASE}-kong"
         proxies, controller = name, _controller(values, environment(f"{NAMESPACE}/{name}-proxy"))
-        objects = [_deployment(name, values, controller, _kong(admin_hosts=("127.0.0.1", "[::1]")))]
+        objects = [_deployment(name, values, controller, _kong(values, admin_hosts=("127.0.0.1", "[::1]")))]
     else:
         name, proxies, own = f"{RELEASE}-controller", f"{RELEASE}-gateway", values.get("controller", {})
         given = environment(f"{NAMESPACE}/{proxies}-proxy", f"{NAMESPACE}/{proxies}-admin")
         admin_port = m.port("kong-admin-tls", 8444)
         objects = [
             _deployment(name, own, _controller(own, given)),
-            _deployment(proxies, values.get("gateway", {}), _kong(admin_hosts=("0.0.0.0", "[::]"))),
+            _deployment(proxies, values.get("gateway", {}), _kong({}, admin_hosts=("0.0.0.0", "[::]"))),
             m.service(
                 f"{proxies}-admin", [admin_port], NAMESPACE, clusterIP="None", selector={"app": proxies}
             ),
@@ -124,7 +124,7 @@ def _controller(values, given):
     return container
 
 
-def _kong(admin_hosts):
+def _kong(values, admin_hosts):
     settings = {
         "KONG_ADMIN_LISTEN": ", ".join(f"{host}:8444 http2 ssl" for host in admin_hosts),
         "KONG_PROXY_LISTEN": "0.0.0.0:8000, [::]:8000, 0.0.0.0:8443 http2 ssl, [::]:8443 http2 ssl",
@@ -136,7 +136,9 @@ def _kong(admin_hosts):
         "KONG_NGINX_WORKER_PROCESSES": "2",
         "KONG_ROUTER_FLAVOR": "traditional",
     }
-    return _container("proxy", "kong:3.9", settings, "/status/ready", 8100)
+    container = _container("proxy", "kong:3.9", settings, "/status/ready", 8100)
+    container["readinessProbe"] |= values.get("readinessProbe", {})
+    return container
 
 
 def _container(name, image, variables, probe_path, probe_port):

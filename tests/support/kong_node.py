@@ -6,6 +6,7 @@ Each pod has a network of its own, so the programs use the ports and the loopbac
 import asyncio
 import contextlib
 import socket
+from collections import Counter
 
 import aiohttp
 
@@ -18,7 +19,7 @@ from tests.support.sandbox.process import Process
 from tests.support.sandbox.waiting import eventually
 
 NODE = "sandbox"
-PROBE_EVERY = 0.2
+PROBE_EVERY = 1  # The charts say 10 s.
 
 
 class Node:
@@ -63,6 +64,7 @@ class Pod:
         self.containers = {}
         self._kube, self._followed, self._started = kube, followed, started
         self._network = PodNetwork(self.address)
+        self._successes = Counter()  # In a row, by container.
 
     @property
     def is_going(self):
@@ -84,16 +86,19 @@ class Pod:
         return had_them
 
     async def passes_probes(self, http):
+        passed = []
         for spec in self._followed.latest["spec"]["containers"]:
-            if probe := spec.get("readinessProbe", {}).get("httpGet"):
-                named = {port.get("name"): port["containerPort"] for port in spec.get("ports", ())}
-                url = f"http://{self.address}:{named.get(probe['port'], probe['port'])}{probe['path']}"
+            if probe := spec.get("readinessProbe"):
+                container, target = self.containers[spec["name"]], probe["httpGet"]
+                named = {each.get("name"): each["containerPort"] for each in spec.get("ports", ())}
+                url = f"http://{self.address}:{named.get(target['port'], target['port'])}{target['path']}"
                 try:
                     async with http.get(url, raise_for_status=True):
-                        pass
+                        self._successes[container] += 1
                 except aiohttp.ClientError:
-                    return False
-        return True
+                    self._successes[container] = 0
+                passed.append(self._successes[container] >= probe["successThreshold"])
+        return all(passed)
 
     def status(self, is_ready):
         conditions = [{"type": "Ready", "status": str(is_ready)}]

@@ -40,6 +40,9 @@ async def test_an_enterprise_kong_gets_a_warning_about_its_licence_before_any_pu
     assert gate.logs.count("KONG_LICENSE_DATA") == 1
     assert gate.logs.index("Kong 3.9.1.2 is Kong Enterprise") < gate.logs.index("pushed config")
     assert "is Kong Enterprise" in (await gate.cli("status")).stdout
+    reach = (f"--kong-admin-url={site.kong.admin_url}", "--kong-admin-tls-skip-verify")
+    compared = await gate.cli("compare", f"--kubeconfig={site.kube.cluster.kubeconfig}", *reach, check=False)
+    assert "Warning: Kong 3.9.1.2 is Kong Enterprise" in compared.stderr
 
 
 async def test_an_open_source_kong_gets_none(site):
