@@ -341,7 +341,12 @@ class ProxySync(ProxyTask):
                 if not self._begin_push(config, step):
                     self._is_forced |= force
                     return
-                body = step.config.body if step else config.body
+                sent = step.config if step else config
+                body = sent.body
+                if sent.contents and not force and (cause := self._vitals.overflow(body, sent.contents)):
+                    failure: ProxyError = ConfigTooLarge(cause)
+                    started = self._loop.time()
+                    continue
                 started = self.member.last_push_at = self._loop.time()
                 try:
                     with metrics.pushing(self.member, len(body), self._loop.time):

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from controlplane.model.dialect import SizeLimits
+from controlplane.proxies.contents import Contents
 from controlplane.proxies.renderer import Rendered
 
 
@@ -24,3 +25,5 @@ class FirstStep:
 class Vitals(NamedTuple):
     size_limits: SizeLimits = SizeLimits()
     workers: frozenset[str] = frozenset()  # Their ids, which change when one dies.
+    # Given a config, why it must not even be sent.
+    overflow: Callable[[bytes, Contents], str | None] = lambda _body, _contents: None

@@ -58,6 +58,7 @@ async def test_a_full_kong_goes_on_serving_the_neighbours(
         await kube.apply(ingress("new", namespace=other))
         await all_answer([kong], {"new": "web", "hog": 500}, "/private")
     assert by_status(answers).keys() == {200}
+    assert bool(await gate.metric("fleetgate_pushes_total", outcome="too_large")) == (limit == "body")
     assert await gate.metric("fleetgate_namespace_withheld_objects", object_namespace=kube.namespace) == 1
     await recorded(kube, withheld={"hog"})
 

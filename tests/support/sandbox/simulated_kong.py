@@ -396,7 +396,8 @@ def _parse(body):
     )
     # Server names under that suffix are no beacons.
     labels = (re.search(rb"[a-z0-9-]*$", start)[0].decode() for start in starts if b'"snis":' not in start)
-    return Config(body, hashlib.md5(body).hexdigest(), next(filter(None, labels), None))
+    # The beacon comes last, and other routes may name hosts of the same domain.
+    return Config(body, hashlib.md5(body).hexdigest(), next(filter(None, reversed(list(labels))), None))
 
 
 def _has_plugins(body):
