@@ -24,12 +24,17 @@ OUR_ANNOTATIONS = (
 MAX_ITEMS = 100_000
 
 T = TypeVar("T")
-# Go writes an empty list as null. One faulty item is enough to name: an error weighs a kilobyte.
-Items = Annotated[
-    tuple[T, ...],
-    Field(max_length=MAX_ITEMS, fail_fast=True),
-    BeforeValidator(lambda items: () if items is None else items),
-]
+
+
+def _listed(items: Any) -> Any:
+    # As a `max_length` here, this would replace the lower one that a field has of its own.
+    if isinstance(items, list) and len(items) > MAX_ITEMS:
+        raise ValueError(f"a list may have at most {MAX_ITEMS} items")
+    return () if items is None else items  # Go writes an empty list as null.
+
+
+# One faulty item is enough to name: an error weighs a kilobyte.
+Items = Annotated[tuple[T, ...], Field(fail_fast=True), BeforeValidator(_listed)]
 # For a hashable part that most objects have alike. Equal ones are then held once.
 Shared = Annotated[T, AfterValidator(lru_cache(maxsize=1024)(lambda part: part))]
 

@@ -145,6 +145,11 @@ def test_a_long_list_on_a_service_closes_the_routes_to_it():
     assert world.is_closed and "Service default/web: annotation" in world.problems("subject")
 
 
+def test_a_route_is_held_to_its_crds_limits_offline_too():
+    world = World(GATEWAY, m.httproute("subject", rules=[{}] * 17))
+    assert "at most 16 items" in world.problems("subject", "HTTPRoute")
+
+
 def test_lists_in_lists_are_counted_together():
     subject = ingress()
     subject["spec"]["tls"] = [{"hosts": numbered(f"{n}-@.test", 4), "secretName": "tls"} for n in range(4)]
