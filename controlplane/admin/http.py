@@ -1,8 +1,9 @@
-"""Runs the small HTTP servers: probes, metrics and the webhook."""
+"""The small HTTP servers: running one, and the probes."""
 
 import asyncio
 import os
 import ssl
+from collections.abc import Callable
 
 from aiohttp import web
 
@@ -34,3 +35,17 @@ async def serve_http(
         await asyncio.Event().wait()
     finally:
         await runner.cleanup()
+
+
+async def serve_health(address: Address | None, unready: Callable[[], list[str]]) -> None:
+    """`unready` lists what is lacking. Both probes answer from the main loop, so a stuck one fails them."""
+
+    async def healthz(request: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    async def readyz(request: web.Request) -> web.Response:
+        if lacking := unready():
+            return web.Response(status=500, text="not ready:\n" + "".join(f"- {it}\n" for it in lacking))
+        return web.Response(text="ok")
+
+    await serve_http("health probes", address, [web.get("/healthz", healthz), web.get("/readyz", readyz)])

@@ -1,8 +1,12 @@
-"""The Prometheus endpoint."""
+"""The Prometheus endpoint, and the metrics of the process itself."""
+
+import asyncio
+from importlib.metadata import version
+from typing import NoReturn
 
 import structlog
 from aiohttp import web
-from prometheus_client import REGISTRY, disable_created_metrics
+from prometheus_client import REGISTRY, Gauge, Histogram, disable_created_metrics
 from prometheus_client.exposition import choose_encoder
 
 from controlplane.admin.address import Address
@@ -11,6 +15,15 @@ from controlplane.admin.reviews import Reviews, bearer_token
 from controlplane.kube.client import Api, ApiError, ApiUnreachable
 
 log = structlog.get_logger()
+
+SAMPLE_INTERVAL = 0.25
+
+BUILD = Gauge("fleetgate_build_info", "Always 1, with the version as a label.", ["version"])
+LOOP_LAG = Histogram(
+    "fleetgate_event_loop_lag_seconds",
+    "How late a timer fired, sampled four times a second.",
+    buckets=(0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10),
+)
 
 
 async def serve_metrics(address: Address | None, checked_by: Api | None = None) -> None:
@@ -38,3 +51,12 @@ async def _admit(reviews: Reviews, token: str) -> None:
     except (ApiError, ApiUnreachable) as error:
         log.warning("Cannot check a scraper", cause=str(error))
         raise web.HTTPServiceUnavailable from None
+
+
+async def measure_vitals() -> NoReturn:
+    BUILD.labels(version("fleetgate")).set(1)
+    clock = asyncio.get_running_loop().time
+    while True:
+        due = clock() + SAMPLE_INTERVAL
+        await asyncio.sleep(SAMPLE_INTERVAL)
+        LOOP_LAG.observe(max(0, clock() - due))

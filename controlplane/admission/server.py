@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import structlog
 from aiohttp import web
+from prometheus_client import Counter, Histogram
 from pydantic import Field, ValidationError
 
 from controlplane.admin.address import Address
 from controlplane.admin.http import serve_http
-from controlplane.admission import metrics
 from controlplane.admission.certificate import Certificate, Pem
 from controlplane.admission.findings import Findings
 from controlplane.admission.reviewer import Reviewer
@@ -23,6 +23,12 @@ log = structlog.get_logger()
 MAX_REVIEW_BYTES = 8 * 2**20  # It holds two versions of an object, and the API server takes 3 MiB of one.
 MAX_CHECKS_AT_ONCE = 32
 TIME_LIMIT = 5.0  # Half of what the API server waits by default.
+
+REVIEWS = Counter("fleetgate_admission_reviews", "Answers of the webhook, by outcome.", ["outcome"])
+DURATION = Histogram("fleetgate_admission_duration_seconds", "Time that the webhook took to answer.")
+
+for _outcome in ("admitted", "refused", "unchecked"):
+    REVIEWS.labels(_outcome)
 MAX_CAUSES = 10
 
 
@@ -57,7 +63,7 @@ async def serve_webhook(address: Address, certificate: Pem, key: Pem, reviewer: 
             raise web.HTTPBadRequest(text=f"This is no AdmissionReview: {describe(error)}") from None
         response: dict[str, Any] = {"uid": review.request.uid, "allowed": True}
         if versions:
-            with metrics.DURATION.time():
+            with DURATION.time():
                 response |= await _verdict(reviewer, slots, *versions)
         return web.json_response(
             {"apiVersion": review.api_version, "kind": "AdmissionReview", "response": response}
@@ -93,7 +99,7 @@ async def _verdict(
         cause = _why_unchecked(error)
         log.warning("Admitting an object unchecked", object=str(proposed.key), cause=cause)
         findings, outcome = Findings(warnings=[f"it is not checked, since {cause}"]), "unchecked"
-    metrics.REVIEWS.labels(outcome).inc()
+    REVIEWS.labels(outcome).inc()
     # The API server drops a warning that has a control character.
     warnings = [" ".join(f"{proposed.key}: {each}".split()) for each in findings.warnings[:MAX_CAUSES]]
     if not findings.errors:

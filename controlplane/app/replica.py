@@ -5,23 +5,26 @@ import signal
 import traceback
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 import structlog
 
-from controlplane.admin.address import CannotListen
-from controlplane.admin.health import serve_health
+from controlplane.admin.address import Address, CannotListen
 from controlplane.admin.history_service import HistoryService
-from controlplane.admin.metrics import serve_metrics
+from controlplane.admin.http import serve_health
+from controlplane.admin.metrics import measure_vitals, serve_metrics
 from controlplane.admin.replica import Replica
 from controlplane.admin.server import serve_admin
-from controlplane.admin.vitals import measure_vitals
+from controlplane.admission.reviewer import Reviewer
+from controlplane.admission.schemas import Schemas
+from controlplane.admission.server import serve_webhook
 from controlplane.app import options as wiring
 from controlplane.app.assembly import Ports, Tasks, assemble
 from controlplane.app.heap import RetiredConfigs, size_buffers, spare_collections
 from controlplane.app.options import admin_options
 from controlplane.app.settings.settings import Settings
-from controlplane.app.webhook import run_webhook
-from controlplane.fleet.connector import NetworkConnector
+from controlplane.engine.engine import Engine
+from controlplane.fleet.connector import Connector, NetworkConnector
 from controlplane.kube.client import Api, ClusterUnavailable, connect
 from controlplane.kube.lease import Elector
 from controlplane.kube.state_document import ConfigMapDocument
@@ -33,6 +36,9 @@ from controlplane.release.copies import ConfigMapCopies
 from controlplane.util.tasks import essential
 
 log = structlog.get_logger()
+
+# Where Kong's chart mounts the certificate, without saying so in a flag.
+WEBHOOK_FOLDER = Path("/admission-webhook")
 
 
 class CannotStart(Exception):
@@ -127,5 +133,16 @@ def _production(settings: Settings, api: Api) -> Tasks:
     }
     # A shadow has KIC's environment without its certificate, and must refuse nobody's write.
     if (address := settings.admission_webhook_listen) and not settings.shadow:
-        tasks["webhook"] = partial(run_webhook, address, settings, engine, api, connector)
+        tasks["webhook"] = partial(_run_webhook, address, settings, engine, api, connector)
     return servers | tasks
+
+
+async def _run_webhook(
+    address: Address, settings: Settings, engine: Engine, api: Api, connector: Connector
+) -> None:
+    await serve_webhook(
+        address,
+        settings.admission_webhook_cert or settings.admission_webhook_cert_file or WEBHOOK_FOLDER / "tls.crt",
+        settings.admission_webhook_key or settings.admission_webhook_key_file or WEBHOOK_FOLDER / "tls.key",
+        Reviewer(engine, api, Schemas(engine.fleets, connector)),
+    )

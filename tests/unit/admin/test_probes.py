@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from controlplane.admin.address import Address, CannotListen
-from controlplane.admin.health import serve_health
+from controlplane.admin.http import serve_health
 from tests.support.kube_client import running
 from tests.support.sandbox import network
 from tests.support.sandbox.waiting import eventually
