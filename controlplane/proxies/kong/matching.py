@@ -17,7 +17,7 @@ from controlplane.proxies.kong.render.fitting.clashes import Clashes
 from controlplane.proxies.kong.render.fitting.fitter import Fitter
 from controlplane.proxies.kong.render.fitting.overlap import meet
 from controlplane.proxies.kong.render.fitting.shapes import Fitted
-from controlplane.proxies.matching import Criterion, Request, Trial
+from controlplane.proxies.matching import Criterion, Request, Trial, covers
 
 _PASSED_OVER = "it has server names, and Kong's traditional router passes it over for this plain request"
 
@@ -48,9 +48,9 @@ class KongTrial(Trial):
         """What Kong's router cannot leave out of a route is refused by Lua, once the route has won."""
         if not runs(self._dialect, "pre-function"):
             return None
-        refuses_tls = isinstance(route, Fitted) and route.refuses_tls
-        of_scheme = self.scheme_misses(route) if refuses_tls else ()
-        return next(chain(self.label_misses(route.match), self.exceptions(route.match), of_scheme), None)
+        fitted = self._refusals(route) if isinstance(route, Fitted) else ()
+        exceptions = () if self._is_traditional else self.exceptions(route.match)
+        return next(chain(self.label_misses(route.match), exceptions, fitted), None)
 
     def misses(self, route: Route) -> Iterator[str]:
         if self._is_traditional:
@@ -59,6 +59,8 @@ class KongTrial(Trial):
                 yield _PASSED_OVER
             if self._is_plain(route):
                 yield from self.scheme_misses(route)
+            if isinstance(route, Fitted) and route.host_ports:
+                yield from self.port_misses(route.match)
             for hole in filter(self.has_path, route.holes if isinstance(route, Fitted) else ()):
                 yield f"it leaves {hole.value} to another route, which this router would rank below it"
         elif self._dialect.is_before(3, 6):  # Then Kong learnt to match ports and to negate.
@@ -76,6 +78,13 @@ class KongTrial(Trial):
 
     def has_header(self, wanted: FieldMatch) -> bool:
         return self.has_field(wanted, self.headers, any_case=self._is_traditional)
+
+    def _refusals(self, route: Fitted) -> Iterator[str]:
+        yield from self.scheme_misses(route) if route.refuses_tls else ()
+        yield from self.port_misses(route.match) if route.only_ports else ()
+        for host, path in route.refused:
+            if covers(host, self.host) and self.has_path(path):
+                yield f"it lacks a guard of a route for {host.name}{path.value}"
 
     def _fitted(self, services: Iterable[Service]) -> Iterator[Route]:
         fitter = Fitter(self._dialect, Clashes())

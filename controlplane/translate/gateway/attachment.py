@@ -131,7 +131,7 @@ def _door(view: View, layout: Layout, slot: ListenerSlot) -> AttachedListener:
     )
     narrower: list[str] = []
     is_wide = listener.hostname is None or listener.hostname.startswith("*")
-    if is_wide and listener.protocol in WEB and view.capabilities.has_full_router:
+    if is_wide and listener.protocol in WEB:
         neighbours = {
             each.listener.hostname for each in layout.accepted if each.listener.port == listener.port
         }

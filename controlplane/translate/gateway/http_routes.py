@@ -41,7 +41,7 @@ def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Steps[Outc
         if destination.fleet != DEFAULT_FLEET:
             scopes = _within_listeners(draft, scopes, annotations)
         elif scopes and scopes[0].host:
-            scopes += [scopes[0]._replace(host=alias) for alias in annotations.host_aliases]
+            scopes += [scopes[0]._replace(host=alias, except_hosts=()) for alias in annotations.host_aliases]
         plain = any(socket.scheme == "http" for scope in scopes for socket in scope.sockets)
         services = Services(view, draft, route, destination, plain)
         served = _within_limit(view, draft, len(scopes), rules)

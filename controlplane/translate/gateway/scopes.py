@@ -45,17 +45,30 @@ class Scope(NamedTuple):
         )
 
 
-def scopes_of(attachments: Iterable[Attachment], tell_ports_apart: bool) -> list[Scope]:
-    sockets: dict[tuple[str | None, tuple[str, ...]], set[Socket]] = defaultdict(set)
+def scopes_of(attachments: Iterable[Attachment], isolates_listeners: bool) -> list[Scope]:
+    """A proxy that cannot isolate listeners gets one scope for each host, with what any socket leaves out."""
+    served: list[tuple[Socket, str | None, tuple[str, ...]]] = []
     fleet_ports: frozenset[Listen] = frozenset()
     for attachment in attachments:
-        if tell_ports_apart:
-            fleet_ports |= attachment.parent.web_ports
+        fleet_ports |= attachment.parent.web_ports
         for door, hosts in attachment.serving:
             socket = Socket("https" if door.protocol == "HTTPS" else "http", door.port, door.target)
             for host in hosts:
-                if not any(covers(narrower, host) for narrower in door.narrower):
-                    sockets[host, tuple(name for name in door.narrower if covers(host, name))].add(socket)
+                is_ceded = any(covers(narrower, host) for narrower in door.narrower)
+                names = (
+                    [host] if host and is_ceded else [name for name in door.narrower if covers(host, name)]
+                )
+                served.append((socket, host, tuple(names)))
+    held = {(socket, host) for socket, host, excepted in served if host not in excepted}
+    ceded: dict[str | None, set[str]] = defaultdict(set)
+    for socket, host, excepted in served:
+        ceded[host].update(name for name in excepted if (socket, name) not in held)
+    sockets: dict[tuple[str | None, tuple[str, ...]], set[Socket]] = defaultdict(set)
+    for socket, host, excepted in served:
+        if not isolates_listeners:
+            sockets[host, tuple(sorted(ceded[host]))].add(socket)
+        elif host not in excepted:
+            sockets[host, excepted].add(socket)
     return [
         Scope(Host(host) if host else None, tuple(map(Host, excepted)), tuple(sorted(found)), fleet_ports)
         for (host, excepted), found in sockets.items()

@@ -51,8 +51,9 @@ async def test_hosts(served):
     expected = {
         "www.apps.test": "exact", "x.apps.test": "one", "x.apps.test:8000": "one",
         "apps.test": 404, "a.b.apps.test": 404,
-        "a.c.deep.test": "any", "a.b.deep.test": "longer", "own.deep.test": 404, "x.y.own.deep.test": 404,
+        "a.c.deep.test": "any", "a.b.deep.test": "longer",
     }  # fmt: skip
+    expected |= dict.fromkeys(["own.deep.test", "x.y.own.deep.test"], "any" if served.is_traditional else 404)
     assert {host: await served.winner(host=host) for host in expected} == expected
 
 

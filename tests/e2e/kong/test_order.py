@@ -76,10 +76,9 @@ class Judge:
         # Lua turns away the hosts that these routers cannot leave out of a route.
         if status != 200 and any(KongTrial(self.dialect, (), asked).turned_away(each) for each in takers):
             return "host refused"
-        missed = [
-            loser.route for loser in choice.near_misses if loser.reason.endswith(("HTTP only", "HTTPS only"))
-        ]
-        return "other scheme" if rightful is None and set(missed) & set(takers) else "wrong"
+        of_listeners = ("HTTP only", "HTTPS only", "takes this host")
+        missed = [loser.route for loser in choice.near_misses if loser.reason.endswith(of_listeners)]
+        return "other listener" if rightful is None and set(missed) & set(takers) else "wrong"
 
     def _is_right(self, choice, status, takers):
         if (rightful := choice.winner) is None:

@@ -225,7 +225,8 @@ def _before_plugins(route: Route, handling: Handling, request: Request) -> Answe
     for function in handling.before:
         if isinstance(function, lua.Exit):
             return Answer(route, function.status)
-        if isinstance(function, lua.HostFilter) and function.turns_away(request[c.HOST], c.SNI in request):
+        asked = request[c.HOST], request[c.PATH], c.SNI in request
+        if isinstance(function, lua.HostFilter) and function.turns_away(*asked):
             return Answer(route)
     return None
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import re2
 
-from controlplane.model.routes import Host
+from controlplane.model.routes import Host, Path
 from controlplane.proxies.kong.answers.conditions import NotUnderstood
 
 Captures = Mapping[int | str, str | bool]
@@ -16,6 +16,12 @@ Captures = Mapping[int | str, str | bool]
 _STRING = r'"(?:[^"\\]|\\[0-9]{3})*"'
 _HOST_TEST = re.compile(rf'(not \()?host(:match\("%\.\.\*"\)|:sub\(-[0-9]+\))? == ({_STRING})\)?')
 _TLS_TEST = 'kong.request.get_scheme() == "https"'
+_PATH_TEST = re.compile(
+    r'(?P<by_segment>\()?kong\.request\.get_path\(\)(?: \.\. "/"\))?(?P<by_start>:sub\(1, [0-9]+\))? == '
+    rf"(?P<text>{_STRING})"
+)
+# A config does not say which socket a request arrives on, so it is taken to be one of the route's own.
+_SOCKET_TEST = re.compile(r"kong\.request\.get_port\(\) ~= [0-9]+")
 # A tenant writes Lua too, and RE2 cannot be made to backtrack.
 _HOST_FILTER = re2.compile(
     r"local host = kong\.request\.get_host\(\) if (.*) then return kong\.response\.error\(404, [^)]*\) end"
@@ -38,14 +44,17 @@ _IN_PYTHON = {"..": "+", "nil": "None", "+": "?"}  # Lua's own plus is for numbe
 
 
 class HostFilter(NamedTuple):
-    """Answers 404 to the hosts, or the TLS, that the router could not leave out."""
+    """Answers 404 to what the router could not leave out of a route."""
 
     tests: tuple[tuple[Host, bool], ...]  # Each with whether it is the others that are turned away.
     refuses_tls: bool
+    paths: tuple[tuple[Host, Path], ...]
 
-    def turns_away(self, name: str, is_tls: bool) -> bool:
-        return (is_tls and self.refuses_tls) or any(
-            _is_host(host, name) != others for host, others in self.tests
+    def turns_away(self, name: str, path: str, is_tls: bool) -> bool:
+        return (
+            (is_tls and self.refuses_tls)
+            or any(_is_host(host, name) != others for host, others in self.tests)
+            or any(_is_host(host, name) and _is_path(each, path) for host, each in self.paths)
         )
 
 
@@ -82,11 +91,24 @@ def function_of(code: object) -> Function | None:
         port, rest = int(found["port"] or 0), int(found["rest"] or 0)
         return Redirect(int(found["status"]), scheme, host, port, path if found["path"] else None, rest)
     if found := _HOST_FILTER.fullmatch(code):
-        parts = found[1].split(" or ")
-        tests = [_HOST_TEST.fullmatch(each) for each in parts if each != _TLS_TEST]
-        if all(tests):
-            return HostFilter(tuple(_host_test(each) for each in tests if each), _TLS_TEST in parts)
+        return _host_filter(found[1].split(" or "))
     return None
+
+
+def _host_filter(parts: list[str]) -> HostFilter | None:
+    tests, paths = [], []
+    for part in parts:
+        first, _, second = part.partition(" and ")
+        host, path = _HOST_TEST.fullmatch(first), _PATH_TEST.fullmatch(second)
+        if host and not second:
+            tests.append(_host_test(host))
+        elif host and path and not host[1]:
+            text = _text(path["text"])
+            plain = Path("starts_with" if path["by_start"] else "exact", text)
+            paths.append((_host_test(host)[0], Path("prefix", text[:-1]) if path["by_segment"] else plain))
+        elif part != _TLS_TEST and not all(map(_SOCKET_TEST.fullmatch, part.split(" and "))):
+            return None
+    return HostFilter(tuple(tests), _TLS_TEST in parts, tuple(paths))
 
 
 def _host_test(found: re.Match[str]) -> tuple[Host, bool]:
@@ -98,6 +120,12 @@ def _is_host(host: Host, name: str) -> bool:
     if not host.is_wildcard:
         return name == host.name
     return name.partition(".")[2] == host.name[2:] if host.one_label else name.endswith(host.name[1:])
+
+
+def _is_path(path: Path, text: str) -> bool:
+    if path.type == "starts_with":
+        return text.startswith(path.value)
+    return text == path.value or (path.type == "prefix" and text.startswith(f"{path.value}/"))
 
 
 def _text(literal: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from controlplane.model.dialect import Dialect
-from controlplane.model.routes import Cors, HeaderChanges, Host, PathChange, Redirect, Route
+from controlplane.model.routes import Cors, HeaderChanges, Host, Path, PathChange, Redirect, Route
 from controlplane.proxies.kong.render.expressions import can_negate
 from controlplane.proxies.kong.render.fitting.shapes import Fitted
 from controlplane.proxies.kong.render.quoting import lua_string, normal_path, regex_literal, template_literal
@@ -67,13 +67,19 @@ def combined(first: Any, second: Any) -> Any:
 
 
 def _host_guard(dialect: Dialect, route: Route) -> str:
-    """Turn away the hosts, or the TLS, that the router cannot leave out. Without Lua they are served."""
+    """Turn away what the router cannot leave out of a route. Without Lua it is served."""
     host = route.match.host
-    tests = [] if can_negate(dialect) else [_is_host(each) for each in route.match.except_hosts]
+    # The traditional routers isolate no listener. Where that would skip a guard, the route is `Fitted`.
+    isolates = dialect.router == "expressions" and not can_negate(dialect)
+    tests = [_is_host(each) for each in route.match.except_hosts if isolates]
     if host and host.is_wildcard and host.one_label and dialect.router != "expressions":
         tests.append(f"not ({_is_host(host)})")
-    if isinstance(route, Fitted) and route.refuses_tls:
-        tests.append('kong.request.get_scheme() == "https"')
+    if isinstance(route, Fitted):
+        tests += [f"{_is_host(host)} and {_is_path(path)}" for host, path in route.refused]
+        if route.refuses_tls:
+            tests.append('kong.request.get_scheme() == "https"')
+        if route.only_ports:
+            tests.append(" and ".join(f"kong.request.get_port() ~= {int(port)}" for port in route.only_ports))
     if not tests or not runs(dialect, "pre-function"):
         return ""
     return (
@@ -88,6 +94,17 @@ def _is_host(host: Host) -> str:
     suffix = host.name[1:]
     found = 'host:match("%..*")' if host.one_label else f"host:sub({-len(suffix)})"
     return f"{found} == {lua_string(suffix)}"
+
+
+def _is_path(path: Path) -> str:
+    """`get_path` is decoded, as the router saw it."""
+    text = normal_path(path.value)
+    if path.type == "exact":
+        return f"kong.request.get_path() == {lua_string(text)}"
+    found = "kong.request.get_path()"
+    if path.type == "prefix" and text != "/":
+        found, text = f'({found} .. "/")', f"{text}/"
+    return f"{found}:sub(1, {len(text.encode())}) == {lua_string(text)}"
 
 
 def _header_changes(changes: HeaderChanges) -> Config:

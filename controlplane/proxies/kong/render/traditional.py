@@ -20,7 +20,9 @@ def http_fields(dialect: Dialect, routes: Sequence[Route], *, has_rivals: bool =
     paths = (f"~{fitted_regex(dialect, route)}{_class(dialect, route, has_rivals)}" for route in routes)
     fields: dict[str, Any] = {"paths": list(dict.fromkeys(paths))}
     if match.host:
-        fields["hosts"] = sorted({route.match.host.name for route in routes if route.match.host})
+        hosts = sorted({route.match.host.name for route in routes if route.match.host})
+        ports = routes[0].host_ports if isinstance(routes[0], Fitted) else ()
+        fields["hosts"] = [f"{host}:{port}" for host in hosts for port in ports] or hosts
     if match.methods:
         fields["methods"] = match.methods
     if match.headers:

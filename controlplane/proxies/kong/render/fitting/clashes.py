@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.routes import Route
+from controlplane.proxies.kong.render.fitting.listeners import Stray
 from controlplane.proxies.kong.render.fitting.overlap import example
 from controlplane.resources.base import Key
 
@@ -21,11 +22,13 @@ class Clash(NamedTuple):
 
 
 def clash(
-    dialect: Dialect, rightful: Route, taker: Route, scheme: str, outcome: str, *, is_minor: bool = True
+    dialect: Dialect, rightful: Route, taker: Route, at: str | Stray, outcome: str, *, is_minor: bool = True
 ) -> Clash:
+    """`at` is a scheme, or else says more of the requests."""
+    scheme, match, port = at if isinstance(at, Stray) else Stray(at, rightful.match)
     first, second = rightful.origin.key, taker.origin.key
     other = "another of its matches" if first == second else second
-    request = example(scheme, rightful.match, taker.match)
+    request = example(scheme, match, taker.match, port)
     message = (
         f"Kong's {dialect.router} router cannot put {first} before {other} for requests such as {request}"
     )

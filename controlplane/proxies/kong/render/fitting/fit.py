@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, replace
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from controlplane.model.dialect import Dialect
-from controlplane.model.routes import Match, Path, Route
+from controlplane.model.routes import Host, Match, Path, Route
 from controlplane.proxies.kong.render.filters import runs
 from controlplane.proxies.kong.render.fitting import holes, shapes
 from controlplane.proxies.kong.render.fitting.clashes import Clash, clash, plain_http_clash
+from controlplane.proxies.kong.render.fitting.listeners import Stray, is_apart, strays
 from controlplane.proxies.kong.render.fitting.overlap import around, covers, has_host, holds
 from controlplane.proxies.kong.render.fitting.shapes import HTTP, HTTPS, Fitted, claimed_schemes
 from controlplane.proxies.kong.render.order import Entry
@@ -22,6 +23,8 @@ from controlplane.proxies.kong.render.order import Entry
 Guards = Callable[[Route], frozenset[str]]
 # Of each sort, for one route. They can grow with the square of the routes.
 _MOST_CLASHES = 20
+# Hosts and paths that one route turns away. Lua tries them in turn, for every request.
+_MOST_REFUSED = 200
 _ROOT = Path("prefix", "/")
 
 
@@ -34,15 +37,18 @@ def fit(dialect: Dialect, route: Route, rivals: Iterable[Route], guards: Guards)
     """`rivals` share requests with the route, schemes aside."""
     fitting = _Fitting(dialect, route, guards)
     contested = shapes.taken_schemes(dialect, route)
-    for rival in _in_order(rivals):
-        if not _reaches(rival.match, route.match):
-            continue
+    rivals = [each for each in _in_order(rivals) if _reaches(each.match, route.match)]
+    for rival in rivals if route.match.ports or route.match.except_hosts else ():
+        fitting.settle_listeners(rival)
+    for rival in rivals:
         theirs = contested & claimed_schemes(rival)
         if rival.precedence >= route.precedence:
             theirs -= claimed_schemes(route)
+        elif is_apart(route.match, rival.match):
+            theirs -= shapes.served_schemes(route)
         if theirs:
             fitting.settle(rival, theirs)
-        if _contains(rival, route):
+        if _contains(rival, route) and not any(strays(dialect, rival.match, route.match)):
             contested -= claimed_schemes(rival)
     return fitting.result()
 
@@ -65,9 +71,27 @@ class _Fitting:
         redirect = route.handling.redirect
         loops = redirect is not None and redirect.scheme == "https"
         self._refuses_tls = loops and shapes.is_stray_redirect(dialect, route)
+        self._has_lua = runs(dialect, "pre-function")
+        self._refused: list[tuple[Host, Path]] = []
+        self._only_ports: tuple[int, ...] = ()
+        self._host_ports: tuple[int, ...] = ()
         self._lent_status: int | None = None
         self._met_plain = False
         self._clashes: list[Clash] = []
+
+    def settle_listeners(self, rival: Route) -> None:
+        """Whatever its rank, the rival should have the requests of listeners that the route is not on."""
+        route = self._route
+        found = list(strays(self._dialect, route.match, rival.match))
+        if not found or _does_alike(route, rival):
+            return
+        for stray in found if self._may_outrank(rival) or self._may_be_reached_first(rival) else ():
+            if not stray.port and rival.precedence < route.precedence:
+                continue  # It has those requests by its rank too.
+            if not self._lacks_guard_of(rival):
+                self._warn(rival, stray, "the latter gets them")
+            elif not (stray.port and self._keep_to_ports(rival, stray)):
+                self._give_way(rival, stray)
 
     def settle(self, rival: Route, schemes: frozenset[str]) -> None:
         """The rival should have the requests of these schemes that both match."""
@@ -103,7 +127,11 @@ class _Fitting:
     def _settle_order(self, rival: Route, schemes: frozenset[str]) -> None:
         route, path = self._route, rival.match.path
         has_all = covers(rival.match, route.match) and claimed_schemes(route) <= claimed_schemes(rival)
-        if has_all and self._cut(path):
+        # The rival would get these too, and so must have the route's guards.
+        lost = next(strays(self._dialect, rival.match, route.match), None)
+        if has_all and not (lost and _lacks_guard(self._guards, rival, route)) and self._cut(path):
+            if lost and len(self._clashes) < _MOST_CLASHES:
+                self._clashes.append(clash(self._dialect, route, rival, lost, "the latter takes them"))
             return
         served = schemes & shapes.served_schemes(route)
         if served and self._lacks_guard_of(rival):
@@ -118,7 +146,8 @@ class _Fitting:
         gives_way = status and shapes.is_stray_redirect(dialect, rival)
         if gives_way or self._may_outrank(rival) or self._may_be_reached_first(rival):
             is_first, self._met_plain = not self._met_plain, True
-            if is_first and _contains(rival, route) and (joined := _joined(dialect, route, rival)):
+            may_join = is_first and not (self._only_ports or self._host_ports)
+            if may_join and _contains(rival, route) and (joined := _joined(dialect, route, rival)):
                 self._route = joined
                 return
             self._lent_status = self._lent_status or status
@@ -129,13 +158,18 @@ class _Fitting:
         """The route is for plain HTTP only, and yet matches over TLS."""
         route, path = self._route, rival.match.path
         is_secure = claimed_schemes(rival) == HTTPS and covers(rival.match, route.match)
-        if is_secure and route.handling.redirect and self._cut(path):
+        # It loses plain HTTP where it is cut, which a rival with a wider host must not bring about.
+        has_same_host = is_secure and rival.match.host == route.match.host
+        is_replaced = (has_same_host and route.handling.redirect) or (
+            is_secure and shapes.upgrade_status(route)
+        )
+        if is_replaced and self._cut(path):
             if not shapes.upgrade_status(route):
                 self._warn_of_plain_http(route, rival, None)
         elif not self._lacks_guard_of(rival):
-            is_refused = self._refuses_tls and runs(self._dialect, "pre-function")
+            is_refused = self._refuses_tls and self._has_lua
             self._warn(rival, "https", "they get 404" if is_refused else "the latter gets them")
-        elif runs(self._dialect, "pre-function") and not (is_secure and path == route.match.path):
+        elif self._has_lua and not (has_same_host and path == route.match.path):
             self._refuses_tls = True
             self._cut_back(rival, "https", "answers 404 over TLS")
         else:
@@ -143,19 +177,45 @@ class _Fitting:
 
     def _settle_skipped(self, rival: Route) -> None:
         """The router may skip the rival on plain HTTP, and come to this route."""
-        route, host = self._route, rival.match.host
-        is_wider = not has_host(host, route.match.host) and holds(rival.match.path, route.match.path)
-        if "http" not in shapes.served_schemes(route) or not self._lacks_guard_of(rival):
+        if "http" not in shapes.served_schemes(self._route) or not self._lacks_guard_of(rival):
             self._warn(rival, "http", "either may get them")
-        elif host and is_wider and runs(self._dialect, "pre-function"):
-            match = replace(route.match, except_hosts=(*route.match.except_hosts, host))
-            self._route = replace(route, match=match)
-            self._cut_back(rival, "http", f"answers 404 on {host.name}")
         else:
             self._give_way(rival, "http")
 
-    def _give_way(self, rival: Route, scheme: str) -> None:
+    def _keep_to_ports(self, rival: Route, stray: Stray) -> bool:
+        """Lua goes by the socket, but can only refuse. The router passes requests on, by their Host."""
+        match = self._route.match
+        # A guarded route's requests must not fall to the next route for naming another port.
+        can_name = self._dialect.router == "traditional_compatible" and not self._guards(self._route)
+        # It loses the clients that name a node's port, which a rival with a wider host must not bring about.
+        names = can_name and match.host and (match.host == rival.match.host or not self._has_lua)
+        if names:
+            self._host_ports = tuple(sorted({port for pair in match.ports for port in pair}))
+        if self._has_lua:
+            self._only_ports = tuple(sorted({listened for _, listened in match.ports}))
+        if names or self._has_lua:
+            ports = " and ".join(str(dialled) for dialled, _ in match.ports)
+            how = f"is served on port {ports} only" if names else f"answers 404 on every port but {ports}"
+            self._cut_back(rival, stray, how)
+        return bool(names or self._has_lua)
+
+    def _refuse_host(self, rival: Route, at: str | Stray) -> bool:
+        """The router can leave a path out only on all of a route's hosts, of which the rival has one."""
+        match = at.match if isinstance(at, Stray) else rival.match
+        host, path = match.host, around(match.path)
+        if not host or has_host(host, self._route.match.host) or not self._has_lua:
+            return False
+        if not any(each == host and holds(outer, path) for each, outer in self._refused):
+            if len(self._refused) == _MOST_REFUSED:
+                return False
+            self._refused.append((host, path))
+        self._cut_back(rival, at, f"answers 404 on {host.name}{path.value}")
+        return True
+
+    def _give_way(self, rival: Route, at: str | Stray) -> None:
         """It gives up more than the rival's requests, as the router has no way to name just those."""
+        if self._refuse_host(rival, at):
+            return
         own, path = self._route.match.path, rival.match.path
         is_guarded = bool(self._guards(self._route))
         if is_guarded or holes.cost(self._dialect, self._route, path) is None:
@@ -167,12 +227,12 @@ class _Fitting:
             self._closed = [*self._closed, path] if self._is_whole else [own]
         where = f"on {path.value}" if self._is_whole else f"on all of {own.value}"
         how = "answers 500" if is_guarded else "is not served"
-        self._cut_back(rival, scheme, f"{how} {where}")
+        self._cut_back(rival, at, f"{how} {where}")
 
-    def _cut_back(self, rival: Route, scheme: str, how: str) -> None:
+    def _cut_back(self, rival: Route, at: str | Stray, how: str) -> None:
         outcome = f"the latter lacks a guard, so it {how}"
         if len(self._clashes) < 2 * _MOST_CLASHES:
-            self._clashes.append(clash(self._dialect, rival, self._route, scheme, outcome, is_minor=False))
+            self._clashes.append(clash(self._dialect, rival, self._route, at, outcome, is_minor=False))
 
     def _cut(self, path: Path) -> bool:
         route = self._route
@@ -193,10 +253,18 @@ class _Fitting:
         return True
 
     def _with_holes(self, route: Route, paths: list[Path]) -> Route:
-        if not (paths or self._refuses_tls or self._lent_status):
+        changes: dict[str, Any] = {
+            "holes": tuple(paths),
+            "refuses_tls": self._refuses_tls,
+            "refused": tuple(self._refused),
+            "only_ports": self._only_ports,
+            "host_ports": self._host_ports,
+            "lent_status": self._lent_status,
+        }
+        if not any(changes.values()):
             return route
         own = {each.name: getattr(route, each.name) for each in fields(Route)}
-        return Fitted(**own, holes=tuple(paths), refuses_tls=self._refuses_tls, lent_status=self._lent_status)
+        return Fitted(**own, **changes)
 
     def _may_outrank(self, rival: Route) -> bool:
         dialect, route = self._dialect, self._route
@@ -216,21 +284,23 @@ class _Fitting:
         return is_alongside and shapes.is_kept_off_tls(dialect, match)
 
     def _lacks_guard_of(self, rival: Route) -> bool:
-        return self._route.service is not None and not self._guards(rival) <= self._guards(self._route)
+        return _lacks_guard(self._guards, self._route, rival)
 
     def _warn_of_plain_http(self, plain: Route, secure: Route, status: int | None) -> None:
         if len(self._clashes) < _MOST_CLASHES:
             self._clashes.append(plain_http_clash(self._dialect, plain, secure, status))
 
-    def _warn(self, rival: Route, scheme: str, outcome: str) -> None:
+    def _warn(self, rival: Route, at: str | Stray, outcome: str) -> None:
         if len(self._clashes) < _MOST_CLASHES:
-            self._clashes.append(clash(self._dialect, rival, self._route, scheme, outcome))
+            self._clashes.append(clash(self._dialect, rival, self._route, at, outcome))
+
+
+def _lacks_guard(guards: Guards, route: Route, other: Route) -> bool:
+    return route.service is not None and not guards(other) <= guards(route)
 
 
 def _reaches(match: Match, other: Match) -> bool:
-    """False where its listener, or an Ingress's rule of one label, keeps it off the other's host."""
-    if any(has_host(host, other.host) for host in match.except_hosts):
-        return False
+    """False where an Ingress's rule of one label keeps it off the other's host."""
     if match.host and match.host.is_wildcard and match.host.one_label and other.host:
         return other.host.name.count(".") <= match.host.name.count(".")
     return True

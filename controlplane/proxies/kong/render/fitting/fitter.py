@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from controlplane.model.backends import Service
 from controlplane.model.dialect import Dialect
-from controlplane.model.routes import Route
+from controlplane.model.routes import Host, Route
 from controlplane.proxies.kong.render.fitting import shapes
 from controlplane.proxies.kong.render.fitting.clashes import Clashes
 from controlplane.proxies.kong.render.fitting.fit import Fit, fit
@@ -22,9 +22,13 @@ class _Role(NamedTuple):
     overreach: frozenset[str]  # The schemes that it matches and should not.
     jumps_queue: bool
     yields: bool  # Even to routes that do not jump the queue.
+    ports: tuple[tuple[int, int], ...]
+    except_hosts: tuple[Host, ...]
 
     def threatens(self, other: "_Role") -> bool:
-        return self.jumps_queue or other.yields or bool(self.overreach & other.claimed)
+        if self.jumps_queue or other.yields or self.overreach & other.claimed:
+            return True
+        return self.ports not in ((), other.ports) or self.except_hosts not in ((), other.except_hosts)
 
 
 class Fitter:
@@ -102,4 +106,6 @@ class Fitter:
             shapes.taken_schemes(dialect, route) - claimed,
             has_conditions or shapes.overflows(dialect, route.match),
             shapes.is_stray_redirect(dialect, route) or shapes.may_be_skipped(dialect, route.match),
+            route.match.ports,
+            route.match.except_hosts,
         )

@@ -67,10 +67,10 @@ def has_host(outer: Host | None, inner: Host | None) -> bool:
     return _host_key(inner).startswith(_host_key(outer))
 
 
-def example(scheme: str, one: Match, other: Match) -> str:
+def example(scheme: str, one: Match, other: Match, port: str = "") -> str:
     """A request that both match, in words."""
     host = max(one.host, other.host, key=lambda each: len(_host_key(each)))
-    origin = f"{scheme}://{host.name.replace('*', 'x') if host else 'example.com'}"
+    origin = f"{scheme}://{host.name.replace('*', 'x') if host else 'example.com'}{port and f':{port}'}"
     methods = [each for each in one.methods or other.methods if _allows(other.methods, (each,))]
     paths = (one.path, other.path)
     texts = [sample(each.value) if each.type == "regex" else start_of(each) for each in paths]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from controlplane.model.dialect import Dialect
-from controlplane.model.routes import Match, Path, Route
+from controlplane.model.routes import Host, Match, Path, Route
 
 HTTP, HTTPS = frozenset({"http"}), frozenset({"https"})
 BOTH = HTTP | HTTPS
@@ -20,6 +20,9 @@ class Fitted(Route):
 
     holes: tuple[Path, ...] = ()  # Paths that it leaves to them.
     refuses_tls: bool = False
+    refused: tuple[tuple[Host, Path], ...] = ()  # It answers 404 to these plain paths of these hosts.
+    only_ports: tuple[int, ...] = ()  # It answers 404 on any other port that Kong listens on.
+    host_ports: tuple[int, ...] = ()  # Its host is written with each, so it matches no other port.
     # It is for HTTPS only, and answers plain HTTP with this status in place of a redirect that it hides.
     lent_status: int | None = None
 
