@@ -9,10 +9,13 @@ import pytest
 
 from controlplane.model.backends import Service
 from controlplane.model.regexes.samples import finds
-from controlplane.model.routes import FieldMatch, Path, PathChange
+from controlplane.model.routes import FieldMatch, Host, Path, PathChange
+from controlplane.proxies.kong.answers import lua
+from controlplane.proxies.kong.matching import KongTrial
 from controlplane.proxies.kong.render import renderer
 from controlplane.proxies.kong.render.fitting import levels
 from controlplane.proxies.kong.render.fitting.overlap import has_path
+from controlplane.proxies.matching import Request
 from tests.support.kong_entities import (
     config_of,
     dialect_of,
@@ -45,6 +48,14 @@ def test_the_bytes_and_the_warnings_depend_on_the_entities_alone(dialect):
     chance = random.Random(1)
     pool = list({each: None for _ in range(3) for each in overlapping_routes(chance, 15)})
     pool = [replace(each, service="other") if each.service and n % 2 else each for n, each in enumerate(pool)]
+    listeners = [
+        {},
+        {},
+        {"ports": ((80, 8000),)},
+        {"ports": ((81, 8080),)},
+        {"except_hosts": (Host("a.x.test"),)},
+    ]
+    pool = [replace(each, match=replace(each.match, **chance.choice(listeners))) for each in pool]
     running, present, service, warned = renderer(dialect), set(), OTHER, 0
     running.update((), [SERVICE, service])
     for _ in range(60):
@@ -121,6 +132,34 @@ def test_a_guard_on_the_service_counts_and_a_logger_does_not():
 
     assert outcome("jwt") == "the latter lacks a guard, so it is not served on /a/"
     assert outcome("file-log") == "the latter gets them"
+
+
+@pytest.mark.parametrize(
+    ("kind", "refused"),
+    [("exact", ["/a"]), ("prefix", ["/a", "/a/b"]), ("starts_with", ["/a", "/a/b", "/ab"])],
+)
+def test_compare_and_explain_know_what_a_wildcard_turns_away(kind, refused):
+    guarded = route("guarded", path="/a", kind=kind, plugins=(plugin("jwt"),))
+    elsewhere = route("elsewhere", None, ports=((81, 8080),), plugins=(plugin("jwt"),))
+    entities = [SERVICE, OTHER, guarded, elsewhere, route("pushy", "*.test", ports=((80, 8000),), **PUSHY)]
+    plugins = config_of(entities, COMPATIBLE)["plugins"]
+    ((code,),) = (each["config"]["access"] for each in plugins if each["name"] == "pre-function")
+
+    def winner(host, path, port=80):
+        asked = Request("http", host, port, path, "", "GET", (("x-a", "1"),))
+        return KongTrial(COMPATIBLE, entities, asked).choice().winner
+
+    for host, path in itertools.product(["a.test", "b.test"], ["/", "/a", "/a/b", "/ab"]):
+        is_refused = host == "a.test" and path in refused
+        assert lua.function_of(code).turns_away(host, path, False) == is_refused
+        assert (winner(host, path) is None) == is_refused
+    assert winner("b.test", "/", 81) is None
+
+
+def test_a_route_on_one_scheme_is_not_at_odds_with_the_other_schemes_port():
+    plain = route("plain", path="/a", schemes=("http",), ports=((80, 8000),))
+    both = route("both", ports=((80, 8000), (443, 8443)), plugins=(plugin("jwt"),))
+    assert not rendered([SERVICE, plain, both], COMPATIBLE).warnings
 
 
 def test_a_guarded_route_that_gives_way_is_closed_there_and_falls_to_no_open_one():

@@ -73,7 +73,8 @@ def test_a_listener_says_which_routes_may_attach(allowed, reference, reason):
     ("dialect", "hosts"),
     [
         (CADDY, {(Host("*.test"), (Host("a.test"),))}),
-        (TRADITIONAL, {(Host("*.test"), ()), (Host("a.test"), ())}),
+        # It serves both, and needs to know what it should have left out.
+        (TRADITIONAL, {(Host(name), (Host("a.test"),)) for name in ("*.test", "a.test")}),
     ],
 )
 def test_a_more_specific_listener_keeps_its_hosts_where_the_router_can_leave_them_out(dialect, hosts):
