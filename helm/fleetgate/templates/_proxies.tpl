@@ -40,11 +40,12 @@ env:
   {{- range .extraEnv }}
   - {{ toJson . }}
   {{- end }}
-# It passes once Kong holds a config.
+# It passes once Kong holds a config, a moment before it routes by it. So it must pass twice.
 readinessProbe:
   httpGet: {path: /status/ready, port: 8100}
   periodSeconds: 2
   timeoutSeconds: 10
+  successThreshold: 2
   failureThreshold: 5
 # Loading a large config can stall Kong for seconds.
 livenessProbe:
