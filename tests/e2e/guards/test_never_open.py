@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.kong, pytest.mark.timeout(1800)]
 IS_FULL_SIZE = "FLEETGATE_ROUTES" in os.environ
 ROUTES = int(os.environ.get("FLEETGATE_ROUTES", 300))
 ROUNDS = int(os.environ.get("FLEETGATE_ROUNDS", 1))
-ROUTERS = ["traditional_compatible", "expressions", *["traditional"] * IS_FULL_SIZE]
+ROUTERS = ["traditional_compatible", *["expressions", "traditional"] * IS_FULL_SIZE]
 AUTH = kong_plugin("auth", "key-auth")
 
 
@@ -129,7 +129,7 @@ async def test_guarded_routes_come_and_change_ids_unopened(
     assert by_status(answers, neighbour).keys() == {200}
 
 
-@pytest.mark.parametrize("router", ROUTERS[:2])
+@pytest.mark.parametrize("router", ROUTERS[:2] if IS_FULL_SIZE else ["expressions"])
 async def test_a_takeover_from_kic_opens_nothing_and_drops_nothing(
     router, backends, kube, fleet, start_kong, start_kic, start_fleetgate
 ):
