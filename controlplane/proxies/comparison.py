@@ -81,7 +81,7 @@ class HeldConfig(Protocol):
 
     @property
     def is_managed(self) -> bool:
-        """Whether any of it comes from Kubernetes objects."""
+        """Whether another controller made any of it from Kubernetes objects."""
 
     def compare(
         self, ours: bytes, dialect: Dialect, services_at: ServicesAt, into: Comparison

@@ -71,6 +71,8 @@ class Takeover:
         self._shadow = is_shadow
         self._undecided: set[Member] = set()
         self._ours: set[Member] = set()
+        # The hash of a config that is not KIC's. KIC may yet replace it, while we stand by.
+        self._not_kics: dict[Member, str] = {}
         self._held: dict[Member, _Held] = {}
         self._unreadable: dict[Member, str] = {}
         self._failures: Counter[Member] = Counter()
@@ -89,6 +91,8 @@ class Takeover:
             return True
         if self._shadow:
             return False
+        if self._not_kics.get(member) == member.reported_hash:
+            return True
         if self._harmless.get(member) == (member.reported_hash, config.version.series):
             return True
         if member not in self._undecided:
@@ -125,7 +129,7 @@ class Takeover:
             self._drop(member)
 
     def _drop(self, member: Member) -> None:
-        for known in (self._held, self._harmless, self._unreadable):
+        for known in (self._held, self._harmless, self._not_kics, self._unreadable):
             known.pop(member, None)
         if member in self._undecided:
             self._undecided.remove(member)
@@ -148,11 +152,12 @@ class Takeover:
         started, rest = clock(), COMPARE_EVERY
         try:
             found = await self._ask(member)
-        except (ProxyError, UnreadableConfig) as error:
+        except Exception as error:  # A bug must not stop the other proxies' config either.
+            cause = error if isinstance(error, ProxyError | UnreadableConfig) else describe_bug(error)
             self._failures[member] += 1
             self._held.pop(member, None)
             if member in self._undecided:
-                self._unreadable[member] = f"cannot read what {member.name} holds: {error}"
+                self._unreadable[member] = f"cannot read what {member.name} holds: {cause}"
         else:
             self._unreadable.pop(member, None)
             rest = REST * (clock() - started) * self._shadow
@@ -183,8 +188,11 @@ class Takeover:
             same = next((each for _, each in self._held.values() if each.digest == found.digest), found)
             self._held[member] = _Held(hash, same)
         elif hash == member.reported_hash:
-            self._ours.add(member)
             self._drop(member)
+            if found:
+                self._not_kics[member] = hash
+            else:
+                self._ours.add(member)
             self._wake_fleet(member)
 
     async def _decide(self) -> None:

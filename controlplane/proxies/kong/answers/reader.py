@@ -22,6 +22,7 @@ from dataplane_client.client import ProxyClient
 from dataplane_client.errors import ProxyIncompatible
 from dataplane_client.kong import KongClient
 
+_BEACON = "fleetgate-beacon~serving"
 _SECTIONS = (
     "routes", "services", "plugins", "upstreams", "consumers", "vaults", "certificates", "ca_certificates",
 )  # fmt: skip
@@ -48,7 +49,8 @@ class HeldKongConfig:
     def is_managed(self) -> bool:
         config = self.config
         tables = (config.routes, config.plugins, config.consumers, config.vaults, config.certificates)
-        return any(entity.owner for table in tables for entity in table.values())
+        is_ours = any(each.name == _BEACON for each in config.routes.values())
+        return not is_ours and any(entity.owner for table in tables for entity in table.values())
 
     def compare(
         self, ours: bytes, dialect: Dialect, services_at: ServicesAt, into: Comparison
@@ -67,8 +69,8 @@ class HeldKongConfig:
 class KongReader:
     async def holds_ours(self, client: ProxyClient) -> bool:
         try:
-            await cast(KongClient, client).get("/routes/fleetgate-beacon~serving")
-        except ProxyIncompatible:
+            await cast(KongClient, client).get(f"/routes/{_BEACON}")
+        except ProxyIncompatible:  # Not only a 404, so `is_managed` looks again.
             return False
         return True
 
