@@ -21,6 +21,7 @@ from controlplane.proxies.comparison import Comparison, HeldConfig, UnreadableCo
 from controlplane.proxies.drivers import DRIVERS, driver_of
 from controlplane.release.takeover.verdict import Verdict, judge, services_at
 from controlplane.resources.base import Key, Resource
+from controlplane.resources.kinds import BY_NAME
 from controlplane.translate.core.options import Options
 from controlplane.util.tasks import exhaust
 
@@ -106,10 +107,23 @@ async def read_cluster(settings: Settings, dialect: Dialect, timeout: float) -> 
                 watching.result()
             watching.cancel()
             await asyncio.wait([watching])
-    scope = WatchScope(
-        store, wiring.watched_namespaces(settings), options.unwatched_kinds, options.gateway_to_reconcile
-    )
-    return Objects(list(builder.objects.values()), options, scope.is_known_absent)
+    return Objects(list(builder.objects.values()), options, _scope(store, settings, options).is_known_absent)
+
+
+def as_watched(resources: Iterable[Resource], settings: Settings) -> Objects:
+    """What a replica with these settings would see of a cluster that held these."""
+    store, watched = Store(), wiring.watch_options(settings)
+    options = translation_options(settings, watched.unwatched_kinds)
+    for each in resources:
+        kind, namespace, _ = each.key
+        if kind not in options.unwatched_kinds and {"", namespace} & {*watched.namespaces_of(BY_NAME[kind])}:
+            store.put(each)
+    return Objects(list(store.objects.values()), options, _scope(store, settings, options).is_known_absent)
+
+
+def _scope(store: Store, settings: Settings, options: Options) -> WatchScope:
+    namespaces = wiring.watched_namespaces(settings)
+    return WatchScope(store, namespaces, options.unwatched_kinds, options.gateway_to_reconcile)
 
 
 def _changes(before: dict[Key, Resource], now: dict[Key, Resource]) -> dict[Key, Resource | None]:

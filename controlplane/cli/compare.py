@@ -15,9 +15,8 @@ from controlplane.admin.comparison import comparison
 from controlplane.admin.v1 import fleet_pb2 as pb
 from controlplane.admin.v1.fleet_pb2_grpc import FleetServiceStub
 from controlplane.app import logs
-from controlplane.app.comparison import Objects, Proxy, compare, read_cluster, read_proxy
+from controlplane.app.comparison import Objects, Proxy, as_watched, compare, read_cluster, read_proxy
 from controlplane.app.settings.settings import Settings
-from controlplane.app.settings.translation import translation_options
 from controlplane.cli import run_command
 from controlplane.cli.offline_options import UnreadableInput, parse_dialect, settings_of, watched_manifests
 from controlplane.cli.operator.connection import CALL_TIMEOUT, NO, NO_ANSWER, Server, with_server
@@ -36,6 +35,7 @@ from controlplane.kube.client import ClusterUnavailable
 from controlplane.proxies.comparison import Example, UnreadableConfig
 from controlplane.proxies.drivers import driver_of
 from controlplane.release.takeover.verdict import Verdict
+from controlplane.util.bugs import describe_bug
 from dataplane_client.errors import ProxyError
 
 HELD = 5
@@ -108,12 +108,15 @@ def command(
                 "--kong-config and --dialect go together: a config does not say its router."
             )
         logs.configure("error", "text")
-        saved = _saved(kong_config, dialect) if kong_config and dialect else None
-        objects = None
-        if paths:
-            resources = watched_manifests(paths, namespace, settings).with_namespaces()
-            objects = Objects.of_manifests(resources, translation_options(settings))
-        reply = comparison(_verdict(settings, saved, objects, timeout))
+        try:
+            saved = _saved(kong_config, dialect) if kong_config and dialect else None
+            manifests = watched_manifests(paths, namespace, settings) if paths else None
+            objects = as_watched(manifests.with_namespaces(), settings) if manifests else None
+            reply = comparison(_verdict(settings, saved, objects, timeout))
+        except click.ClickException:
+            raise
+        except Exception as error:  # Python would exit with 1, which says that a takeover would go ahead.
+            reply = comparison(Verdict(unknown=[f"cannot compare: {describe_bug(error)}"]))
     if output == "json":
         show_json(as_json(reply))
     else:

@@ -21,6 +21,6 @@ class WatchScope:
         return (
             key not in self.store.objects
             and key.kind not in self.unwatched_kinds
-            and self.has_namespace(key.namespace)
+            and (not key.namespace or self.has_namespace(key.namespace))
             and (key.kind != "Gateway" or self.only_gateway in (None, key))
         )

@@ -47,6 +47,18 @@ class WatchOptions:
     watch_timeout: float = WATCH_TIMEOUT
     discovery_interval: float = 10.0
 
+    @property
+    def unwatched_kinds(self) -> frozenset[str]:
+        off = {kind.kind for kind in KINDS if kind.switch in self.disabled_switches}
+        return frozenset(off | FOR_GATEWAYS if "Gateway" in off else off)
+
+    def namespaces_of(self, kind: Kind) -> list[str]:
+        """An empty name stands for all."""
+        if not (kind.namespaced and self.namespaces):
+            return [""]
+        extra = self.fleet_namespaces if kind.kind in FOR_FLEETS else ()
+        return sorted({*self.namespaces, *extra})
+
 
 @dataclass
 class _Watch:
@@ -74,13 +86,12 @@ class Watches:
         self._options = options
         self._random = random or Random()
         self._contents = Contents(api, store, self._random)
-        off = {kind.kind for kind in KINDS if kind.switch in options.disabled_switches}
-        self.unwatched_kinds = frozenset(off | FOR_GATEWAYS if "Gateway" in off else off)
+        self.unwatched_kinds = options.unwatched_kinds
         self._kinds = [kind for kind in KINDS if kind.kind not in self.unwatched_kinds]
         self._watches = [
             _Watch(kind, namespace, self._sink(kind))
             for kind in self._kinds
-            for namespace in self._namespaces(kind)
+            for namespace in options.namespaces_of(kind)
         ]
         self._served: dict[str, str] = {}
         self._turned_off: set[str] = set()
@@ -115,12 +126,6 @@ class Watches:
 
     def _sink(self, kind: Kind) -> WatchSink:
         return StubSink(self._contents, kind) if kind.on_demand else StoreSink(self._store, kind)
-
-    def _namespaces(self, kind: Kind) -> list[str]:
-        if not (kind.namespaced and self._options.namespaces):
-            return [""]
-        extra = self._options.fleet_namespaces if kind.kind in FOR_FLEETS else ()
-        return sorted({*self._options.namespaces, *extra})
 
     async def _discover(self) -> dict[str, str]:
         backoff, last_complaint = Backoff(self._random), ""
