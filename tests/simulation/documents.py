@@ -22,6 +22,7 @@ class Document(Lagging):
         super().__init__(random)
         self.key = Key("ConfigMap", "sim", name)
         self.texts = [(0.0, None)]  # Each that there has been, and since when.
+        self.lost_replies = 0.03  # Of writes.
         self._watchers = []
 
     async def watch(self, on_stored, on_gap=None):
@@ -52,7 +53,7 @@ class Document(Lagging):
             changes.put_nowait(None)
         version = self._stored.version
         await self._lag()
-        if self._random.random() < 0.03:
+        if self._random.random() < self.lost_replies:
             raise ApiUnreachable("the reply was lost")
         return version
 

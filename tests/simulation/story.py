@@ -21,6 +21,7 @@ class Story(HeldBackWorld):
 
     @asynccontextmanager
     async def told(self, manifests):
+        self.release_state.lost_replies = 0
         for manifest in manifests:
             self.server.apply(manifest)
         self.route("shop", "a")
