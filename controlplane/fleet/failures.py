@@ -27,11 +27,15 @@ class Deaths:
         self.rest_until = -math.inf
         self.count = 0  # Since a new config was last served.
         self._unserved: tuple[Config, float] | None = None
-        self._wary_until = -math.inf
+        self._blamed_at = -math.inf
+        self._first_load_at = math.inf  # Since the last death.
 
     def loaded(self, config: Config, now: float) -> None:
         """Kong answers a push before it builds its router, which is what takes the memory."""
-        self._unserved = config, now
+        # Where the beacon cannot be reached, only time tells one run of deaths from the next.
+        if now - self._first_load_at > TIME_TO_DIE:
+            self.survived()
+        self._unserved, self._first_load_at = (config, now), min(self._first_load_at, now)
 
     def serves(self, hash: str) -> None:
         if self._unserved and self._unserved[0].version.hash == hash:
@@ -49,16 +53,22 @@ class Deaths:
 
     def record(self, hash: str, now: float) -> bool:
         """Returns whether the config is to blame."""
-        self.count, self._unserved = self.count + 1, None
+        self.count, self._unserved, self._first_load_at = self.count + 1, None, math.inf
         if self.count >= DEATHS_BEFORE_RESTS:
             self.rest_until = now + min(2 ** min(self.count - DEATHS_BEFORE_RESTS, 16), LONGEST_REST)
-        if self.count < DEATHS_BEFORE_BLAME and now >= self._wary_until:
+        if self.count < DEATHS_BEFORE_BLAME and now >= self._blamed_at + WARY_FOR:
             return False
-        self.fatal_hash, self._wary_until = hash, now + WARY_FOR
+        self.fatal_hash, self._blamed_at = hash, now
         return True
+
+    def is_empty(self, now: float) -> None:
+        """It has nothing to lose, and the fault may have been its own, so in time it gets another try."""
+        if now >= self._blamed_at + LONGEST_REST:
+            self.fatal_hash = None
 
     def survived(self) -> None:
         self.count, self.fatal_hash, self.rest_until, self._unserved = 0, None, -math.inf, None
+        self._first_load_at = math.inf
 
 
 class Failures:

@@ -203,6 +203,7 @@ class ProxySync(ProxyTask):
                 self._repair = "restarted" if restarted or reported is None else "drifted"
         if reported is None:
             self._repair = self._repair or "new"
+            self._deaths.is_empty(now)
         if restarted or self._loaded is None or self._loaded.hash != reported:
             self.member.held = None
             self._loaded = Loaded(
@@ -421,8 +422,8 @@ class ProxySync(ProxyTask):
         else:
             loaded = Loaded(version.hash, now, version, contents=config.contents)
             loaded.patience_until = now if cause else now + patience
-            self._deaths.loaded(config, now)
             self._plan = Plan() if self._plan.steps else self._plan  # Its steps are whole configs.
+        self._deaths.loaded(config, now)  # A first step may have all of its routes.
         self._loaded, loaded.cause = loaded, cause
         member.reported_hash = self._last_hash = loaded.hash
         self._poll_within()

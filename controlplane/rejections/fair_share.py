@@ -15,7 +15,7 @@ from controlplane.building.series import ConfigSeries
 from controlplane.rejections import metrics
 from controlplane.rejections.usage import Usage
 from controlplane.rejections.victims import FILL, Candidates, Victim
-from controlplane.resources.base import Key
+from controlplane.resources.base import Key, OnDemand, Resource
 from controlplane.translate.core.facts import Withheld
 from controlplane.translate.core.outcome import Outcome
 from controlplane.translate.costs.withholding import weight_of, whole_namespace
@@ -52,6 +52,7 @@ class _State:
     on_trial: dict[Key, Withheld] = field(default_factory=dict)  # Let in, and not yet accepted.
     culprit: Key | None = None  # If the next config loads.
     trials: int = 0
+    written: dict[str, dict[Key, tuple[Resource, int]]] = field(default_factory=dict)  # See `_written_in`.
 
 
 class FairShare:
@@ -103,7 +104,7 @@ class FairShare:
             if not decided and _is_current(series, refusal.version):
                 log.error("Nothing can be withheld to make the config load", fleet=series.fleet)
         elif withheld and not refusal and state.accepted > state.decided_at:
-            decided = [*_fitting(series, translator, withheld), *_clearing(state, withheld)]
+            decided = [*_fitting(state, series, translator, withheld), *_clearing(state, withheld)]
             state.on_trial |= {key: withheld[key] for key, fact in decided if fact is None}
         else:
             return
@@ -153,7 +154,7 @@ def _withholding(
                 if refusal.is_fatal
                 else weight_of(outcome)
                 if outcome
-                else _objects_in(translator, namespace),
+                else _written_in(state, translator, namespace),
                 falls_back=falls_back,
                 is_fatal=refusal.is_fatal,
                 is_suspect=refusal.is_fatal,
@@ -197,7 +198,7 @@ def _cause(usage: Usage, namespace: str, refusal: _Refusal) -> str:
 
 
 def _fitting(
-    series: ConfigSeries, translator: Translator, withheld: Mapping[Key, Withheld]
+    state: _State, series: ConfigSeries, translator: Translator, withheld: Mapping[Key, Withheld]
 ) -> Iterator[Decision]:
     """Those that there is room for now, oldest first."""
     assert series.config
@@ -209,9 +210,11 @@ def _fitting(
 
     for key in sorted((key for key, fact in withheld.items() if not fact.is_fatal), key=age):
         fact = withheld[key]
-        has_shrunk = key == whole_namespace(key.name) and _objects_in(translator, key.name) < fact.weight
+        is_whole = key == whole_namespace(key.name)
+        has_shrunk = is_whole and _written_in(state, translator, key.name) < fact.weight
         if has_shrunk or size + fact.saves <= fact.room * FILL:
             size += fact.saves
+            state.written.pop(key.name if is_whole else "", None)
             yield key, None
 
 
@@ -228,5 +231,15 @@ def _clearing(state: _State, withheld: Mapping[Key, Withheld]) -> Iterator[Decis
         state.trials = 0
 
 
-def _objects_in(translator: Translator, namespace: str) -> int:
-    return sum(key.namespace == namespace for key in translator.outcomes)
+def _written_in(state: _State, translator: Translator, namespace: str) -> int:
+    """The length of its objects, as it has no entities to weigh. Each is measured once, not at each build."""
+    before = state.written.get(namespace, {})
+    now = state.written[namespace] = {}
+    for key, outcome in translator.outcomes.items():
+        if key.namespace == namespace:
+            resource, known = outcome.resource, before.get(key)
+            if known and known[0] is resource:
+                now[key] = known
+            else:
+                now[key] = resource, 1 if isinstance(resource, OnDemand) else len(resource.model_dump_json())
+    return sum(length for _, length in now.values())

@@ -19,7 +19,7 @@ class Withheld:
 
     version: str  # Empty for a whole namespace.
     cause: str
-    weight: int  # 0 where only that version is meant. For a whole namespace, how many objects it had.
+    weight: int  # 0 where only that version is meant. For a whole namespace, the length of its objects.
     falls_back: bool  # Whether its last accepted version is served meanwhile.
     is_fatal: bool  # The proxy dies, as opposed to saying that the config is too large.
     is_suspect: bool  # It may have been withheld along with the real cause of death.

@@ -42,10 +42,14 @@ def judge_with(view: View, key: Key, translate: Translate, unsupported: Unsuppor
     outcome = yield from _judge(view, key, translate, unsupported)
     if outcome is None or (withheld := withholding_of(view, outcome)) is None:
         return outcome
-    accepted, earlier = view.fact(LastAccepted, key) if withheld.falls_back else None, None
+    # Routes are closed only if a global plugin has no other version, so if it has one, that must be served.
+    is_part = key.kind in _PARTS
+    accepted, earlier = view.fact(LastAccepted, key) if withheld.falls_back or is_part else None, None
     if accepted and accepted.resource.metadata.uid == outcome.resource.metadata.uid:
         earlier = yield from _attempt(view, accepted.resource, translate, unsupported)
     if earlier and any(fault.effect is Effect.BROKEN for fault in earlier.faults):
+        earlier = None
+    if earlier and is_part and earlier.version == withheld.version:
         earlier = None
     return (yield from withhold(view, outcome, earlier, withheld))
 

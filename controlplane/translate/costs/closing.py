@@ -5,7 +5,7 @@ a shorter path stands in for several.
 """
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -23,8 +23,16 @@ def most_closed(limits: Limits) -> int:
     return min(limits.object_routes, limits.object_entities // 2)
 
 
+def every_regex(_: Route) -> bool:
+    return True
+
+
 def closed(
-    limits: Limits, placements: tuple[Placement, ...], *, keep_regexes: bool, guarded_only: bool = True
+    limits: Limits,
+    placements: tuple[Placement, ...],
+    keeps_regex: Callable[[Route], bool],
+    *,
+    guarded_only: bool = True,
 ) -> Steps[tuple[Placement, ...]]:
     """A route with costly conditions is left out: a client can get past it anyway, by not meeting them."""
     result = []
@@ -32,8 +40,9 @@ def closed(
         routes: dict[Route, None] = {}
         for route in _routes(placement, guarded_only):
             path = route.match.path
-            cheap = path if keep_regexes and path.type == "regex" else _literal(path)
-            if cheap and len(routes) < limits.object_routes and has_free_conditions(route):
+            is_closable = len(routes) < limits.object_routes and has_free_conditions(route)
+            cheap = path if is_closable and path.type == "regex" and keeps_regex(route) else _literal(path)
+            if cheap and is_closable:
                 bare = replace(route.closed(), origin=replace(route.origin, tags=()))
                 routes[bare if cheap == path else bare.with_path(cheap)] = None
             yield
@@ -44,7 +53,7 @@ def closed(
 def closed_apart(limits: Limits, placements: tuple[Placement, ...]) -> Steps[tuple[Placement, ...]]:
     """Like `closed`, with no two on one host that overlap: the shorter path stands in for both."""
     result = []
-    for placement in (yield from closed(limits, placements, keep_regexes=False)):
+    for placement in (yield from closed(limits, placements, lambda _: False)):
         kept: dict[Host | None, list[Route]] = {}
         routes = [each for each in placement.entities if isinstance(each, Route)]
         for route in sorted(routes, key=lambda each: each.match.path.value):

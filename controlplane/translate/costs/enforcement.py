@@ -7,10 +7,10 @@ from controlplane.model.routes import Route
 from controlplane.resources.base import Resource
 from controlplane.translate.core.outcome import Effect, Outcome, Placement, Problem, version_of
 from controlplane.translate.core.view import Steps, View
-from controlplane.translate.costs.closing import closed, closed_apart
+from controlplane.translate.costs.closing import closed, closed_apart, every_regex
 from controlplane.translate.costs.limits import NO_USE, Use
 from controlplane.translate.costs.lists import list_excess, shortened
-from controlplane.translate.costs.regexes import Priced, priced
+from controlplane.translate.costs.regexes import Priced, priced, small_regexes
 from controlplane.translate.costs.shares import Room, use_excess
 from controlplane.translate.costs.sizes import size_excess, size_of
 
@@ -25,7 +25,7 @@ def within_limits(
         return None
     if cause:
         # The list may be a guard, or hide one.
-        placements = yield from closed(limits, outcome.placements, keep_regexes=True, guarded_only=False)
+        placements = yield from closed(limits, outcome.placements, every_regex, guarded_only=False)
         problems = (Problem(Effect.BROKEN, cause, costly=True), *outcome.faults)
         version = version_of(resource, [outcome.version])
         outcome = replace(
@@ -39,7 +39,7 @@ def _charged(view: View, outcome: Outcome) -> Steps[tuple[Outcome, Priced]]:
     sizes = [size_of((*each.entities, *each.upstreams)) for each in placements]
     if cause := next(filter(None, (size_excess(limits, each) for each in sizes)), None):
         causes.append(cause)
-        placements, sizes = (yield from closed(limits, placements, keep_regexes=True)), []
+        placements, sizes = (yield from closed(limits, placements, every_regex)), []
     # Closed routes can overlap as much as those that they stand for.
     if cause := (yield from _overlap_excess(view, placements)):
         causes.append(cause)
@@ -48,7 +48,7 @@ def _charged(view: View, outcome: Outcome) -> Steps[tuple[Outcome, Priced]]:
     placements, use = regexes.placements, Use(regexes.bytes, sum(each.consumer_plugins for each in sizes))
     if use != NO_USE and (cause := use_excess(limits, use, view.fact(Room, outcome.resource.key))):
         causes.append(cause)
-        placements = yield from closed(limits, placements, keep_regexes=False)
+        placements = yield from closed(limits, placements, small_regexes(view))
     if causes or use != NO_USE:
         problems = (*(Problem(Effect.BROKEN, each, costly=True) for each in causes), *outcome.problems)
         # What could never fit holds no room.

@@ -1,7 +1,7 @@
 """What an object's regexes will cost a proxy, and a cheaper spelling for the dear ones."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -23,6 +23,8 @@ from controlplane.translate.costs.limits import KIB, Limits, in_units
 
 FREE_TEXT = 128  # Characters of a route's literal conditions. The limits on routes cover that much.
 _KEPT_AS_WRITTEN = 256 * KIB
+# For the regexes of an object's closed routes, and the least that looking at one takes of that.
+_FOR_CLOSING, _LEAST_CHARGE = 1024 * KIB, 4 * KIB
 # Time is charged as memory, at the rate at which Rust's regex builds: that of reading a long regex here,
 # and the steps that PCRE takes when it is tried.
 _FREE_CHARACTERS, _CHARACTER, _STEPS_IN_A_BYTE = 64, 256, 4
@@ -82,6 +84,28 @@ def priced(view: View, placements: tuple[Placement, ...]) -> Steps[Priced]:
             yield
         respelt.append(replace(placement, entities=tuple(entities)))
     return Priced(tuple(respelt), total, faults)
+
+
+def small_regexes(view: View) -> Callable[[Route], bool]:
+    """Which of an object's closed routes keep their regexes, when it is not to have them all.
+
+    A literal start stands in badly: there may be none, and it ranks below an open route's longer prefix.
+    """
+    left = _FOR_CLOSING
+
+    def keeps(route: Route) -> bool:
+        nonlocal left
+        for regex in _regexes_of(route):
+            if left <= 0:
+                return False
+            price = _price(regex, view.capabilities, view.options.limits)
+            left -= max(_reading(regex.pattern) + price.trials, _LEAST_CHARGE)
+            if price.fault or price.spelling != regex.pattern or price.size > min(left, _KEPT_AS_WRITTEN):
+                return False
+            left -= price.size
+        return True
+
+    return keeps
 
 
 def has_free_conditions(route: Route) -> bool:

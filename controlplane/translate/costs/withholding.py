@@ -12,7 +12,8 @@ from controlplane.resources.base import Key
 from controlplane.translate.core.facts import Withheld
 from controlplane.translate.core.outcome import Effect, Outcome, Placement, Problem
 from controlplane.translate.core.view import Steps, View
-from controlplane.translate.costs.closing import closed
+from controlplane.translate.costs.closing import closed, every_regex
+from controlplane.translate.costs.regexes import small_regexes
 from controlplane.translate.costs.sizes import size_of
 
 
@@ -30,7 +31,10 @@ def withholding_of(view: View, outcome: Outcome) -> Withheld | None:
     if (whole := view.fact(Withheld, whole_namespace(key.namespace))) and weight_of(outcome):
         return whole
     own = view.fact(Withheld, key)
-    return own if own and (own.version == outcome.version or 0 < own.weight <= weight_of(outcome)) else None
+    if own is None or own.version == outcome.version:
+        return own
+    # Routes know a withheld plugin by its version alone, and would not close for a global one that is gone.
+    return own if key.kind != "KongClusterPlugin" and 0 < own.weight <= weight_of(outcome) else None
 
 
 def withhold(view: View, outcome: Outcome, earlier: Outcome | None, fact: Withheld) -> Steps[Outcome]:
@@ -60,7 +64,8 @@ def withhold(view: View, outcome: Outcome, earlier: Outcome | None, fact: Withhe
 
 
 def _closed(view: View, placements: tuple[Placement, ...], fact: Withheld) -> Steps[tuple[Placement, ...]]:
-    return closed(view.options.limits, placements, keep_regexes=not fact.is_fatal)
+    keeps = small_regexes(view) if fact.is_fatal else every_regex
+    return closed(view.options.limits, placements, keeps)
 
 
 def _guards_of(outcome: Outcome) -> Iterator[tuple[Hashable, frozenset[Key]]]:

@@ -7,6 +7,9 @@ import pytest
 
 from controlplane.fleet.failures import ProxyDied
 from controlplane.fleet.member import State
+from controlplane.fleet.steps import Plan
+from controlplane.proxies.loading import FirstStep
+from controlplane.proxies.renderer import Rendered
 from dataplane_client.errors import (
     ConfigRejected,
     ConfigTooLarge,
@@ -224,6 +227,51 @@ async def test_a_proxy_that_takes_a_config_and_dies_before_serving_it_is_not_fed
             await sleep(3)
             proxy.restart()
         assert (words(proxy), world.rejections) == (list("abbb"), [("b", ProxyDied)])
+
+
+@on_virtual_clock
+async def test_dying_before_a_first_step_is_served_counts_against_its_config(monkeypatch):
+    async def always_a_step(*_):
+        return Plan([FirstStep(lambda: Rendered(b"s", "s", "s"), keeps_serving=False)])
+
+    (proxy,) = proxies(1)
+    async with running(proxy) as world:
+        monkeypatch.setattr("controlplane.fleet.sync.plan_for", always_a_step)
+        proxy.lag = 100
+        world.want("b")
+        for _ in range(5):
+            await sleep(3)
+            proxy.restart()
+        assert (words(proxy), world.rejections) == (list("asss"), [("b", ProxyDied)])
+
+
+@on_virtual_clock
+async def test_restarts_far_apart_blame_nothing_though_the_beacon_never_answers():
+    (proxy,) = proxies(1)
+    proxy.beacon_is_silent = True
+    async with running(proxy) as world:
+        for number in range(1, 10):
+            world.want(str(number))
+            await sleep(200)
+            if number % 3 == 0:
+                proxy.restart()
+                await sleep(30)
+        assert (proxy.serving, world.rejections) == ("9", [])
+
+
+@on_virtual_clock
+async def test_a_proxy_that_kept_restarting_is_not_left_empty_until_the_next_change():
+    (proxy,) = proxies(1)
+    async with running(proxy) as world:
+        proxy.lag = 100
+        for _ in range(4):
+            proxy.restart()
+            await sleep(3)
+        proxy.lag = 0.1
+        await sleep(240)
+        assert (proxy.hash, world.rejections) == (None, [("a", ProxyDied)])
+        await sleep(120)
+        assert world.member(proxy).state is State.SYNCED
 
 
 @on_virtual_clock

@@ -13,7 +13,7 @@ from controlplane.rejections import record
 from controlplane.resources.base import Key
 from dataplane_client.errors import ConfigTooLarge
 from tests.support.rejecting_replica import Replica
-from tests.support.rejections import KONG_API, OUR_CLASS, ingress, kong_plugin
+from tests.support.rejections import KONG_API, OUR_CLASS, ingress, kong_plugin, regex_ingress
 from tests.support.sandbox import manifests as m
 
 LIMIT = 60_000
@@ -142,6 +142,54 @@ async def test_where_even_closed_routes_do_not_fit_no_open_one_is_left_to_fall_t
     assert site.routes("good") == [True] and b"k8s-namespace:hog" not in site.config.body
     await site.delete("guarded")
     assert site.broken() == {}
+
+
+async def test_a_whole_namespace_is_let_in_when_its_large_object_is_made_smaller(site):
+    await site.change(wide("guarded", 200, plugins="auth", path="/private"))
+    await site.change(wide("later", 1, age=5))
+    assert b"k8s-namespace:hog" not in site.config.body
+    await site.change(wide("guarded", 1, plugins="auth", path="/private"))
+    assert site.broken() == {}
+
+
+def guarded_regex(name, pattern):
+    manifest = regex_ingress(name, pattern)
+    manifest["metadata"]["annotations"] = {"konghq.com/plugins": "auth"}
+    return manifest
+
+
+async def test_a_guarded_regex_that_is_suspected_of_a_death_is_closed_as_written():
+    site = Site(KONG)
+    await site.change()
+    site.apply(kong_plugin("auth", "key-auth"), guarded_regex("admin", "/(admin|internal)/"))
+    await site.reject(ProxyDied("died"))
+    assert site.routes("admin") == [False] and b"(admin|internal)" in site.config.body
+
+
+async def test_past_its_share_an_object_closes_small_regexes_as_written_and_dear_ones_by_their_start():
+    site, manifest = Site(KONG), guarded_regex("api", "/(admin|internal)/")
+    paths = manifest["spec"]["rules"][0]["http"]["paths"]
+    paths[:0] = [paths[0] | {"path": rf"/~/r{number}/\pL{{40}}"} for number in range(20)]
+    site.apply(kong_plugin("auth", "key-auth"), manifest)
+    assert "--max-namespace-regex-mebibytes" in site.broken()["api"].faults[0].message
+    assert set(site.routes("api")) == {False} and b"/r19/" in site.config.body
+    assert b"(admin|internal)" in site.config.body and b"pL{40}" not in site.config.body
+
+
+async def test_a_suspected_global_guard_that_is_served_as_it_was_goes_on_guarding():
+    def everywhere(**fields):
+        fields |= {"plugin": "key-auth", "labels": {"global": "true"}, "annotations": OUR_CLASS}
+        return m.resource(KONG_API, "KongClusterPlugin", "auth", config={"key_names": ["k" * 9000]}, **fields)
+
+    site = Site(KONG)
+    await site.change(everywhere())
+    await site.change(everywhere(instance_name="not valid"))
+    for _ in range(3):
+        await site.rejections.rejected(site.member, site.config, None, ProxyDied("died"), is_fleet_empty=True)
+        site.apply(ingress("late"))
+    assert "is withheld" in site.broken()["auth"].faults[0].message
+    site.apply(ingress("latest"))
+    assert site.routes("latest") == [True] and b'"key-auth"' in site.config.body
 
 
 async def test_replicas_that_start_empty_choose_alike_and_a_standby_follows_the_record():
