@@ -48,7 +48,9 @@ async def hold(world):
         world.route("other", "a")
         await world.until(lambda: world.serving("marker-other-a"), "the first step")
     else:
-        await world.leader.releases.pin(world.leader.releases.cluster.copy(), "ann")
+        with contextlib.suppress(NotStored):  # Only the reply is ever lost.
+            await world.leader.releases.pin(world.leader.releases.cluster.copy(), "ann")
+        await world.until(lambda: world.leader.engine.selector.record.pin, "the pin")
     await asyncio.sleep(5)
 
 
