@@ -5,6 +5,8 @@ objects, so each is counted with its own copy of every plugin.
 """
 
 from collections.abc import Hashable, Iterable
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from controlplane.model.backends import Service
@@ -17,6 +19,7 @@ from controlplane.translate.costs.limits import KIB, Limits, in_units
 
 _ENTITY = 300  # Ids, tags and the names of fields.
 _ITEM = 32  # In a list of a route's conditions, each item repeats the field that it is compared with.
+_SIZED = attrgetter("origin", "config", "instance_name", "protocols")  # Alike in each consumer's copy.
 
 
 class Size(NamedTuple):
@@ -117,12 +120,10 @@ class _Meter:
             return
         if (size := self._plugins.get(id(plugins))) is None:
             text = sum(
-                len(each.config.value)
-                + len(each.instance_name)
-                + self._text(each.origin.tags, each.protocols)
-                for each in plugins
+                (len(config.value) + len(name) + self._text(origin.tags, protocols)) * len(list(copies))
+                for (origin, config, name, protocols), copies in groupby(plugins, _SIZED)
             )
-            limited = sum(bool(each.consumer) for each in plugins)
+            limited = len([each for each in plugins if each.consumer])
             size = self._plugins[id(plugins)] = Size(len(plugins), bytes=text, consumer_plugins=limited)
         self.entities += size.entities
         self.bytes += size.bytes

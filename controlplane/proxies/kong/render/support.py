@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from urllib.parse import unquote_to_bytes
 
 import orjson
@@ -249,13 +251,14 @@ def _consumer(dialect: Dialect, consumer: Consumer) -> Faults:
 
 
 def _plugins(dialect: Dialect, plugins: Sequence[Plugin]) -> Faults:
-    for plugin in plugins:
-        yield from _tags(plugin.origin)
-        if not dialect.has_plugin(plugin.name):
-            yield f"{plugin.origin.key} needs the plugin {_shown(plugin.name)}, which Kong does not have."
-        if plugin.instance_name:
-            yield from _unless(_NAME, "plugin instance name", plugin.instance_name)
-    for name, _ in _repeated((plugin.name, plugin.consumer) for plugin in plugins):
+    # A plugin has a copy for each of its consumers, and one check does for all.
+    for (origin, name, instance_name), _ in groupby(plugins, attrgetter("origin", "name", "instance_name")):
+        yield from _tags(origin)
+        if not dialect.has_plugin(name):
+            yield f"{origin.key} needs the plugin {_shown(name)}, which Kong does not have."
+        if instance_name:
+            yield from _unless(_NAME, "plugin instance name", instance_name)
+    for name, _consumer_name in _repeated(map(attrgetter("name", "consumer"), plugins)):
         yield f"Two {name} plugins are attached in one place, and Kong runs only one."
 
 
