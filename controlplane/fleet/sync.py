@@ -49,6 +49,8 @@ ASK_AGAIN_AFTER, MIN_ASK_INTERVAL = 0.1, 0.005
 SLOW_TO_SERVE = 10.0
 # A first step waits this much longer for a beacon that answers, since going on early could open a route.
 STEP_PATIENCE = 30.0
+# A step that is ahead also serves what the last was for, which saves a load. But status waits meanwhile.
+MOST_STEPS_IN_A_ROW = 3
 FIRST_CONTACT_PATIENCE, RECONNECTION_PATIENCE = 1.0, 5.0
 DIES = "it dies each time that it loads the config"
 
@@ -93,6 +95,7 @@ class Stepping:
     towards: Config | None  # Until a push of it has failed.
     beacon: str | None
     presumed_served_at: float  # Where the beacon cannot tell.
+    in_a_row: int
 
 
 class ProxySync(ProxyTask):
@@ -375,7 +378,8 @@ class ProxySync(ProxyTask):
         if not (steps := self._plan.steps):
             return config, ()
         # Under churn there is always a newer config, which must not keep this one from being finished.
-        if begun and begun.version.precedes(config.version):
+        may_go_on = steps[0].is_ahead and loaded.step and loaded.step.in_a_row < MOST_STEPS_IN_A_ROW
+        if begun and begun.version.precedes(config.version) and not may_go_on:
             return begun, ()
         steps = steps[-1:] if self._failures.suspect_the_step else steps
         return config, () if steps[0].config.hash in (loaded.hash, config.version.hash) else steps
@@ -415,9 +419,9 @@ class ProxySync(ProxyTask):
             metrics.FIRST_STEPS.labels(member.fleet).inc()
             sent, beacon = step.config, step.config.beacon
             is_asked = self._needs_beacon(beacon) and not cause
-            loaded = Loaded(
-                sent.hash, now, contents=sent.contents, step=Stepping(config, beacon, now + patience)
-            )
+            earlier = self._loaded.step.in_a_row if self._loaded and self._loaded.step else 0
+            stepping = Stepping(config, beacon, now + patience, earlier + 1)
+            loaded = Loaded(sent.hash, now, contents=sent.contents, step=stepping)
             loaded.patience_until = now + patience + STEP_PATIENCE * is_asked
         else:
             loaded = Loaded(version.hash, now, version, contents=config.contents)

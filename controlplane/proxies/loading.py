@@ -15,7 +15,8 @@ class FirstStep:
     """A config to load before the wanted one, which would otherwise leave a guarded route open a moment."""
 
     render: Callable[[], Rendered]
-    keeps_serving: bool  # All that the held config serves.
+    keeps_serving: bool  # All that the held config serves, and the wanted one still does.
+    is_ahead: bool = False  # It serves all of the wanted config already, but for routes that await a guard.
 
     @cached_property
     def config(self) -> Rendered:

@@ -44,6 +44,11 @@ def first_steps(dialect: Dialect, held: Contents, wanted: Contents, *, is_foreig
     if "routes" not in held.sections:
         # An empty Kong is ready from its first config on, so that one should serve all that it can.
         return [closing] if change.exposed else []
+    if change.exposed_can_wait:
+        return [
+            FirstStep(partial(_all_but_exposed, dialect, change), keeps_serving=True, is_ahead=True),
+            closing,
+        ]
     edits = _preparations(dialect, change)
     is_additive = not any(held.entity(id_) for id_ in edits if id_.section != "plugins")
     return [FirstStep(partial(_rendered, dialect, held, edits), keeps_serving=is_additive), closing]
@@ -54,9 +59,14 @@ class _Guards:
 
     def __init__(self, plugins: Iterable[Fields]) -> None:
         self._at: defaultdict[str | None, list[Fields]] = defaultdict(list)
+        self._guards_at: defaultdict[str | None, list[Fields]] = defaultdict(list)
+        self._by_slot: dict[object, Fields] = {}
         for plugin in plugins:
             if (place := _place(plugin)) or "consumer" not in plugin:
                 self._at[place].append(plugin)
+                self._by_slot.setdefault(_slot(plugin), plugin)
+                if _is_guard(plugin):
+                    self._guards_at[place].append(plugin)
 
     def on(self, place: str | None) -> list[Fields]:
         return self._at.get(place, [])
@@ -64,14 +74,13 @@ class _Guards:
     def of(self, route: Fields) -> list[Fields]:
         """Without a service there is nothing to guard."""
         places = (route["id"], route["service"], None) if "service" in route else ()
-        return [plugin for place in places for plugin in self.on(place) if _is_guard(plugin)]
+        return [plugin for place in places for plugin in self._guards_at.get(place, ())]
 
     def counterpart(self, plugin: Fields) -> Fields | None:
-        """Kong has one plugin of a name for each place and consumer."""
-        slot = plugin["name"], plugin.get("consumer")
-        return next(
-            (each for each in self.on(_place(plugin)) if (each["name"], each.get("consumer")) == slot), None
-        )
+        return self._by_slot.get(_slot(plugin))
+
+    def kinds_of(self, route: Fields) -> frozenset[object]:
+        return frozenset((each["name"], _owner(each)) for each in self.of(route))
 
     def has(self, guard: Fields) -> bool:
         """An earlier version of the same KongPlugin counts."""
@@ -122,23 +131,71 @@ class _Change:
         """Routes whose requests a broader one could take while the router is half edited."""
         return [*self._handing_over(), *self._overtaken()]
 
-    def _inheriting(self) -> Iterator[Fields]:
-        """Unchanged routes that get another backend, or the requests of a guarded route that has gone."""
-        if _only(self.wanted, "plugins") == _only(self.held, "plugins"):
-            return
-        moved = {
+    @property
+    def exposed_can_wait(self) -> bool:
+        """Whether the rest of the change can be served first, and their requests fare as they do now."""
+        routes = {route["id"]: route for route, _ in self.exposed}
+        if self._is_foreign or self.to_shield or not all(map(self._serves_nothing, routes)):
+            return False
+        hosts = {host for route in routes.values() for host in _hosts(route)}
+        owners = set(map(_owner, routes.values()))
+        guards = frozenset[object]().union(*map(self.new_guards.kinds_of, routes.values()))
+        changed = {route["id"]: route for route in self.changed}
+
+        def is_near(route: Fields) -> bool:
+            own = _hosts(route)
+            return bool(own & hosts) or "*" in own or "*" in hosts
+
+        for old in _entities(self.held, "routes"):
+            if not _is_placeholder(old) and (is_near(old) or _owner(old) in owners):
+                new = changed.get(old["id"], old)
+                if old["id"] in self._leaving or _match(old) != _match(new) or self._loosens(old, new):
+                    return False
+        rivals = (route for id_, route in changed.items() if id_ not in routes and is_near(route))
+        return all(guards <= self.new_guards.kinds_of(route) for route in rivals if "service" in route)
+
+    def is_new(self, id_: str) -> bool:
+        old = self.held.entity(EntityId("routes", id_))
+        return old is None or _is_placeholder(orjson.loads(old))
+
+    def _serves_nothing(self, id_: str) -> bool:
+        """It is new, or closed. A redirect has no service either, but a plugin of ours answers it."""
+        if self.is_new(id_):
+            return True
+        if id_ not in self.before or "service" in self.before[id_]:
+            return False
+        ours = [each for each in self.old_guards.on(id_) if not _is_guard(each)]
+        return not ours or any(each.get("config", {}).get("status_code") in (500, 503) for each in ours)
+
+    def _loosens(self, old: Fields, new: Fields) -> bool:
+        """Whether a route that serves may come to let more through, or to lead elsewhere."""
+        if "service" not in old or "service" not in new:
+            return False
+        if old["service"] != new["service"] or old["service"] in self._moved:
+            return True
+        return any(self.new_guards.counterpart(each) != each for each in self.old_guards.of(old))
+
+    @cached_property
+    def _moved(self) -> set[str]:
+        """Services that get another backend."""
+        return {
             id_.id
             for id_, text in _only(self.wanted, "services").diff(_only(self.held, "services")).upserts.items()
             if (old := self.held.entity(id_))
             and backend_of(orjson.loads(old)) != backend_of(orjson.loads(text))
         }
+
+    def _inheriting(self) -> Iterator[Fields]:
+        """Unchanged routes that get another backend, or the requests of a guarded route that has gone."""
+        if _only(self.wanted, "plugins") == _only(self.held, "plugins"):
+            return
         changed = {route["id"] for route in self.changed}
         gone = (route for id_, route in self.before.items() if id_ in changed or id_ in self._leaving)
         hosts = {host for route in gone if self.old_guards.of(route) for host in _hosts(route)}
-        for route in _entities(self.wanted, "routes") if moved or hosts else ():
+        for route in _entities(self.wanted, "routes") if self._moved or hosts else ():
             if route["id"] not in changed and self.new_guards.of(route):
                 own = _hosts(route)
-                if route["service"] in moved or own & hosts or (hosts and "*" in own | hosts):
+                if route["service"] in self._moved or own & hosts or (hosts and "*" in own | hosts):
                     yield route
 
     def _handing_over(self) -> Iterator[Fields]:
@@ -163,9 +220,7 @@ class _Change:
         new = [route for route in self.changed if "service" in route]
         if self._is_foreign:
             new = [route for route in new if _owner(route) not in known]
-        guards = [
-            frozenset((each["name"], _owner(each)) for each in self.new_guards.of(route)) for route in new
-        ]
+        guards = list(map(self.new_guards.kinds_of, new))
         by_host = defaultdict[str, set[frozenset[object]]](set)
         for route, own in zip(new, guards, strict=True):
             for host in _hosts(route):
@@ -241,6 +296,21 @@ def _unmatchable(dialect: Dialect, id_: str) -> Fields:
     return {"id": id_, "hosts": [NOWHERE]}
 
 
+def _is_placeholder(route: Fields) -> bool:
+    return "service" not in route and _hosts(route) == {NOWHERE}
+
+
+def _all_but_exposed(dialect: Dialect, change: _Change) -> Rendered:
+    """The wanted config, in which the exposed routes still match nothing, or are still closed."""
+    edits = {
+        EntityId("routes", route["id"]): (
+            _unmatchable(dialect, route["id"]) if change.is_new(route["id"]) else _without(route, "service")
+        )
+        for route, _ in change.exposed
+    }
+    return _rendered(dialect, change.wanted, edits)
+
+
 def _closing(dialect: Dialect, change: _Change) -> Rendered:
     """The wanted config, in which the exposed routes lead nowhere yet."""
     edits = {EntityId("routes", route["id"]): _without(route, "service") for route, _ in change.exposed}
@@ -278,6 +348,11 @@ def _place(plugin: Fields) -> str | None:
     return plugin.get("route") or plugin.get("service")
 
 
+def _slot(plugin: Fields) -> object:
+    """Kong has one plugin of a name for each place and consumer."""
+    return _place(plugin), plugin["name"], plugin.get("consumer")
+
+
 def _owner(entity: Fields) -> Key | None:
     return tagged_object(entity.get("tags", ()))
 
@@ -294,7 +369,7 @@ def _hosts(route: Fields) -> set[str]:
     """`*` stands for a wildcard, and for any host."""
     tests = _HOST.findall(route.get("expression", ""))
     hosts = [host if operator == "==" else "*" for operator, host in tests] or route.get("hosts") or ["*"]
-    return {"*" if "*" in host else host for host in hosts}
+    return {"*" if "*" in host else host.partition(":")[0] for host in hosts}
 
 
 def _without(fields: Fields, *names: str) -> Fields:

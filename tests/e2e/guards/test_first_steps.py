@@ -1,11 +1,13 @@
 """What a first step is to Kong, and to status."""
 
+import itertools
 import random
 
 import pytest
 
 from controlplane.model.dialect import Dialect
 from controlplane.proxies.drivers import driver_of
+from controlplane.proxies.kong.first_steps import NOWHERE
 from dataplane_client.kong import KongClient
 from tests.support.guarded_edits import built, random_rules, route
 from tests.support.rejections import FLAGS, all_answer, ingress, kong_plugin
@@ -67,3 +69,23 @@ async def test_the_first_step_makes_nothing_programmed(kube, fleet, start_fleetg
         await kube.wait_for("HTTPRoute", "second", "Programmed")
         assert await gate.metric("fleetgate_guard_pushes_total") == 2
         assert await gate.metric("fleetgate_rejections_total") == 0
+
+
+async def test_while_guarded_routes_keep_coming_steps_follow_steps_but_not_for_ever(
+    kube, fleet, start_fleetgate
+):
+    async with SimulatedKong("expressions", lag=0.4) as kong:
+        await fleet.publish(kong)
+        await kube.apply(m.ingress_class(), m.backend("web", "192.0.2.7"))
+        await kube.apply(kong_plugin("key", "key-auth"), ingress("steady"))
+        gate = await start_fleetgate(*fleet.flags, *FLAGS)
+        await eventually(lambda: gate.metric("fleetgate_proxies", state="synced"))
+        pushes, numbers = [], itertools.count()
+        kong.on_push = lambda _: pushes.append("step" if kong.holds(NOWHERE) else "whole")
+
+        async def churn():
+            await kube.apply(ingress(f"guarded{next(numbers)}", plugins="key"))
+            return "step step step whole" in " ".join(pushes)
+
+        await eventually(churn, interval=0.1)
+        assert "step step step step" not in " ".join(pushes)

@@ -59,6 +59,11 @@ def moments(*configs):
         yield new["routes"], new.get("plugins", ())
 
 
+def met_in(config, host, path="/"):
+    document = json.loads(config.body)
+    return guards_met(document["routes"], document.get("plugins", ()), host, path)
+
+
 def leaks(held, *loaded):
     """Requests that pass with fewer guards than both the first config and the last would give them."""
     first, last = (json.loads(each.body) for each in (held, loaded[-1]))
@@ -128,3 +133,47 @@ async def test_an_empty_kong_serves_its_open_routes_from_the_first_step():
     config = json.loads(step.config.body)
     met = [guards_met(config["routes"], config["plugins"], "a.test", path) for path in ("/", "/a")]
     assert met == [set(), None] and "key-auth" in [each["name"] for each in config["plugins"]]
+
+
+@pytest.mark.parametrize("is_known", [True, False], ids=["known", "read back"])
+@pytest.mark.parametrize("before", [[], [ingress("new", plugins="missing")]], ids=["new", "closed"])
+async def test_a_neighbours_route_does_not_wait_for_the_second_push(before, is_known):
+    wanted = built(ingress("new", plugins="key"), ingress("open"))
+    step, _ = await steps(built(*before), wanted, is_known=is_known)
+    assert step.is_ahead and step.keeps_serving
+    assert [met_in(step.config, host) for host in ("open.test", "new.test")] == [set(), None]
+    assert await steps(step.config, wanted) == []
+
+
+async def test_a_step_that_is_ahead_serves_what_the_last_one_was_for():
+    rules = {name: route(name, (f"/{name}", "web", "key")) for name in "ac"}
+    held, wanted = built(), built(*rules.values())
+    first, _ = await steps(held, built(rules["a"]))
+    second, _ = await steps(first.config, wanted)
+    assert second.is_ahead
+    assert [met_in(second.config, "a.test", path) for path in ("/a", "/c")] == [{"key-auth"}, None]
+    assert not leaks(held, first.config, second.config, wanted)
+
+
+@pytest.mark.parametrize(
+    "broad", [("/", "web", None), ("/", "web", "ip"), ("/", "other", "key"), ("/c", "web", "key")]
+)
+async def test_an_edit_of_the_route_that_has_a_new_ones_requests_waits_for_it(broad):
+    held = built(route("one", ("/", "web", "key")))
+    wanted = built(route("one", broad), route("two", ("/a", "web", "key")))
+    step, _ = await steps(held, wanted)
+    assert not step.is_ahead
+
+
+async def test_no_run_of_steps_opens_a_guard_as_routes_come():
+    draw, ahead = random.Random(0), 0
+    for _ in range(60):
+        rules = [(path, "web", draw.choice([None, "key", "key", "ip"])) for path in draw.sample(PATHS, 3)]
+        routes = [route(f"r{number}", rule) for number, rule in enumerate(rules)]
+        loaded = built(routes[0])
+        for wanted in (built(*routes[:2]), built(*routes)):
+            first = (await steps(loaded, wanted))[:1]
+            assert not leaks(loaded, *(each.config for each in first), wanted), rules
+            is_ahead = any(each.is_ahead for each in first)
+            loaded, ahead = first[0].config if is_ahead else wanted, ahead + is_ahead
+    assert ahead > 40
