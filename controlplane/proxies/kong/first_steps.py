@@ -27,7 +27,11 @@ Edits = dict[EntityId, Fields | None]
 
 NOWHERE = "pending.fleetgate-step.invalid"
 _MATCH = ("expression", "hosts", "paths", "methods", "headers", "snis", "destinations", "protocols")
-_HOST = re.compile(r'http\.host (\S+) "([^"]*)"')
+_TOKEN = re.compile(
+    r'(?:lower\(http\.host\)|http\.host) == "(?P<host>[^"\\]+)"'
+    r'|r#".*?"#|"(?:[^"\\]|\\.)*"|&&|\|\||[()]|[^\s()"&|]+',
+    re.DOTALL,
+)
 _GUARD_TAG = re.compile(rb'"k8s-kind:Kong(?:Cluster)?Plugin"')
 
 
@@ -367,9 +371,27 @@ def _reach(route: Fields) -> tuple[bytes, str | None]:
 
 def _hosts(route: Fields) -> set[str]:
     """`*` stands for a wildcard, and for any host."""
-    tests = _HOST.findall(route.get("expression", ""))
-    hosts = [host if operator == "==" else "*" for operator, host in tests] or route.get("hosts") or ["*"]
+    expression = route.get("expression")
+    hosts = _hosts_allowed(_TOKEN.finditer(expression)) if expression else route.get("hosts") or ["*"]
     return {"*" if "*" in host else host.partition(":")[0] for host in hosts}
+
+
+def _hosts_allowed(tokens: Iterator[re.Match[str]], *, is_whole: bool = True) -> set[str]:
+    """By an expression, read up to its closing bracket. `||` binds tighter than `&&`."""
+    bound: set[str] = set()
+    either: set[str] = set()
+    for token in tokens:
+        if token[0] == ")":
+            break
+        if token[0] == "&&":
+            bound, either = bound or (set() if "*" in either else either), set()
+            if bound and is_whole:
+                break
+        elif token[0] == "(":
+            either |= _hosts_allowed(tokens, is_whole=False)
+        elif token[0] != "||":
+            either.add(token["host"] or "*")  # So a negation, too, allows any.
+    return bound or either or {"*"}
 
 
 def _without(fields: Fields, *names: str) -> Fields:

@@ -5,6 +5,7 @@ At full size: FLEETGATE_ROUTES=2000 FLEETGATE_ROUNDS=20 pytest -s tests/e2e/guar
 
 import json
 import os
+from functools import partial
 
 import pytest
 
@@ -84,6 +85,9 @@ async def test_guarded_routes_come_and_change_ids_unopened(
         await all_answer([kong], dict.fromkeys(names, 401), "/private")
         await eventually(lambda: gate.metric("fleetgate_proxies", state="synced"))
 
+    async def has_loaded_since(before):
+        return await kong.config_hash() != before
+
     async def has_route(service):
         return (await kong.admin.get(f"/routes/{kube.namespace}.a.{service}.a.test.80")).is_success
 
@@ -97,6 +101,16 @@ async def test_guarded_routes_come_and_change_ids_unopened(
             targets[:] = [*steady, neighbour, *((f"{name}.test", "/private") for name in names)]
             await kube.apply(map(guarded, names), renamed("a", number), renamed("b", number))
             await eventually(lambda: has_route(f"vault-{number % 2}"))  # noqa: B023
+            await settled(*names)
+
+        # With no rename among them, the first step is ahead. Each comes while the last is on its way.
+        for number in range(ROUNDS):
+            names = [f"next-{number}-{each}" for each in range(3)]
+            targets[:] = [*steady, neighbour, *((f"{name}.test", "/private") for name in names)]
+            for name in names:
+                before = await kong.config_hash()
+                await kube.apply(guarded(name))
+                await eventually(partial(has_loaded_since, before))
             await settled(*names)
         steps = await gate.metric("fleetgate_guard_pushes_total")
 

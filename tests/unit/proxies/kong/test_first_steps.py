@@ -2,6 +2,7 @@
 
 import json
 import random
+import uuid
 from functools import cache
 from itertools import pairwise
 
@@ -9,7 +10,7 @@ import pcre2
 import pytest
 
 from controlplane.model.dialect import Dialect
-from controlplane.proxies.contents import Contents
+from controlplane.proxies.contents import Contents, Diff, EntityId
 from controlplane.proxies.drivers import driver_of
 from tests.support.guarded_edits import KONG, PATHS, built, random_rules, route
 from tests.support.rejections import ingress
@@ -177,3 +178,28 @@ async def test_no_run_of_steps_opens_a_guard_as_routes_come():
             is_ahead = any(each.is_ahead for each in first)
             loaded, ahead = first[0].config if is_ahead else wanted, ahead + is_ahead
     assert ahead > 40
+
+
+@pytest.mark.parametrize(
+    ("expression", "may_overtake"),
+    [
+        ('lower(http.host) == "b.test" && http.path ^= "/"', False),
+        ('((lower(http.host) == "b.test" && http.path == "/") || (lower(http.host) == "c.test"))', False),
+        ('(http.path ^= "/") && ((http.host == "b.test") || (http.host == "c.test"))', False),
+        ('lower(http.host) == "new.test" && http.path ^= "/"', True),
+        ('lower(http.host) =^ ".test" && http.path ^= "/"', True),
+        ('!(lower(http.host) == "b.test") && http.path ^= "/"', True),
+        ('((lower(http.host) == "b.test" && http.path == "/") || (http.path ^= "/"))', True),
+        ('any(http.headers.x) == r#"" && http.host == "b.test" && "."# && http.path ^= "/"', True),
+    ],
+)
+async def test_an_open_expression_holds_a_guarded_route_back_only_if_it_may_have_its_host(
+    expression, may_overtake
+):
+    dialect = Dialect("kong", "expressions", (3, 9))
+    held, wanted = built(dialect=dialect), built(ingress("new", plugins="key"), dialect=dialect)
+    id_ = EntityId("routes", str(uuid.UUID(int=1)))
+    rival = {"id": id_.id, "expression": expression, "service": json.loads(held.body)["services"][0]["id"]}
+    wanted = wanted.contents.apply(Diff({id_: json.dumps(rival, separators=(",", ":")).encode()}))
+    step, _ = await driver_of(dialect).first_steps(None, dialect, held.contents, wanted)
+    assert step.is_ahead != may_overtake
