@@ -297,6 +297,7 @@ async def test_a_secret_value_reaches_the_proxies_and_nothing_else(rig):
         await api.ListResources(pb.ListResourcesRequest()),
         await api.GetConfig(pb.GetConfigRequest()),
         await api.Explain(pb.ExplainRequest(url="https://safe.test/")),
+        await api.Compare(pb.CompareRequest()),
         await api.Resync(pb.ResyncRequest()),
         *[await stream.read() for stream in streams],
     ]

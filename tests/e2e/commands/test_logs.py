@@ -9,7 +9,7 @@ FORGERY = "x\n2030-01-01T00:00:00Z info    forged\r\x1b[2K\u2028 b=c"
 # In a process of its own, since logging is configured once for all.
 PROGRAM = """
 import logging, sys, structlog
-from controlplane.cli import logs
+from controlplane.app import logs
 logs.configure(sys.argv[1], sys.argv[2])
 log = structlog.get_logger()
 log.debug("detail")

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.convergence import FAST, host, pending, polls, program, route, serving
+from tests.support.convergence import FAST, host, polls, program, route, serving
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox import network
 from tests.support.sandbox.waiting import eventually
@@ -28,26 +28,37 @@ async def test_slow_and_unanswered_pushes_are_never_doubled(kube, fleet, kongs, 
         assert kong.most_in_flight == 1
 
 
-async def test_retry_after_is_honoured_and_a_size_problem_blames_no_object(
-    kube, fleet, kongs, start_fleetgate
-):
-    busy, small = await kongs.add(), await kongs.add()
+async def test_retry_after_is_honoured(kube, fleet, kongs, start_fleetgate):
+    busy = await kongs.add()
     await fleet.publish(*kongs)
-    gate = await start_fleetgate(*fleet.flags, *FAST)
+    await start_fleetgate(*fleet.flags, *FAST)
     await program(kube, "before")
     busy.refuse(429, retry_after=1)
-    small.max_body_size = len(small.body)
 
     await kube.apply(route("a"))
 
     await serving([busy], "a")
     assert busy.pushes[-1].time - busy.pushes[-2].time >= 1
-    await pending(kube, "a", small.name)
+
+
+async def test_what_passes_a_limit_that_the_proxy_does_not_state_is_withheld_until_a_resync(
+    kube, fleet, kongs, start_fleetgate
+):
+    small = await kongs.add()
+    await fleet.publish(*kongs)
+    gate = await start_fleetgate(*fleet.flags, *FAST)
+    await program(kube, "before")
+    small.max_body_size = len(small.body)
+
+    await kube.apply(route("a"))
+
+    await eventually(lambda: "withheld until there is room" in gate.logs)
     assert "raise nginx_admin_client_max_body_size" in gate.logs
-    assert (await kube.condition("HTTPRoute", "a", "Accepted"))["status"] == "True"
     await polls([small])
+    assert small.serves(host("before")) and not small.serves(host("a"))
     assert await gate.metric("fleetgate_pushes_total", outcome="too_large") == 1
     await small.restart(max_body_size=None)
+    await gate.cli("resync")
     await kube.wait_for("HTTPRoute", "a", "Programmed")
 
 
