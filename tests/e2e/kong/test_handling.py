@@ -106,7 +106,8 @@ async def test_what_stands_in_on_an_older_kong(served):
     moved = {"redirect": Redirect(301, "https", "new.test", 443)}
     await older.load(route("r", "*.test", service=None, handling=moved, except_hosts=(Host("*.own.test"),)))
     assert (await older.request("/a?q", host="a.test")).headers["Location"] == "https://new.test/a?q"
-    assert await older.winner(host="a.own.test") == 404
+    # The traditional routers isolate a listener only where a guard is at stake.
+    assert await older.winner(host="a.own.test") == (301 if served.is_traditional else 404)
 
 
 async def test_cors(served):
