@@ -9,8 +9,8 @@ from tests.support.sandbox.waiting import eventually
 
 async def test_a_shadow_starts_with_kics_environment_and_no_certificate(site, fleet, start_fleetgate):
     environment = kong_charts.environment(fleet.publish_service, fleet.admin_service)
-    await start_fleetgate("--shadow", env=environment)
-    with socket.create_server(("", 8080)):
+    shadow = await start_fleetgate("--shadow", env=environment)
+    with socket.create_server((shadow.address, 8080)):  # The webhook's port.
         assert site.activity() == (0, 0)
 
 

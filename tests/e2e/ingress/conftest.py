@@ -17,7 +17,7 @@ from tests.support.sandbox.waiting import eventually
 ROUTERS = ["expressions", "traditional_compatible", "traditional"]
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 async def echoes():
     async with contextlib.AsyncExitStack() as stack:
         yield {
