@@ -55,6 +55,13 @@ class FleetManager:
             notify(member, fleet is not None and fleet.members.get(member.id) is member)
         self._wake.set()
 
+    def catch_up(self) -> None:
+        """Bring the members up to date with the slices that the store already has."""
+        changed, self._changed_services = self._changed_services, set()
+        for name, spec in self.specs.items() if changed else ():
+            if changed & {spec.admin_service, spec.publish_service}:
+                self._hand_slices(name)
+
     async def run(self, director: Director) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
             while True:
@@ -62,10 +69,7 @@ class FleetManager:
                 self._wake.clear()
                 if self.specs != self._wanted:
                     self._replace_fleets(tasks, director)
-                for name, spec in self.specs.items():
-                    if self._changed_services & {spec.admin_service, spec.publish_service}:
-                        self._hand_slices(name)
-                self._changed_services.clear()
+                self.catch_up()
                 self._follow_dialects()
         raise AssertionError("a task group never swallows the end of an endless loop")
 

@@ -47,6 +47,8 @@ class StatusSources:
         return self.fleets.members(fleet)
 
     def floor(self, fleet: str) -> Floor:
+        # A status can be due in the very turn of the loop in which a new pod is heard of.
+        self.fleets.catch_up()
         if fleet not in self._floors:
             self._floors[fleet] = floor_of(self.members(fleet))
         return self._floors[fleet]
