@@ -26,6 +26,7 @@ COMMANDS = {
     "translate": ("offline:translate", "Print the config that manifests would give, with no cluster."),
     "validate": ("offline:validate", "List the problems in manifests, with no cluster."),
     "compare": ("compare:command", "Show which answers would change if Fleetgate took over from KIC."),
+    "kong-plugin": ("kong_plugin:command", "Write the plugin that spares Kong its reloads."),
     "completion": ("operator.completion:command", "Print a script for shell completion."),
 }
 

@@ -5,6 +5,7 @@ import shutil
 
 import psutil
 
+from controlplane.proxies.kong import plugin_files
 from tests.support.sandbox import network, pki
 from tests.support.sandbox.proxy import Proxy
 from tests.support.sandbox.waiting import eventually
@@ -25,6 +26,7 @@ class Kong(Proxy):
         flavour="traditional_compatible",
         workers=1,
         *,
+        live=False,
         admin_tls=True,
         admin_mtls=False,
         stream=None,
@@ -34,7 +36,7 @@ class Kong(Proxy):
         address=None,
     ):
         super().__init__(address, http_ports, https_ports)
-        self.flavour, self.workers = flavour, workers
+        self.flavour, self.workers, self.live = flavour, workers, live
         self.admin_port = 8444 if admin_tls else 8001
         self.prefix = self.folder / "prefix"
         self.argv = ["kong", "start"]
@@ -67,6 +69,10 @@ class Kong(Proxy):
             **dict.fromkeys(("ssl_cert", "admin_ssl_cert"), identity.cert_file),
             **dict.fromkeys(("ssl_cert_key", "admin_ssl_cert_key"), identity.key_file),
         }
+        if live:
+            plugin_files.write(self.folder / "lua")
+            settings["plugins"] = "bundled,fleetgate"
+            settings["lua_package_path"] = f"{self.folder}/lua/?.lua;;"
         if admin_mtls:
             settings["nginx_admin_ssl_client_certificate"] = pki.ca_file()
             settings["nginx_admin_ssl_verify_client"] = "on"
