@@ -1,10 +1,13 @@
 """Who may call the admin API."""
 
+from collections.abc import Awaitable
+
 import structlog
 from cryptography import x509
 from grpc import StatusCode
 
 from controlplane.admin.calls import Context, Method, Refusal, header
+from controlplane.admin.relay_protocol import audience_for
 from controlplane.admin.reviews import Reviews, bearer_token
 from controlplane.kube.client import ApiError, ApiUnreachable, Manifest
 
@@ -25,10 +28,18 @@ class Guard:
         self._namespace = namespace
 
     async def admit(self, method: Method, context: Context) -> str:
+        return await self._authorize(method, self._caller(context))
+
+    async def admit_relayed(self, method: Method, token: str, user: str) -> str:
+        """The rights are those of the token's service account. Its audience says who had it made."""
+        account = await self._authorize(method, self._account(token, user))
+        return f"{user} (as {account.rpartition(':')[2]})"
+
+    async def _authorize(self, method: Method, caller: Awaitable[Manifest]) -> str:
         verb = "update" if method.changes else "get"
         right = {"group": GROUP, "resource": RESOURCE, "verb": verb, "namespace": self._namespace}
         try:
-            user = _certified_user(context) or await self._token_user(context)
+            user = await caller
             allowed = await self._reviews.allows(user, resourceAttributes=right)
         except (ApiError, ApiUnreachable) as error:
             log.warning("Cannot check an admin caller", cause=str(error))
@@ -44,6 +55,18 @@ class Guard:
                 f"{name} may not {verb} {RESOURCE}.{GROUP} in the namespace {self._namespace}.",
             )
         return name
+
+    async def _caller(self, context: Context) -> Manifest:
+        return _certified_user(context) or await self._token_user(context)
+
+    async def _account(self, token: str, user: str) -> Manifest:
+        if not (token and token.isascii() and user and user.isprintable()):
+            raise Refusal(StatusCode.UNAUTHENTICATED, "This port needs a token that was made for Fleetgate.")
+        if account := await self._reviews.user_for(audience_for(user), token):
+            return account
+        raise Refusal(
+            StatusCode.UNAUTHENTICATED, "The token was not made for this user's calls to Fleetgate."
+        )
 
     async def _token_user(self, context: Context) -> Manifest:
         token = bearer_token(header(context, "authorization"))

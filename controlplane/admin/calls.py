@@ -94,24 +94,34 @@ class Door:
             for service in services
         ]
 
+    async def conduct(
+        self, method: Method, work: Awaitable[Message | None], has_left: Callable[[], bool]
+    ) -> Message | None:
+        """See one call through, and count it. Raises nothing but a `Refusal` that is fit to send."""
+        code = grpc.StatusCode.CANCELLED
+        try:
+            reply = await self._while_leadership_holds(work)
+            code = grpc.StatusCode.OK
+            return reply
+        except Refusal as refusal:
+            code, message = refusal.code, str(refusal)
+        except Exception:
+            if has_left():
+                return None  # A write to a caller that has left.
+            log.exception("Admin call failed", method=method.name)
+            # gRPC would send the exception's text, which nobody has checked for Secret values.
+            code, message = grpc.StatusCode.INTERNAL, "Fleetgate failed to answer. Its log says why."
+        finally:
+            CALLS.labels(method.name, code.name).inc()
+        raise Refusal(code, message[:2000])
+
     def _handler(self, method: Method) -> "grpc.RpcMethodHandler[Any, Any]":
-        async def handle(request: Message, context: Context) -> Message | None:  # noqa: RET503
-            code = grpc.StatusCode.CANCELLED
+        async def handle(request: Message, context: Context) -> Message | None:
+            work = self._serve(method, request, context)
             try:
-                reply = await self._while_leadership_holds(self._serve(method, request, context))
-                code = grpc.StatusCode.OK
-                return reply
+                return await self.conduct(method, work, lambda: context.done() or context.cancelled())
             except Refusal as refusal:
-                code, message = refusal.code, str(refusal)
-            except Exception:
-                if context.done() or context.cancelled():
-                    return None  # A write to a caller that has left.
-                log.exception("Admin call failed", method=method.name)
-                # gRPC would send the exception's text, which nobody has checked for Secret values.
-                code, message = grpc.StatusCode.INTERNAL, "Fleetgate failed to answer. Its log says why."
-            finally:
-                CALLS.labels(method.name, code.name).inc()
-            await context.abort(code, message[:2000])
+                await context.abort(refusal.code, str(refusal))
 
         streams = method.descriptor.server_streaming
         wrap = grpc.unary_stream_rpc_method_handler if streams else grpc.unary_unary_rpc_method_handler

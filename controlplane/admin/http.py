@@ -17,11 +17,12 @@ async def serve_http(
     *,
     tls: ssl.SSLContext | None = None,
     max_body: int = 2**20,
+    cancel_abandoned: bool = False,
 ) -> None:
     """Runs until cancelled, also where there is no address and so nothing to serve."""
     app = web.Application(client_max_size=max_body)
     app.add_routes(routes)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, handler_cancellation=cancel_abandoned)
     await runner.setup()
     try:
         if address is not None:

@@ -16,6 +16,7 @@ class AdminOptions:
     key_file: Path | None = None
     client_ca_file: Path | None = None
     peer: PeerIdentity | None = None
+    relay_address: Address | None = None
 
     @property
     def advertisement(self) -> str:

@@ -28,6 +28,18 @@ class Reviews:
         status = await self._review("authentication", "TokenReview", {"token": token})
         return status["user"] if status.get("authenticated") else None
 
+    async def user_for(self, audience: str, token: str) -> Manifest | None:
+        """Only if the token was made for this audience."""
+        status = await self._review(
+            "authentication", "TokenReview", {"token": token, "audiences": [audience]}
+        )
+        # An authenticator that knows nothing of audiences vouches for the token, and names none.
+        return (
+            status["user"]
+            if status.get("authenticated") and audience in status.get("audiences", ())
+            else None
+        )
+
     async def allows(self, user: Manifest, **attributes: dict[str, str]) -> bool:
         """Takes `resourceAttributes` or `nonResourceAttributes`."""
         subject: dict[str, Any] = {name: user[name] for name in ("uid", "groups", "extra") if name in user}

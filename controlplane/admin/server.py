@@ -1,8 +1,9 @@
-"""The gRPC listeners: one for operators, and one on which the leader hears from standbys."""
+"""The admin API's listeners: for operators, for calls through the API server, and for standbys."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 import grpc
 import structlog
@@ -14,8 +15,10 @@ from controlplane.admin import access, tls
 from controlplane.admin.address import Address, CannotListen
 from controlplane.admin.calls import Door, Method, Refusal, Replies, Service
 from controlplane.admin.fleet_service import FleetService
+from controlplane.admin.http import serve_http
 from controlplane.admin.options import AdminOptions
 from controlplane.admin.peers import Forwarder, Introductions
+from controlplane.admin.relay import Relay
 from controlplane.admin.replica import Replica
 from controlplane.admin.reviews import Reviews
 from controlplane.admin.slots import Slots
@@ -43,10 +46,12 @@ async def serve_admin(options: AdminOptions, replica: Replica, more_services: Se
     introductions = Introductions(replica.api, options.namespace, options.election_id)
     names = [service.descriptor.full_name for service in services]
     probe = health.aio.HealthServicer()
+    guard = access.Guard(Reviews(replica.api), options.namespace)
+    guarded = Door(guard.admit, _leaders_answer(replica, Forwarder(introductions)), lambda: replica.leader)
 
     async with AsyncExitStack() as listeners:
         if options.address:
-            door, credentials = _for_operators(options, replica, Forwarder(introductions))
+            door, credentials = _for_operators(options, guarded)
             server = _server(door, services)
             health_pb2_grpc.add_HealthServicer_to_server(probe, server)
             reflection.enable_server_reflection(
@@ -61,6 +66,16 @@ async def serve_admin(options: AdminOptions, replica: Replica, more_services: Se
             await listeners.enter_async_context(
                 _listening(server, "other replicas", "--admin-peer-bind-address", peer.listen, credentials)
             )
+        if address := options.relay_address:
+            relaying = serve_http(
+                "calls through the API server",
+                address,
+                Relay(guarded, guard.admit_relayed, services).routes,
+                tls=tls.self_signed_context(address),
+                max_body=MAX_REQUEST_BYTES,
+                cancel_abandoned=True,
+            )
+            (await listeners.enter_async_context(asyncio.TaskGroup())).create_task(relaying, name="relay")
 
         statuses, reported = health_pb2.HealthCheckResponse, None
         while True:
@@ -72,9 +87,7 @@ async def serve_admin(options: AdminOptions, replica: Replica, more_services: Se
             await asyncio.sleep(HEALTH_INTERVAL)
 
 
-def _for_operators(
-    options: AdminOptions, replica: Replica, forwarder: Forwarder
-) -> tuple[Door, grpc.ServerCredentials | None]:
+def _leaders_answer(replica: Replica, forwarder: Forwarder) -> Callable[[Method, Message, str], Replies]:
     def answer(method: Method, request: Message, caller: str) -> Replies:
         if (
             replica.elector
@@ -84,13 +97,15 @@ def _for_operators(
             return forwarder.forward(replica.leader, replica.elector.leader_address, method, request, caller)
         return method.answer(request, caller)
 
+    return answer
+
+
+def _for_operators(options: AdminOptions, guarded: Door) -> tuple[Door, grpc.ServerCredentials | None]:
     if options.cert_file and options.key_file:
-        guard = access.Guard(Reviews(replica.api), options.namespace)
-        credentials = tls.server_credentials(options.cert_file, options.key_file, options.client_ca_file)
-        return Door(guard.admit, answer, lambda: replica.leader), credentials
+        return guarded, tls.server_credentials(options.cert_file, options.key_file, options.client_ca_file)
     if options.address and not options.address.is_loopback:
         raise CannotListen(f"The admin API needs TLS on {options.address}, which is not loopback.")
-    return Door(access.admit_anyone, answer, lambda: replica.leader), None
+    return replace(guarded, admit=access.admit_anyone), None
 
 
 def _for_standbys(replica: Replica, introductions: Introductions) -> Door:

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import grpc
 
-from controlplane.admin.calls import Context, Service, methods_of
+from controlplane.admin.calls import Context, Method, Refusal, Service, methods_of
 
 STREAMS, READS, CHANGES = "streams", "reads", "changes"
 LIMITS = {STREAMS: 256, READS: 128, CHANGES: 32}
@@ -27,14 +28,31 @@ class Slots(grpc.aio.ServerInterceptor):
             return None
         is_change = handler_call_details.method in self._changing
         sort = CHANGES if is_change else STREAMS if handler.response_streaming else READS
-        if self._taken[sort] >= LIMITS[sort]:
-            return _refusing(f"There are {LIMITS[sort]} {sort} under way, which is the limit. Call again.")
+        try:
+            self._take(sort)
+        except Refusal as refusal:
+            return _refusing(str(refusal))
         # gRPC gives each call a task, which ends with it.
         task = asyncio.current_task()
         assert task is not None
-        self._taken[sort] += 1
         task.add_done_callback(lambda _: self._taken.subtract([sort]))
         return handler
+
+    @contextmanager
+    def holding(self, method: Method) -> Iterator[None]:
+        """For a call that does not come by gRPC's server."""
+        sort = CHANGES if method.changes else STREAMS if method.descriptor.server_streaming else READS
+        self._take(sort)
+        try:
+            yield
+        finally:
+            self._taken[sort] -= 1
+
+    def _take(self, sort: str) -> None:
+        if self._taken[sort] >= LIMITS[sort]:
+            message = f"There are {LIMITS[sort]} {sort} under way, which is the limit. Call again."
+            raise Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
+        self._taken[sort] += 1
 
 
 def _refusing(message: str) -> Any:

@@ -1,14 +1,26 @@
 """The admin API's certificate, read again for each connection so that it can rotate."""
 
+import os
 import ssl
 from pathlib import Path
 
 import grpc
 import structlog
 
-from controlplane.admin.address import CannotListen
+from controlplane.admin.address import Address, CannotListen
+from controlplane.admin.peer_identity import PeerIdentity
 
 log = structlog.get_logger()
+
+
+def self_signed_context(address: Address) -> ssl.SSLContext:
+    """For the API server's proxy, which encrypts but verifies no certificate."""
+    identity, context = PeerIdentity.create(address, address.host), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    # OpenSSL takes keys only by path, and the root is read-only.
+    with os.fdopen(os.memfd_create("relay"), "wb", buffering=0) as file:
+        file.write(identity.advertisement.certificate_pem + identity.key_pem)
+        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+    return context
 
 
 def server_credentials(cert: Path, key: Path, client_ca: Path | None) -> grpc.ServerCredentials:

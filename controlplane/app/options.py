@@ -129,6 +129,7 @@ log = structlog.get_logger()
 
 def admin_options(settings: Settings, election_namespace: str) -> AdminOptions:
     elects = not settings.shadow and settings.force_leader_election != "disabled"
+    is_called = settings.admin_bind_address or settings.admin_relay_bind_address
     return AdminOptions(
         address=settings.admin_bind_address,
         namespace=election_namespace,
@@ -136,7 +137,8 @@ def admin_options(settings: Settings, election_namespace: str) -> AdminOptions:
         cert_file=settings.admin_tls_cert_file,
         key_file=settings.admin_tls_key_file,
         client_ca_file=settings.admin_tls_client_ca_file,
-        peer=_peer_identity(settings) if elects and settings.admin_bind_address else None,
+        peer=_peer_identity(settings) if elects and is_called else None,
+        relay_address=settings.admin_relay_bind_address,
     )
 
 

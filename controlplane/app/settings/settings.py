@@ -240,6 +240,8 @@ class Settings:
         FILE, "", "Know callers by certificates from this CA, rather than by Kubernetes tokens.", ours=True)
     admin_peer_bind_address: Address | None = admin(
         LISTEN, ":10258", "Where standbys pass calls on to the leader, over TLS, or `off`.", ours=True)
+    admin_relay_bind_address: Address | None = admin(
+        LISTEN, "off", "Where commands arrive through the API server, over TLS and with a token.", ours=True)
 
     admission_webhook_listen: Address | None = webhook(
         LISTEN, "off", "Where the webhook listens. A shadow has none.")
