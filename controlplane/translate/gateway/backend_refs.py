@@ -35,12 +35,13 @@ class Backends:
     app_protocol: str | None = None
     verification: Verification | None = None
     failures: tuple[Condition, ...] = ()
+    split: str | None = None  # The name of the upstream, where the rule has one of its own.
 
 
 def backends_of(view: View, route: AnyRoute, rule: Rule) -> Backends:
     weights: dict[Backend, int] = {}
     manners: set[tuple[str | None, Verification | None]] = set()
-    failures = []
+    failures, resolved = [], set()
     for reference in rule.backend_refs:
         try:
             backend = _resolve(view, route.key, reference)
@@ -48,6 +49,7 @@ def backends_of(view: View, route: AnyRoute, rule: Rule) -> Backends:
         except Unresolved as error:
             failures.append(error.condition)
             continue
+        resolved.add(backend)
         if reference.weight:
             weights[backend] = weights.get(backend, 0) + reference.weight
             manners.add(manner)
@@ -59,7 +61,26 @@ def backends_of(view: View, route: AnyRoute, rule: Rule) -> Backends:
     share = 1 - sum(weights.values()) / sum(reference.weight for reference in rule.backend_refs)
     # A lone backend has no weight, so that every route to it can share its upstream.
     valid = weights if len(weights) == 1 else sorted(each._replace(weight=weights[each]) for each in weights)
-    return Backends(tuple(valid), share, *manners.pop(), tuple(failures))
+    split = _split_name(route, rule, min(resolved)) if len(resolved) > 1 else None
+    return Backends(tuple(valid), share, *manners.pop(), tuple(failures), split)
+
+
+def _split_name(route: AnyRoute, rule: Rule, first: Backend) -> str:
+    """The same whatever the weights, 0 included: Kong keeps targets' health by their upstream's name."""
+
+    def weighting(of: Rule) -> tuple[tuple[str, int], ...]:
+        listed = (
+            (f"{it.group}/{it.kind}/{it.namespace or route.key.namespace}/{it.name}/{it.port}", it.weight)
+            for it in of.backend_refs
+        )
+        return tuple(sorted(listed))
+
+    own = weighting(rule)
+    names = sorted(dict(own))
+    # Rules that weigh the same backends differently are told apart by their order.
+    alike = dict.fromkeys(each for each in map(weighting, route.spec.rules) if sorted(dict(each)) == names)
+    position = list(alike).index(own)
+    return f"{first.service}.{first.namespace}.{digest(*route.key, names, position)}.weighted"
 
 
 def _resolve(view: View, route: Key, reference: BackendRef) -> Backend:
@@ -95,7 +116,7 @@ def add_backends(
     **overrides: Any,
 ) -> str | None:
     """Add the service and its upstream, and name it. With None, the routes to it are to be closed."""
-    upstream = upstream_name(backends.valid)
+    upstream = backends.split or upstream_name(backends.valid)
     if verification := backends.verification:
         draft.entities += verification.authorities
         overrides |= {

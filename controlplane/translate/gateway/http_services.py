@@ -1,7 +1,7 @@
 """The services of an HTTPRoute's or GRPCRoute's rules."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from controlplane.model.lowering import Timeouts
 from controlplane.resources.routes import GRPCRoute, HTTPRoute
@@ -42,7 +42,8 @@ class Services:
                 self.draft,
                 self.route,
                 name,
-                rule.backends,
+                # Routes that share a service must agree on its upstream.
+                replace(rule.backends, split=None) if self._is_combined(rule) else rule.backends,
                 self._protocol(rule),
                 self.destination.client,
                 **timeouts,
@@ -60,11 +61,18 @@ class Services:
                 if by_host
                 else f"{stem(key)}.{rule.index}"
             )
-        # A name that leaves out an invalid backend's being invalid would be shared with a rule that differs.
-        if not self.view.options.combined_services or rule.backends.failures:
+        if not self._is_combined(rule):
             return f"{stem(key)}.{rule.index}"
         name = combined_service_name(key.namespace, rule.spec)
         return f"{name}.{digest(timeouts)}" if timeouts else name
+
+    def _is_combined(self, rule: ReadRule) -> bool:
+        # A name that leaves out an invalid backend's being invalid would be shared with a rule that differs.
+        return (
+            self.view.options.combined_services
+            and isinstance(self.route, HTTPRoute)
+            and not rule.backends.failures
+        )
 
     def _protocol(self, rule: ReadRule) -> str:
         stated = rule.backends.app_protocol

@@ -160,11 +160,39 @@ def test_routes_have_kics_names_for_the_router(dialect, names):
         (True, ["httproute.app.svc.app.a.80.1_app.b.80.1"]),
     ],
 )
-def test_routes_to_the_same_backends_share_an_upstream_and_on_request_a_service(combined, names):
+def test_routes_to_the_same_backends_share_a_service_and_its_upstream_on_request(combined, names):
     routes = route("HTTPRoute", "x", to("a", "b")), route("HTTPRoute", "y", to("b", "a"))
     result = Translated(BASE, routes, combined_services=combined)
     assert [each.name for each in result.entities(Service)] == names
-    assert len(result.entities(Upstream)) == 1
+    assert len(result.entities(Upstream)) == len(names)
+
+
+def split(stable, canary, path="/"):
+    weights = (("a", stable), ("b", canary))
+    return to(*({"name": name, "port": 80, "weight": each} for name, each in weights), matches=[at(path)])
+
+
+@pytest.mark.parametrize("kind", ["HTTPRoute", "GRPCRoute"])
+def test_a_canary_step_keeps_the_upstreams_name(kind):
+    steps = [(100, 0), (90, 10), (50, 50), (0, 100)]
+    routes = (route(kind, "r", split(*step) | {"matches": []}) for step in steps)
+    upstreams = [each for it in routes for each in Translated(BASE, it).entities(Upstream)]
+    assert len({each.name for each in upstreams}) == 1
+    assert len({each.targets for each in upstreams}) == len(steps)
+
+
+def test_rules_that_weigh_the_same_backends_differently_keep_their_own_shares():
+    def upstreams(*rules):
+        result = Translated(BASE, route("HTTPRoute", "r", *rules))
+        by_name = {each.name: each for each in result.entities(Upstream)}
+        by_service = {each.name: by_name[each.upstream] for each in result.entities(Service)}
+        return {each.match.path.value: by_service[each.service] for each in result.routes}
+
+    before = upstreams(split(9, 1, "/x"), split(1, 3, "/y"), split(9, 1, "/z"))
+    shares = {path: [target.weight for target in each.targets] for path, each in before.items()}
+    assert shares == {"/x": [9, 1], "/y": [1, 3], "/z": [9, 1]}
+    after = upstreams(to("a", matches=[at("/new")]), split(4, 1, "/x"), split(1, 1, "/y"))
+    assert [after[path].name for path in ("/x", "/y")] == [before[path].name for path in ("/x", "/y")]
 
 
 def test_a_grpc_service_outranks_a_method_which_outranks_nothing():
