@@ -82,8 +82,9 @@ def _as_applied(given: Resource, today: Resource | None) -> Resource:
     """With what the API server would keep of the object that it has."""
     if today is None:
         return given
-    kept = {"uid": today.metadata.uid, "creation_timestamp": today.metadata.creation_timestamp}
-    applied = given.model_copy(update={"metadata": given.metadata.model_copy(update=kept)})
+    applied = given.with_metadata(
+        uid=today.metadata.uid, creation_timestamp=today.metadata.creation_timestamp
+    )
     if isinstance(applied, Service) and isinstance(today, Service):
         spec = applied.spec.model_copy(update={"cluster_ips": today.spec.cluster_ips})
         return applied.model_copy(update={"spec": spec, "status": today.status})

@@ -73,8 +73,7 @@ class Reviewer:
     async def _judge(self, subject: Resource, changed: Mapping[Key, Resource]) -> Findings:
         """It is refused only if no dialect that would serve it can, since each is judged apart."""
         # As the youngest it loses every contest, so that an edit cannot take another object's name or key.
-        metadata = subject.metadata.model_copy(update={"creation_timestamp": YOUNGEST})
-        subject = subject.model_copy(update={"metadata": metadata})
+        subject = subject.with_metadata(creation_timestamp=YOUNGEST)
         translators = self._engine.builder.translators.values()
         refusals, fetched = [], dict[Key, Resource | None]()
         for live in sorted(translators, key=lambda each: not each.view.capabilities.runs_plugins):

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
-from controlplane.resources.base import Key, Metadata, Resource, Unreadable
+from controlplane.resources.base import Key, Metadata, Resource, Unreadable, read_metadata
 from controlplane.resources.core import Namespace
 from controlplane.resources.documents import Malformed, load_documents
 from controlplane.resources.kinds import BY_NAME, KINDS, Kind, describe, parse
@@ -97,7 +97,7 @@ def resource_of(manifest: Any, namespace: str = "default") -> Resource | None:
     metadata.setdefault("creationTimestamp", NOT_YET_CREATED)
     try:
         if refusal:
-            return Unreadable(metadata=Metadata.model_validate(metadata), kind=kind.kind, cause=refusal)
+            return Unreadable(metadata=read_metadata(metadata), kind=kind.kind, cause=refusal)
         _apply_defaults(kind, manifest)
         return parse(kind, manifest)
     except ValidationError as error:

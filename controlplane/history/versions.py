@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import orjson
 
-from controlplane.resources.base import Key, Metadata, Resource
+from controlplane.resources.base import Key, Metadata, Resource, read_metadata
 from controlplane.resources.core import Service
 from controlplane.resources.kinds import BY_NAME, manifest_of, parse
 
@@ -43,7 +43,7 @@ class StoredObject(NamedTuple):
         """Raises ValueError unless `resource` can read it, as for a kind that a later release stored."""
         match orjson.loads(self.text):
             case {"kind": str(kind), "metadata": fields} if kind in ROUTING_KINDS:
-                metadata = Metadata.model_validate(fields)
+                metadata = read_metadata(fields)
                 return Key(kind, metadata.namespace, metadata.name)
         raise ValueError("it is no object that this release stores")
 

@@ -1,12 +1,12 @@
 """Where an entity comes from, and text that must not be shown."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from controlplane.resources.base import Key
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(NamedTuple):
     """The object that an entity is tagged with, and that is blamed when a proxy rejects it."""
 
     key: Key

@@ -142,6 +142,10 @@ class Route:
     # With `--matching=kic`. It follows from the rest, so it is left out of marks.
     kic: KicForm | None = field(default=None, repr=False)
 
+    def __hash__(self) -> int:
+        """Routes are looked up at every stage, and these fields tell nearly all of them apart."""
+        return hash((self.name, self.precedence, self.service, self.match.host, self.match.path))
+
     def closed(self) -> "Route":
         """The same requests, answered with 500, so that they cannot fall through to a broader route."""
         handling = Handling(https_redirect_status=self.handling.https_redirect_status)

@@ -34,8 +34,7 @@ def overlaid(key: Key, today: Resource | None, target: Snapshot, cluster: Snapsh
         return version.resource()
     if today is None:
         return None
-    metadata = today.metadata.model_copy(update={"annotations": version.resource().metadata.annotations})
-    return today.model_copy(update={"metadata": metadata})
+    return today.with_metadata(annotations=version.resource().metadata.annotations)
 
 
 class Overlay:

@@ -4,11 +4,13 @@ Models leave out `resourceVersion`, most foreign annotations and (Services aside
 that touches only those compares equal and causes no translation.
 """
 
-from functools import lru_cache
-from typing import Annotated, Any, NamedTuple, TypeVar
+from dataclasses import field, replace
+from functools import cached_property, lru_cache
+from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 from pydantic.alias_generators import to_camel
+from pydantic.dataclasses import dataclass
 
 from controlplane.resources.foreign import reduced
 
@@ -50,44 +52,37 @@ class Key(NamedTuple):
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
 
+_READING = ConfigDict(alias_generator=to_camel, populate_by_name=True, hide_input_in_errors=True)
+
+
 class Frozen(BaseModel):
-    model_config = ConfigDict(
-        frozen=True,
-        alias_generator=to_camel,
-        populate_by_name=True,
-        hide_input_in_errors=True,
-        defer_build=True,
-    )
+    model_config = ConfigDict(frozen=True, defer_build=True) | _READING
 
 
-class Metadata(Frozen):
+def _only_ours(annotations: Any) -> Any:
+    # Besides saving memory, this drops kubectl's copy of a Secret's values.
+    if isinstance(annotations, dict):
+        ours = {name: text for name, text in annotations.items() if str(name).startswith(OUR_ANNOTATIONS)}
+        others = ((name, text) for name, text in annotations.items() if name not in ours)
+        return ours | {name: mark for name, text in others if (mark := reduced(str(name), text))}
+    return annotations or {}
+
+
+# Every object has one, and a model is four times its size.
+@dataclass(frozen=True, slots=True, config=_READING)
+class Metadata:
     name: str
     namespace: Shared[str] = ""
     uid: str = ""
     generation: int = 0
-    creation_timestamp: Shared[str] = ""
-    labels: dict[str, str] = Field(default_factory=dict)
-    annotations: dict[str, str] = Field(default_factory=dict)
+    creation_timestamp: Annotated[Shared[str], BeforeValidator(lambda time: time or "")] = ""
+    labels: Annotated[dict[str, str], BeforeValidator(lambda labels: labels or {})] = field(
+        default_factory=dict
+    )
+    annotations: Annotated[dict[str, str], BeforeValidator(_only_ours)] = field(default_factory=dict)
 
-    @field_validator("creation_timestamp", mode="before")
-    @classmethod
-    def _unset_time(cls, value: Any) -> Any:
-        return value or ""
 
-    @field_validator("labels", mode="before")
-    @classmethod
-    def _unset_labels(cls, value: Any) -> Any:
-        return value or {}
-
-    @field_validator("annotations", mode="before")
-    @classmethod
-    def _only_ours(cls, value: Any) -> Any:
-        # Besides saving memory, this drops kubectl's copy of a Secret's values.
-        if isinstance(value, dict):
-            ours = {name: text for name, text in value.items() if str(name).startswith(OUR_ANNOTATIONS)}
-            others = ((name, text) for name, text in value.items() if name not in ours)
-            return ours | {name: mark for name, text in others if (mark := reduced(str(name), text))}
-        return value or {}
+read_metadata = TypeAdapter(Metadata).validate_python
 
 
 class Resource(Frozen):
@@ -95,14 +90,18 @@ class Resource(Frozen):
 
     metadata: Metadata
 
-    @property
+    @cached_property
     def key(self) -> Key:
+        """One for all that name the object. A copy keeps it, and so must keep the name and namespace."""
         return Key(type(self).__name__, self.metadata.namespace, self.metadata.name)
 
     @property
     def seniority(self) -> tuple[str, str, str]:
         """Sorts claimants so that the winner is first: the older, then by namespace and name."""
         return self.metadata.creation_timestamp, self.metadata.namespace, self.metadata.name
+
+    def with_metadata(self, **changes: Any) -> Self:
+        return self.model_copy(update={"metadata": replace(self.metadata, **changes)})
 
 
 class OnDemand(Resource):
@@ -118,6 +117,6 @@ class Unreadable(Resource):
     kind: str
     cause: str
 
-    @property
+    @cached_property
     def key(self) -> Key:
         return Key(self.kind, self.metadata.namespace, self.metadata.name)

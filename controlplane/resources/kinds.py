@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from controlplane.resources import core, gateway, kong, kong_stream, networking, routes
-from controlplane.resources.base import Metadata, OnDemand, Resource, Unreadable
+from controlplane.resources.base import OnDemand, Resource, Unreadable, read_metadata
 
 NETWORKING = "networking.k8s.io"
 GATEWAY_API = "gateway.networking.k8s.io"
@@ -94,7 +94,7 @@ def parse(kind: Kind, manifest: Mapping[str, Any]) -> Resource:
     try:
         return kind.model.model_validate(manifest)
     except ValidationError as error:
-        metadata = Metadata.model_validate(manifest.get("metadata"))
+        metadata = read_metadata(manifest.get("metadata"))
         return Unreadable(metadata=metadata, kind=kind.kind, cause=describe(error))
 
 

@@ -53,3 +53,7 @@ class RefusedParts:
     """
 
     causes: tuple[tuple[str, str], ...]  # By `refusals.mark_of`.
+
+
+# Looked for at every object, and hardly ever there.
+REFUSALS = (Rejection, Withheld, RefusedParts)

@@ -17,7 +17,8 @@ from types import GeneratorType
 from typing import Any, Generic, TypeVar, TypeVarTuple, cast
 
 from controlplane.model.lowering import Lowering
-from controlplane.resources.base import Key, OnDemand, Resource, Unreadable
+from controlplane.resources.base import Key, OnDemand, Resource
+from controlplane.translate.core.facts import REFUSALS
 from controlplane.translate.core.options import Options
 from controlplane.util.bugs import first_raised_at, place_of
 
@@ -28,6 +29,7 @@ Call = tuple[Any, ...]  # A function, then its arguments.
 Steps = Generator[None, None, T]
 
 RUNS_IN_A_STEP = 64
+_FEW_READERS = 4
 
 
 def finished(steps: Steps[T]) -> T:
@@ -107,10 +109,10 @@ class View:
         self.wanted: set[Key] = set()
         self.awaited: set[Key] = set()
         self._objects: dict[Key, Resource] = {}
-        self._facts: dict[tuple[type, Key], object] = {}
+        self._facts: dict[tuple[type, Key], Any] = {}
         self._nodes: dict[Call, _Node] = {}
-        # Ordered, so that runs repeat. Most things have one reader, and a tuple is a fifth of a dict's size.
-        self._readers: dict[Hashable, tuple[_Node] | dict[_Node, None]] = {}
+        # Ordered, so that runs repeat. Most things have few readers, and a tuple is a fifth of a dict's size.
+        self._readers: dict[Hashable, tuple[_Node, ...] | dict[_Node, None]] = {}
         # Indexes go first and then shared results, so that their readers rarely run twice.
         self._stale_indexes: dict[_Node, None] = {}
         self._stale_shared: dict[_Node, None] = {}
@@ -130,13 +132,15 @@ class View:
         """Look an object up. Raises `NotYetKnown` for a Secret or ConfigMap that is still to be fetched."""
         key = Key(model.__name__, namespace, name)
         found = self.peek(key)
+        if not isinstance(found, model):
+            return None  # Or it is unreadable.
         if isinstance(found, OnDemand):
             self._read(_Content(key))
             self.wanted.add(key)
             if not found.loaded_version:
                 self.awaited.add(key)
                 raise NotYetKnown(key)
-        return None if isinstance(found, Unreadable) else cast(R | None, found)
+        return found
 
     def peek(self, key: Key) -> Resource | None:
         """The object as it is held, even if unreadable or not fetched."""
@@ -162,22 +166,22 @@ class View:
         """Call `function`, or reuse its result (or exception) while all that it looked up is unchanged."""
         call = (function, *args)
         node = self._nodes.get(call)
+        if node is None:
+            node = self._nodes[call] = _Node(call, None)
+            self._stale_shared[node] = None
         try:
-            if node is None:
-                node = self._nodes[call] = _Node(call, None)
-                self._run(node)
-            elif node in self._stale_shared:
+            if node in self._stale_shared:
                 self._run(node)
         finally:
-            self._read(call)
+            self._read(node.call)
         if isinstance(node.result, Raised):
             raise node.result.again()
         return cast(T, node.result)
 
     def fact(self, type_: type[T], key: Key) -> T | None:
         """An input that is no Kubernetes object, such as a proxy's rejection."""
-        self._read((cast(type, type_), key))
-        return cast(T | None, self._facts.get((type_, key)))
+        self._read(_token_of(type_, key))
+        return self._facts.get((type_, key))
 
     # For whoever owns the view.
 
@@ -206,7 +210,7 @@ class View:
             del self._facts[type_, key]
         else:
             self._facts[type_, key] = value
-        self._invalidate((cast(type, type_), key))
+        self._invalidate(_token_of(type_, key))
 
     def observe(self, call: Call, on_result: Callable[[Call, Any], None]) -> None:
         """Keep a computation current, and report each new result, which may be a `Raised`."""
@@ -236,7 +240,7 @@ class View:
 
     @property
     def stale(self) -> bool:
-        return bool(any(self._queues) or self._unread or self._paused or self._deferred)
+        return any((*self._queues, self._unread, self._paused, self._deferred))
 
     def settle(self) -> Iterator[None]:
         """Bring every result up to date, yielding between computations so that a caller can share the CPU."""
@@ -327,19 +331,27 @@ class View:
                 node.on_result(node.call, result)
 
     def _read(self, token: Hashable) -> None:
-        if (node := self._running) is not None and node.reading is not None:
-            node.reading.add(token)
-            readers = self._readers.setdefault(token, (node,))
-            if isinstance(readers, dict):
-                readers[node] = None
-            elif node not in readers:
-                self._readers[token] = dict.fromkeys((*readers, node))
+        node = self._running
+        if node is None or node.reading is None or token in node.reading:
+            return
+        node.reading.add(token)
+        readers = self._readers.get(token, ())
+        if node in readers:
+            return
+        if isinstance(readers, dict):
+            readers[node] = None
+        else:
+            readers += (node,)
+            self._readers[token] = readers if len(readers) <= _FEW_READERS else dict.fromkeys(readers)
 
     def _release(self, node: _Node, tokens: Iterable[Hashable]) -> None:
         for token in tokens:
             readers = self._readers[token]
-            if isinstance(readers, dict) and len(readers) > 1:
-                del readers[node]
+            if len(readers) > 1:
+                if isinstance(readers, dict):
+                    del readers[node]
+                else:
+                    self._readers[token] = tuple(each for each in readers if each is not node)
                 continue
             del self._readers[token]
             if isinstance(token, _Content):
@@ -378,6 +390,11 @@ class View:
             self._invalidate((index, value))
         if values:
             self._filed[call] = values
+
+
+def _token_of(fact_type: type, key: Key) -> Hashable:
+    """A refusal counts as a change of its object, which saves each route a record of five lookups."""
+    return key if fact_type in REFUSALS else (fact_type, key)
 
 
 def _index_values(view: View, index: Index[Any], key: Key) -> frozenset[Hashable]:

@@ -43,7 +43,7 @@ def closed(
             is_closable = len(routes) < limits.object_routes and has_free_conditions(route)
             cheap = path if is_closable and path.type == "regex" and keeps_regex(route) else _literal(path)
             if cheap and is_closable:
-                bare = replace(route.closed(), origin=replace(route.origin, tags=()))
+                bare = replace(route.closed(), origin=route.origin._replace(tags=()))
                 routes[bare if cheap == path else bare.with_path(cheap)] = None
             yield
         result.append(Placement(placement.fleet, tuple(routes)))

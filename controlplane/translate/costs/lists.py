@@ -41,8 +41,7 @@ def shortened(limits: Limits, resource: R) -> R:
             separator, text = _separator(resource, name), annotations.pop(name)
             if position < _KEPT:
                 annotations[name] = separator.join(text.split(separator, _KEPT)[:_KEPT])
-    metadata = resource.metadata.model_copy(update={"annotations": annotations})
-    resource = resource.model_copy(update={"metadata": metadata})
+    resource = resource.with_metadata(annotations=annotations)
     while found := next(_long_fields(limits, resource), None):
         resource = _cut(resource, found[0], [min(_KEPT, limits.list_items)])
     return resource
@@ -70,8 +69,11 @@ def _separator(resource: Resource, annotation: str) -> str:
 
 def _long_fields(limits: Limits, resource: Resource) -> Iterator[tuple[Field, int]]:
     """Nothing is looked at below a list that is too long."""
+    # An item takes two characters or more, so most objects are too short to need the walk.
+    if len(resource.model_dump_json(exclude={"metadata"})) <= 2 * limits.list_items:
+        return
     # Each path of an Ingress is a route, and they have a limit of their own.
-    skipped = ("metadata", "rules") if resource.key.kind == "Ingress" else ("metadata",)
+    skipped = ("key", "metadata", "rules") if resource.key.kind == "Ingress" else ("key", "metadata")
     waiting: list[tuple[Field, Sequence[BaseModel]]] = [((), [resource])]
     while waiting:
         field, models = waiting.pop()

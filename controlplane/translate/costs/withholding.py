@@ -28,13 +28,18 @@ def weight_of(outcome: Outcome) -> int:
 
 def withholding_of(view: View, outcome: Outcome) -> Withheld | None:
     key = outcome.resource.key
-    if (whole := view.fact(Withheld, whole_namespace(key.namespace))) and weight_of(outcome):
+    if (whole := view.derive(_of_namespace, key.namespace)) and weight_of(outcome):
         return whole
     own = view.fact(Withheld, key)
     if own is None or own.version == outcome.version:
         return own
     # Routes know a withheld plugin by its version alone, and would not close for a global one that is gone.
     return own if key.kind != "KongClusterPlugin" and 0 < own.weight <= weight_of(outcome) else None
+
+
+def _of_namespace(view: View, name: str) -> Withheld | None:
+    """Derived, so that an edit of the Namespace itself has none of its objects judged again."""
+    return view.fact(Withheld, whole_namespace(name))
 
 
 def withhold(view: View, outcome: Outcome, earlier: Outcome | None, fact: Withheld) -> Steps[Outcome]:

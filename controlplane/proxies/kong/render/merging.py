@@ -42,7 +42,7 @@ def _behaviour(context: Context, entry: Entry) -> Hashable:
         return entry
     match = route.match
     return (
-        replace(route, origin=replace(route.origin, tags=()), match=Match(), precedence=()),
+        replace(route, origin=route.origin._replace(tags=()), match=Match(), precedence=()),
         orjson.dumps(filters_of(context.dialect, route)),
         entry.tier,
         match.schemes if route.handling.https_redirect_status else (),

@@ -37,7 +37,7 @@ def _behaviour(context: Context, entry: KicEntry) -> Hashable:
     route = entry.route
     conditions = replace(route.match, host=None, path=Match().path)
     return (
-        replace(route, origin=replace(route.origin, tags=()), match=conditions, precedence=(), kic=None),
+        replace(route, origin=route.origin._replace(tags=()), match=conditions, precedence=(), kic=None),
         entry.form.priority,
         orjson.dumps(filters_of(context.dialect, route)),
     )
