@@ -1,0 +1,121 @@
+-- Changes the worker's router.
+
+local Entities = require("kong.plugins.fleetgate.entities")
+local Store = require("kong.plugins.fleetgate.store")
+local fields = require("kong.router.fields")
+local runloop = require("kong.runloop.handler")
+local transform = require("kong.router.transform")
+
+local MODULES = { expressions = "kong.router.expressions", traditional_compatible = "kong.router.compat" }
+
+local Routes = {}
+
+local function nothing() end
+
+-- By id, what each route was before, or false. The router holds a route's service too.
+local function touched_by(changes)
+  local routes = {}
+  for id, old in pairs(changes.routes or {}) do
+    routes[id] = old
+  end
+  for service_id, old_service in pairs(changes.services or {}) do
+    for _, id in ipairs(old_service and Store.referrers("routes", "service", service_id) or {}) do
+      if routes[id] == nil then
+        routes[id] = Entities.select("routes", id)
+      end
+    end
+  end
+  return routes
+end
+
+-- As Kong chooses them for this subsystem.
+local function to_serve(ids)
+  local pairs_, services = {}, {}
+  for id in pairs(ids) do
+    local route = Entities.select("routes", id)
+    if route and Entities.runs_here(route.protocols) then
+      local service = route.service and (services[route.service.id] or Entities.select("services", route.service.id))
+      if service then
+        services[service.id] = service
+      end
+      if not service or service.enabled ~= false then
+        pairs_[#pairs_ + 1] = {
+          route = route,
+          service = service and Entities.runs_here({ service.protocol }) and service or nil,
+        }
+      end
+    end
+  end
+  return pairs_
+end
+
+-- Kong splits a route with paths of several lengths into matchers with ids of their own.
+local function matcher_ids(old_routes)
+  local pairs_, ids = {}, {}
+  for _, old in pairs(old_routes) do
+    ids[#ids + 1] = old and old.id or nil
+    pairs_[#pairs_ + 1] = old and { route = old } or nil
+  end
+  for _, each in ipairs(transform.split_routes_and_services_by_path(pairs_)) do
+    ids[#ids + 1] = each.route.original_route and each.route.id or nil
+  end
+  return ids
+end
+
+-- Kong's own builder works out the matchers, into a stand-in, since it yields as it goes.
+local function planned(module, live, pairs_)
+  local matchers = {}
+  local recorder = {
+    add_matcher = function(_, priority, id, expression)
+      matchers[id] = { priority = priority, expression = expression }
+      return true
+    end,
+    get_fields = function()
+      return {}
+    end,
+  }
+  local plan = { router = recorder, routes = {}, services = {}, updated_at = 0, matchers = matchers }
+  return assert(require(module).new(pairs_, live.cache, live.cache_neg, plan))
+end
+
+local function swap(live, old_ids, plan)
+  for _, id in ipairs(old_ids) do
+    live.router:remove_matcher(id)
+    live.routes[id], live.services[id] = nil, nil
+  end
+  for id, matcher in pairs(plan.matchers) do
+    local is_added, failure = live.router:add_matcher(matcher.priority, id, matcher.expression)
+    if is_added then
+      live.routes[id], live.services[id] = plan.routes[id], plan.services[id]
+    else
+      kong.log.err("fleetgate: could not add route ", id, ": ", failure) -- A whole load leaves it out too.
+    end
+  end
+  -- The router reads from a request, and keys its caches by, the fields that some route uses.
+  local in_use = live.router:get_fields()
+  if table.concat(in_use, " ") ~= table.concat(live.fields.fields, " ") then
+    live.fields = fields.new(in_use)
+  end
+  live.cache:flush_all()
+  live.cache_neg:flush_all()
+end
+
+-- The function that this returns changes what requests see only after its last yield.
+function Routes.prepare(changes)
+  local touched = touched_by(changes)
+  local module = MODULES[kong.configuration.router_flavor]
+  if not next(touched) then
+    return nothing
+  elseif not module then
+    return function() -- The traditional router can only be built whole.
+      assert(runloop.build_router())
+    end
+  end
+  local live = runloop._get_updated_router()
+  local old_ids, plan = matcher_ids(touched), planned(module, live, to_serve(touched))
+  return function()
+    swap(live, old_ids, plan)
+  end
+end
+
+return Routes
