@@ -46,21 +46,24 @@ class ConflictResolver:
     def add(self, owner: Key, seniority: Seniority, items: Iterable[Claim]) -> None:
         for item in items:
             slot = slot_of(item)
-            if rivals := self._rivals(slot):
+            lone = _Lone(item, owner, seniority)
+            if self._slots.setdefault(slot, lone) is not lone:
+                rivals = self._slots[slot] = self._rivals(slot)
                 rivals.setdefault(item, {})[owner] = seniority
-            self._slots[slot] = rivals or _Lone(item, owner, seniority)
             self._touched.add(slot)
 
     def remove(self, owner: Key, items: Iterable[Claim]) -> None:
         for item in items:
             slot = slot_of(item)
-            rivals = self._rivals(slot)
+            self._touched.add(slot)
+            if isinstance(rivals := self._slots[slot], _Lone):
+                del self._slots[slot]
+                continue
             del rivals[item][owner]
             if not rivals[item]:
                 del rivals[item]
             if not rivals:
                 del self._slots[slot]
-            self._touched.add(slot)
 
     def touch(self, items: Iterable[Claim]) -> None:
         self._touched.update(map(slot_of, items))
@@ -85,6 +88,9 @@ class ConflictResolver:
         """Yield what each touched slot now serves. Every route is served: its precedence does the rest."""
         while self._touched:
             slot = self._touched.pop()
+            if not isinstance(found := self._slots.get(slot), dict) and slot not in self._losers:
+                yield slot, [found.item] if found else []
+                continue
             rivals = self._rivals(slot)
             ranked = _ranked(rivals) if len(rivals) > 1 else list(rivals)
             if len(ranked) > 1 or slot in self._losers:

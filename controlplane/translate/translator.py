@@ -1,7 +1,7 @@
 """Keeps every object's outcome, and every upstream's targets, current for one dialect."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from controlplane.translate.core.outcome import Outcome, UpstreamRef
 from controlplane.translate.core.view import Call, NotYetKnown, Raised, View
 from controlplane.translate.costs.shares import Shares
 from controlplane.translate.judge import TRANSLATORS, judge
+
+_Way = tuple[str, str | None]  # A user's kind, and a fleet that it is in.
 
 
 class OutcomeChanges(NamedTuple):
@@ -31,7 +33,7 @@ class Translator:
         self.outcomes: dict[Key, Outcome] = {}
         self.upstreams: dict[UpstreamRef, Upstream] = {}
         self._users = Counter[UpstreamRef]()
-        self._uses: dict[Key, Counter[tuple[str, str | None]]] = {}
+        self._uses: dict[Key, dict[_Way, int]] = {}
         self.unpublished = OutcomeChanges({}, set())
 
     def apply(self, changes: Mapping[Key, Resource | None]) -> None:
@@ -69,26 +71,24 @@ class Translator:
         self._count_upstreams(outcome, earlier)
 
     def _count_uses(self, outcome: Outcome | None, earlier: Outcome | None) -> None:
-        touched: set[Key] = set()
-        for user, step in ((outcome, 1), (earlier, -1)):
-            if user is None or not user.uses:
-                continue
-            touched |= user.uses
-            ways = [
-                (user.resource.key.kind, each.fleet if each else None) for each in user.placements or [None]
-            ]
-            for used in user.uses:
-                self._uses.setdefault(used, Counter()).update(dict.fromkeys(ways, step))
-        for used in touched:
-            if left := +self._uses.pop(used):
-                self._uses[used] = left
-            self.view.set_fact(InUse, used, _in_use(frozenset(left)) if left else None)
+        before, after = _uses_of(earlier), _uses_of(outcome)
+        for used, way in (*(after - before), *(before - after)):
+            counts = self._uses.setdefault(used, {})
+            counts[way] = counts.get(way, 0) + (1 if (used, way) in after else -1)
+            if not counts[way]:
+                del counts[way]
+            if not counts:
+                del self._uses[used]
+            self.view.set_fact(InUse, used, _in_use(frozenset(counts)) if counts else None)
 
     def _count_upstreams(self, outcome: Outcome | None, earlier: Outcome | None) -> None:
-        for ref in _upstreams_of(outcome):
+        before, after = _upstreams_of(earlier), _upstreams_of(outcome)
+        if before == after:
+            return
+        for ref in after:
             self._users[ref] += 1
             self.view.observe((upstreams.resolve, ref), self._resolved)
-        for ref in _upstreams_of(earlier):
+        for ref in before:
             self._users[ref] -= 1
             if not self._users[ref]:
                 del self._users[ref]
@@ -112,11 +112,17 @@ class Translator:
 
 
 @lru_cache(maxsize=256)
-def _in_use(ways: frozenset[tuple[str, str | None]]) -> InUse:
+def _in_use(ways: frozenset[_Way]) -> InUse:
     """Most Services are used alike, and can share one."""
     return InUse(frozenset(fleet for _, fleet in ways if fleet), frozenset(kind for kind, _ in ways))
 
 
-def _upstreams_of(outcome: Outcome | None) -> Iterator[UpstreamRef]:
-    for placement in outcome.placements if outcome else ():
-        yield from placement.upstreams
+def _uses_of(user: Outcome | None) -> set[tuple[Key, _Way]]:
+    if user is None:
+        return set()
+    fleets: list[str | None] = [each.fleet for each in user.placements]
+    return {(used, (user.resource.key.kind, fleet)) for fleet in fleets or [None] for used in user.uses}
+
+
+def _upstreams_of(outcome: Outcome | None) -> list[UpstreamRef]:
+    return [ref for each in outcome.placements for ref in each.upstreams] if outcome else []

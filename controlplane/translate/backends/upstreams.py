@@ -70,7 +70,9 @@ def _addresses(view: View, backend: Backend) -> tuple[set[Address], set[Address]
             if not port.port or (port.name, port.protocol) != (wanted.name, wanted.protocol):
                 continue
             # An endpoint's addresses all lead to one pod, so the first is enough.
-            for endpoint in (each for each in endpoint_slice.endpoints if each.addresses):
+            for endpoint in endpoint_slice.endpoints:
+                if not endpoint.addresses:
+                    continue
                 state = endpoint.conditions
                 if state.ready is not False:
                     ready.add((endpoint.addresses[0], port.port))
@@ -84,7 +86,8 @@ def _dns_name(view: View, service: Service) -> str:
     if service.spec.type == "ExternalName":
         return service.spec.external_name
     # What is wrong with the annotation is told to the routes that use the Service.
-    asked = Annotations(service).read(SERVICE_UPSTREAM, boolean, lambda _complaint: None)
+    is_given = SERVICE_UPSTREAM in service.metadata.annotations
+    asked = is_given and Annotations(service).read(SERVICE_UPSTREAM, boolean, lambda _complaint: None)
     if asked or view.derive(class_parameters).service_upstream:
         name = f"{service.metadata.name}.{service.metadata.namespace}.svc"
         return f"{name}.{view.options.cluster_domain}" if view.options.cluster_domain else name

@@ -13,6 +13,7 @@ from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, M
 from dataclasses import dataclass, field
 from functools import cache
 from math import inf
+from operator import attrgetter
 from types import GeneratorType
 from typing import Any, Generic, TypeVar, TypeVarTuple, cast
 
@@ -155,8 +156,8 @@ class View:
 
     def select(self, index: Index[R], value: Hashable) -> list[R]:
         """The objects filed under `value`, oldest first."""
-        found = (self.get(index.model, key.namespace, key.name) for key in self.keys(index, value))
-        return sorted((each for each in found if each is not None), key=lambda each: each.seniority)
+        found = [self.get(index.model, key.namespace, key.name) for key in self.keys(index, value)]
+        return sorted(filter(None, found), key=attrgetter("seniority"))
 
     def every(self, model: type[R]) -> list[R]:
         """Every object of a kind, oldest first. For kinds that have few."""

@@ -59,7 +59,9 @@ def priced(view: View, placements: tuple[Placement, ...]) -> Steps[Priced]:
     limits, capabilities = view.options.limits, view.capabilities
     routes = [each for placement in placements for each in placement.entities if isinstance(each, Route)]
     total = _literals(routes) if capabilities.matches_text_by_regex else 0
-    copies = Counter(regex for route in routes for regex in _regexes_of(route))
+    if not (regexes := [regex for route in routes for regex in _regexes_of(route)]):
+        return Priced(placements, total, {})
+    copies = Counter(regexes)
     total += sum(_reading(regex.pattern) for regex in copies)
     spellings, faults = {}, {}
     for regex, count in copies.items():

@@ -53,13 +53,9 @@ class Parent:
 
 class Attachment(NamedTuple):
     parent: Parent
-    doors: list[
-        tuple[AttachedListener, list[str | None]]
-    ]  # Each with the hostnames that the route has on it.
-
-    @property
-    def serving(self) -> list[tuple[AttachedListener, list[str | None]]]:
-        return [(door, hosts) for door, hosts in self.doors if not door.obstacle]
+    # Each with the hostnames that the route has on it.
+    doors: list[tuple[AttachedListener, list[str | None]]]
+    serving: list[tuple[AttachedListener, list[str | None]]]  # Those of them that have no obstacle.
 
     def report(self, faults: Iterable[str], resolved: Condition) -> ParentReport:
         """`faults` are those of the route's own text."""
@@ -81,8 +77,13 @@ def attachments_of(view: View, route: AnyRoute) -> list[Attachment]:
     attachments = []
     for reference in dict.fromkeys(route.spec.parent_refs):
         if parent := view.derive(_parent_of, reference, kind, namespace):
-            doors = [(door, intersection(door.hostname, route.spec.hostnames)) for door in parent.doors]
-            attachments.append(Attachment(parent, [(door, hosts) for door, hosts in doors if hosts]))
+            doors = [
+                (door, hosts)
+                for door in parent.doors
+                if (hosts := intersection(door.hostname, route.spec.hostnames))
+            ]
+            serving = [(door, hosts) for door, hosts in doors if not door.obstacle]
+            attachments.append(Attachment(parent, doors, serving))
     return attachments
 
 

@@ -13,6 +13,8 @@ def intersection(listener: str | None, route: Sequence[str]) -> list[str | None]
     """What a route's hostnames and a listener's have in common."""
     if not route:
         return [listener]
+    if listener is None:
+        return list(dict.fromkeys(route))
     common = (
         name if covers(listener, name) else listener
         for name in route

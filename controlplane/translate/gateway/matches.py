@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from controlplane.model.regexes.size import Engine
@@ -36,6 +37,7 @@ def matches_of(
     return matches, fault
 
 
+@lru_cache(maxsize=1024)  # Many routes match alike, such as on the root path.
 def _http(engine: Engine, match: HTTPMatch) -> RuleMatch:
     if match.method is not None and match.method not in _METHODS:
         raise Invalid(f"method {match.method!r} is not supported")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from controlplane.model.dialect import Listen
@@ -27,22 +28,40 @@ class Scope(NamedTuple):
 
     @property
     def schemes(self) -> tuple[Scheme, ...]:
-        schemes = {socket.scheme for socket in self.sockets}
-        return tuple(schemes) if len(schemes) == 1 else ()
+        return _schemes(self.sockets)
 
     @property
     def ports(self) -> tuple[tuple[int, int], ...]:
-        """Empty where the schemes say it all, since Kong believes whatever port the Host header names."""
-        schemes = {socket.scheme for socket in self.sockets}
-        reached = {(socket.target, socket.scheme) for socket in self.sockets}
-        if all(listen in reached for listen in self.fleet_ports if listen.protocol in schemes):
-            return ()
-        return tuple((socket.port, socket.target) for socket in self.sockets)
+        return _ports(self.sockets, self.fleet_ports)
 
     def confine(self, match: Match) -> Match:
         return replace(
             match, host=self.host, schemes=self.schemes, ports=self.ports, except_hosts=self.except_hosts
         )
+
+
+# The routes of a cluster are on a few sets of sockets.
+@lru_cache(maxsize=256)
+def _schemes(sockets: tuple[Socket, ...]) -> tuple[Scheme, ...]:
+    schemes = {socket.scheme for socket in sockets}
+    return tuple(schemes) if len(schemes) == 1 else ()
+
+
+@lru_cache(maxsize=256)
+def _ports(sockets: tuple[Socket, ...], fleet_ports: frozenset[Listen]) -> tuple[tuple[int, int], ...]:
+    """Empty where the schemes say it all, since Kong believes whatever port the Host header names."""
+    schemes = {socket.scheme for socket in sockets}
+    reached = {(socket.target, socket.scheme) for socket in sockets}
+    if all(listen in reached for listen in fleet_ports if listen.protocol in schemes):
+        return ()
+    return tuple((socket.port, socket.target) for socket in sockets)
+
+
+def _excepted(narrower: tuple[str, ...], host: str | None) -> tuple[str, ...]:
+    """What more specific listeners take of the host."""
+    if host and any(covers(name, host) for name in narrower):
+        return (host,)
+    return tuple(name for name in narrower if covers(host, name))
 
 
 def scopes_of(attachments: Iterable[Attachment], isolates_listeners: bool) -> list[Scope]:
@@ -54,15 +73,13 @@ def scopes_of(attachments: Iterable[Attachment], isolates_listeners: bool) -> li
         for door, hosts in attachment.serving:
             socket = Socket("https" if door.protocol == "HTTPS" else "http", door.port, door.target)
             for host in hosts:
-                is_ceded = any(covers(narrower, host) for narrower in door.narrower)
-                names = (
-                    [host] if host and is_ceded else [name for name in door.narrower if covers(host, name)]
-                )
-                served.append((socket, host, tuple(names)))
+                served.append((socket, host, _excepted(door.narrower, host) if door.narrower else ()))
     held = {(socket, host) for socket, host, excepted in served if host not in excepted}
     ceded: dict[str | None, set[str]] = defaultdict(set)
     for socket, host, excepted in served:
-        ceded[host].update(name for name in excepted if (socket, name) not in held)
+        for name in excepted:
+            if (socket, name) not in held:
+                ceded[host].add(name)
     sockets: dict[tuple[str | None, tuple[str, ...]], set[Socket]] = defaultdict(set)
     for socket, host, excepted in served:
         if not isolates_listeners:

@@ -34,6 +34,8 @@ def report_unheeded(view: View, outcome: Outcome) -> Outcome:
     if resource.key.kind in _GATEWAY_KINDS and resource.metadata.annotations.get(PREFIX + "plugins"):
         advice = "put it on the routes, or use a global KongClusterPlugin"
         problems.append(Problem(Effect.WARNING, f"annotation {PREFIX}plugins has no effect here: {advice}"))
+    if not problems and not resource.metadata.annotations:
+        return outcome
     foreign = dict(foreign_annotations(resource))
     has_regexes = any(meaning.purpose == "regex" for meaning in foreign.values())
     for name, meaning in foreign.items():
@@ -116,16 +118,21 @@ def _closed(placement: Placement, has_regexes: bool) -> tuple[Entity, ...]:
     return tuple(dict.fromkeys(entities))
 
 
+def _of_service(service: core.Service) -> Iterator[str]:
+    for name, meaning in foreign_annotations(service):
+        yield f"annotation {name} of {service.key} has no effect: use {meaning.instead}"
+    for name in sorted(filter(_ROUTE_GUARDS.fullmatch, service.metadata.annotations)):
+        advice = f"write {PREFIX}plugins" if name.endswith("/plugin") else "put it on the route"
+        yield f"annotation {name} of {service.key} has no effect: {advice}"
+
+
 def _of_services(view: View, outcome: Outcome) -> Iterator[str]:
     """A Service may serve another controller's routes too, so nothing on it closes ours."""
-    for key in sorted(key for key in outcome.uses if key.kind == "Service"):
-        if (service := view.get(core.Service, key.namespace, key.name)) is None:
+    for key in sorted(outcome.uses):
+        if key.kind != "Service" or not isinstance(service := view.peek(key), core.Service):
             continue
-        for name, meaning in foreign_annotations(service):
-            yield f"annotation {name} of {key} has no effect: use {meaning.instead}"
-        for name in sorted(filter(_ROUTE_GUARDS.fullmatch, service.metadata.annotations)):
-            advice = f"write {PREFIX}plugins" if name.endswith("/plugin") else "put it on the route"
-            yield f"annotation {name} of {key} has no effect: {advice}"
+        if service.metadata.annotations:
+            yield from _of_service(service)
         if outcome.resource.key.kind == "Ingress" and PREFIX + "protocol" not in service.metadata.annotations:
             for policy in policies_of(view, key.namespace, key.name)[:1]:
                 yield (

@@ -32,7 +32,7 @@ class _Listener(NamedTuple):
 def reach_of(view: View, route: HTTPRoute | GRPCRoute, attachments: Sequence[Attachment]) -> Reach:
     listeners = [
         listener
-        for parent, _ in attachments
+        for parent, _, _ in attachments
         if parent.fleet == DEFAULT_FLEET
         for listener in view.derive(_named, parent.gateway, parent.reference, route.metadata.namespace)
     ]

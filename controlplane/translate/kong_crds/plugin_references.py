@@ -53,7 +53,7 @@ def attach_consumer_plugins(
 
 
 def plugin_names(resource: Resource) -> tuple[str, ...]:
-    return items(Annotations(resource).text("plugins"))
+    return items(Annotations(resource).text("plugins")) if resource.metadata.annotations else ()
 
 
 def resolve_all(

@@ -34,7 +34,7 @@ class Context:
 
     def find(self, type_: type[E], name: str) -> E | None:
         self.reads.add(cast(Hashable, (type_, name)))
-        return cast(E | None, self.entities[type_].get(name))
+        return cast("E | None", self.entities[type_].get(name))
 
     def global_plugins(self) -> list[Plugin]:
         self.reads.add(Plugin)

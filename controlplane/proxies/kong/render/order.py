@@ -51,6 +51,8 @@ class Entry:
     def __lt__(self, other: "Entry") -> bool:
         if self.order != other.order:
             return self.order < other.order
+        if self is other:
+            return False
         own, theirs = self.route, other.route
         if (
             type(own) is Route

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 OLD_PORT_FIELD = re.compile(r"net\.port\s*[=><!]")
 
 _RESERVED_ESCAPE = re.compile(r"(%(?:2[1345-9A-CF]|3[ABDF]|40|5[BD]))", re.IGNORECASE)
+_SLASHES = re.compile("//+")
 _REGEX_SPECIAL = re.compile(r"[^A-Za-z0-9/_:,;=@~\-\x80-\U0010ffff]")
 _STRING_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"})
 _LUA_SPECIAL = re.compile(rb"[^A-Za-z0-9/_.:\- ]")
@@ -20,7 +21,7 @@ def normal_path(path: str) -> str:
             piece.upper() if odd % 2 else unquote(piece).replace("%", "%25")
             for odd, piece in enumerate(pieces)
         )
-    return re.sub("//+", "/", path).replace("?", "%3F").replace("#", "%23")
+    return _SLASHES.sub("/", path).replace("?", "%3F").replace("#", "%23")
 
 
 def regex_literal(text: str) -> str:

@@ -108,7 +108,7 @@ def common_fields(context: Context, name: str, routes: Sequence[Route]) -> dict[
     if handling.path_handling == "v1" and dialect.router != "expressions":
         fields["path_handling"] = "v1"
     # Members come from one object, and their tags differ only in naming their rules.
-    fields["tags"] = list(dict.fromkeys(tag for each in routes for tag in tags_of(each.origin)))
+    fields["tags"] = list(dict.fromkeys([tag for each in routes for tag in tags_of(each.origin)]))
     return fields
 
 
@@ -121,7 +121,7 @@ def plugins_of(context: Context, name: str, route: Route, generated: dict[str, C
         generated = {each: config for each, config in generated.items() if each not in refusal}
         own = [plugin for plugin in route.plugins if plugin.name not in refusal or plugin.consumer]
         yield from route_plugin_items(context, name, route.origin, own, None, generated)
-    else:
+    elif route.plugins or generated:
         yield from route_plugin_items(context, name, route.origin, route.plugins, service, generated)
 
 

@@ -49,7 +49,7 @@ def unsupported(dialect: Dialect, entity: Entity) -> str | None:
 
 
 def _faults(dialect: Dialect, entity: Entity) -> Faults:
-    if not isinstance(entity, Sni | Listener):
+    if not isinstance(entity, Sni | Listener) and entity.origin.tags:
         yield from _tags(entity.origin)
     match entity:
         case Route():
@@ -76,9 +76,9 @@ def _faults(dialect: Dialect, entity: Entity) -> Faults:
 
 
 def _unless(allowed: re.Pattern[str], what: str, *texts: str) -> Faults:
-    return (
-        f"Kong does not accept the {what} {_shown(text)}." for text in texts if not allowed.fullmatch(text)
-    )
+    for text in texts:
+        if not allowed.fullmatch(text):
+            yield f"Kong does not accept the {what} {_shown(text)}."
 
 
 def _outside(low: int, high: int, what: str, *numbers: int | None) -> Faults:
@@ -99,12 +99,14 @@ def _match(dialect: Dialect, route: Route) -> Faults:
     match = route.match
     hosts = (match.host, *match.except_hosts)
     yield from _unless(
-        _KICS_HOST_PATTERN if route.kic else _HOST_PATTERN, "host", *(host.name for host in hosts if host)
+        _KICS_HOST_PATTERN if route.kic else _HOST_PATTERN, "host", *[host.name for host in hosts if host]
     )
     if match.host and match.host.is_wildcard:
         yield from _outside(1, MAX_WILDCARD_LABELS, "the labels after a wildcard", match.host.name.count("."))
-    yield from _snis(dialect, match.snis)
-    yield from _unless(_METHOD, "method", *match.methods)
+    if match.snis:
+        yield from _snis(dialect, match.snis)
+    if match.methods:
+        yield from _unless(_METHOD, "method", *match.methods)
     if route.grpc and match.methods and dialect.router != "expressions":
         yield f"Kong's {dialect.router} router cannot match the method of a gRPC request."
     yield from _path(dialect, route)

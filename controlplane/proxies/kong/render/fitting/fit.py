@@ -33,8 +33,10 @@ class Fit(NamedTuple):
     clashes: tuple[Clash, ...] = ()
 
 
-def fit(dialect: Dialect, route: Route, rivals: Iterable[Route], guards: Guards) -> Fit:
+def fit(dialect: Dialect, route: Route, rivals: list[Route], guards: Guards) -> Fit:
     """`rivals` share requests with the route, schemes aside."""
+    if not rivals and not shapes.is_stray_redirect(dialect, route):
+        return Fit((route,))
     fitting = _Fitting(dialect, route, guards)
     contested = shapes.taken_schemes(dialect, route)
     rivals = [each for each in _in_order(rivals) if _reaches(each.match, route.match)]

@@ -38,23 +38,25 @@ class Fitter:
         self._counts: dict[Route, int] = {}
         self._fits: dict[Route, Fit] = {}  # Of those that are not rendered as they are, or that clash.
         self._stale: dict[Route, bool] = {}  # Whether each has been rendered.
-        self._arrived_or_left: list[Route] = []
+        self._arrived_or_left: list[tuple[Route, _Role]] = []
         self._service_guards: dict[str, frozenset[str]] = {}
 
     def add(self, route: Route) -> None:
         self._counts[route] = count = self._counts.get(route, 0) + 1
         if count == 1:
-            self._routes[self._role(route)].at(route.match).append(route)
+            role = self._role(route)
+            self._routes[role].at(route.match).append(route)
             self._stale.setdefault(route, False)
-            self._arrived_or_left.append(route)
+            self._arrived_or_left.append((route, role))
 
     def remove(self, route: Route) -> None:
         if count := self._counts.pop(route) - 1:
             self._counts[route] = count
             return
-        self._routes[self._role(route)].remove(route.match, route)
+        role = self._role(route)
+        self._routes[role].remove(route.match, route)
         self._stale.setdefault(route, True)
-        self._arrived_or_left.append(route)
+        self._arrived_or_left.append((route, role))
 
     def set_service(self, name: str, service: Service | None) -> None:
         guards = frozenset(each.name for each in service.plugins if each.is_guard) if service else None
@@ -74,24 +76,25 @@ class Fitter:
         """Yields often: the routes to take out of the config, and those to put in."""
         changed, self._arrived_or_left = self._arrived_or_left, []
         if not all(map(self._stale.__contains__, self._counts)):
-            for route in changed:
-                role = self._role(route)
+            for route, role in changed:
                 for other in self._meeting(route, [each for each in self._routes if each.threatens(role)]):
                     self._stale.setdefault(other, True)
                 yield set(), set()
         stale, self._stale = self._stale, {}
         for route, was_rendered in stale.items():
             before = self._fits.pop(route, None) or Fit((route,) if was_rendered else ())
-            after = self.fit(route) if route in self._counts else Fit(())
-            if route in self._counts and after != Fit((route,)):
+            is_present = route in self._counts
+            after = self.fit(route) if is_present else Fit(())
+            if is_present and (after.clashes or after.routes != (route,)):
                 self._fits[route] = after
             self._clashes.replace(before.clashes, after.clashes)
-            yield set(before.routes) - set(after.routes), set(after.routes) - set(before.routes)
+            old, new = set(before.routes), set(after.routes)
+            yield old - new, new - old
 
     def fit(self, route: Route) -> Fit:
         role = self._role(route)
         rivals = self._meeting(route, [each for each in self._routes if role.threatens(each)])
-        return fit(self._dialect, route, (each for each in rivals if each != route), self.guards)
+        return fit(self._dialect, route, [each for each in rivals if each != route], self.guards)
 
     def _meeting(self, route: Route, roles: list[_Role]) -> Iterator[Route]:
         for role in roles:

@@ -35,14 +35,9 @@ class _Node(NamedTuple):
     floor: Entry
     routes: tuple[Route, ...]
     spots: tuple[tuple[str, str], ...]
+    families: tuple[str, ...]  # Its exact hosts. Wildcards and routes with no host are one family.
     is_plain: bool  # It matches plain HTTP only.
     is_secure: bool  # It is for HTTPS only.
-
-    @property
-    def families(self) -> set[str]:
-        """Its exact hosts. Wildcards and routes with no host are one family."""
-        hosts = (route.match.host for route in self.routes)
-        return {"" if host is None or host.is_wildcard else host.name for host in hosts}
 
 
 class _Step(NamedTuple):
@@ -55,7 +50,7 @@ class _Ladder:
 
     def __init__(self) -> None:
         # Each step, with the highest of its list up to it.
-        self._steps = OverlapIndex[tuple[_Step, _Step]]()
+        self._steps: OverlapIndex[tuple[_Step, _Step]] = OverlapIndex()
 
     def place(self, node: _Node, height: int) -> None:
         for route in node.routes:
@@ -103,6 +98,7 @@ class Levels:
                 members[-1],
                 routes,
                 tuple(spot_of(route.match) for route in routes),
+                tuple(set(map(_family_of, routes))),
                 all(shapes.is_kept_off_tls(self._dialect, route.match) for route in routes),
                 all(shapes.claimed_schemes(route) == shapes.HTTPS for route in routes),
             )
@@ -116,7 +112,7 @@ class Levels:
             if family not in self._changed:
                 continue
             nodes = sorted(_touched(*self._linked(family)), key=_place_in_order, reverse=True)
-            for node, level, found in self._climb(nodes):
+            for node, level, found in self._climb(nodes) if nodes else ():
                 if node.floor.level != _KINDS_BITS | level:
                     node.floor.level = _KINDS_BITS | level
                     renumber(node.floor.kong_id, node.floor.level)
@@ -135,8 +131,8 @@ class Levels:
             changed += self._changed.pop(family, ())
             for node in self._families[family].values():
                 if nodes.setdefault(node.floor, node) is node and len(node.routes) > 1:
-                    waiting += node.families - seen
-                    seen |= node.families
+                    waiting += set(node.families) - seen
+                    seen.update(node.families)
             if not self._families[family]:
                 del self._families[family]
         return list(nodes.values()), changed
@@ -148,7 +144,9 @@ class Levels:
         for node in _with_secure_sunk(nodes) if is_mixed else nodes:
             match = node.routes[0].match
             top = _TOP_OF_EXACT_HOST if shapes.has_exact_host(match) else _TOP_OF_THE_REST
-            level = max(ladder.height_under(node) + 1, _usual_level(node.routes[-1]))
+            level = _usual_level(node.routes[-1])
+            if len(nodes) > 1:
+                level = max(level, ladder.height_under(node) + 1)
             headers = min(len(match.headers), _MOST_HEADERS) << 1
             while level & headers != headers:
                 level += 1
@@ -184,6 +182,11 @@ class Levels:
         )
 
 
+def _family_of(route: Route) -> str:
+    host = route.match.host
+    return "" if host is None or host.is_wildcard else host.name
+
+
 def _first(clashes: Iterable[Clash]) -> list[Clash]:
     return sorted(clashes)[:1]
 
@@ -194,7 +197,7 @@ def _place_in_order(node: _Node) -> tuple[object, ...]:
 
 
 def _is_mixed(nodes: list[_Node]) -> bool:
-    return any(node.is_plain for node in nodes) and any(node.is_secure for node in nodes)
+    return any(node.is_secure for node in nodes) and any(node.is_plain for node in nodes)
 
 
 def _touched(nodes: list[_Node], changed: list[_Node]) -> list[_Node]:

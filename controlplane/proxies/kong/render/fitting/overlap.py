@@ -124,13 +124,14 @@ class _ByStart(Generic[T]):
     def __init__(self) -> None:
         self.values: dict[str, T] = {}
         self._keys: list[str] = []
-        self._lengths: set[int] = set()
+        self._lengths: tuple[int, ...] = ()  # Most hosts have one path.
 
     def at(self, key: str, make: Callable[[], T]) -> T:
         if key not in self.values:
             self.values[key] = make()
             insort(self._keys, key)
-            self._lengths.add(len(key))
+            if len(key) not in self._lengths:
+                self._lengths += (len(key),)
         return self.values[key]
 
     def drop(self, key: str) -> None:
@@ -151,7 +152,7 @@ class OverlapIndex(Generic[T]):
     """Lists of items, filed by a match's host and the start of its path."""
 
     def __init__(self) -> None:
-        self._hosts = _ByStart[_ByStart[list[T]]]()
+        self._hosts: _ByStart[_ByStart[list[T]]] = _ByStart()
 
     def at(self, match: Match) -> list[T]:
         return self._hosts.at(_host_key(match.host), _ByStart).at(start_of(match.path), list)
