@@ -17,6 +17,7 @@ class CurrentRevision:
         self.snapshot = Snapshot()
         self.followers: list[set[Key]] = []  # Each is given the keys whose version changes.
         self.on_note: list[Callable[[], None]] = []
+        self.on_service: list[Callable[[Resource | None, Resource | None], None]] = []  # Before, and after.
         self._builder = builder
         self._notes: dict[Key, tuple[Resource | None, tuple[Outcome, ...]]] = {}
         self._sources: dict[Key, Resource] = {}
@@ -38,7 +39,9 @@ class CurrentRevision:
         while self._notes:
             key, (resource, outcomes) = self._notes.popitem()
             if key.kind == "Service":
-                self._services.pop(key, None)
+                before = self._services.pop(key, None)
+                for notify in self.on_service:
+                    notify(before, resource)
                 self._services.update({key: resource} if resource else {})
                 self._put_service(key)
             elif key.kind in SERVED_KINDS:

@@ -13,12 +13,41 @@ from controlplane.release.options import Query
 TIMEOUT = 5.0
 MAX_ANSWER_BYTES = 8 * 2**20
 
+_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
+_STRINGS_AND_COMMENTS = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#.*""")
+
 
 class NoAnswer(Exception):
     """The message says why."""
 
 
-async def breach(query: Query, pods: Collection[str]) -> str | None:
+class Breach(str):
+    """A sentence that also knows by how much a value is out of bounds."""
+
+    excess: float
+
+    @classmethod
+    def of(cls, value: float, bound: float) -> "Breach":
+        breach = cls(f"the query gave {value:g}, {'above' if value > bound else 'below'} {bound:g}")
+        breach.excess = abs(value - bound)
+        return breach
+
+
+def reach(text: str) -> float:
+    """How many seconds back a query may look. Where ranges and offsets stand side by side, it is less."""
+    text = _STRINGS_AND_COMMENTS.sub("", text)
+    ranges = map(_seconds, re.findall(r"\[([^\]:]*)\]", text))
+    subqueries = map(_seconds, re.findall(r"\[([^\]:]*):", text))
+    offsets = map(_seconds, re.findall(r"\boffset\s+([\w.]+)", text, re.IGNORECASE))
+    return max(ranges, default=0) + sum(subqueries) + max(offsets, default=0)
+
+
+def _seconds(duration: str) -> float:
+    parts = re.findall(r"([0-9]+(?:\.[0-9]+)?)(ms|[smhdwy]?)", duration)
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+
+
+async def breach(query: Query, pods: Collection[str]) -> Breach | None:
     """Says how the query is out of its bounds, if it is."""
     # Names go inside a quoted regular expression, where a backslash would need escaping in turn.
     names = "|".join(
@@ -29,9 +58,9 @@ async def breach(query: Query, pods: Collection[str]) -> str | None:
     if not values:
         raise NoAnswer("the query has no data")
     if query.highest is not None and max(values) > query.highest:
-        return f"the query gave {max(values):g}, above {query.highest:g}"
+        return Breach.of(max(values), query.highest)
     if query.lowest is not None and min(values) < query.lowest:
-        return f"the query gave {min(values):g}, below {query.lowest:g}"
+        return Breach.of(min(values), query.lowest)
     return None
 
 

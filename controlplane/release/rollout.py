@@ -6,7 +6,6 @@ first steps, and if they restarted it steady churn would keep it from ever endin
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -19,9 +18,13 @@ from controlplane.history.versions import Change, Snapshot, changes_between
 from controlplane.kube.leadership import Role
 from controlplane.release import metrics
 from controlplane.release.losses import PluginLoss, find_losses
-from controlplane.release.options import Query, RolloutOptions
+from controlplane.release.options import RolloutOptions
+from controlplane.release.outages import Stranded, find_stranded
 from controlplane.release.overlay import Overlay
 from controlplane.release.prometheus import NoAnswer
+from controlplane.release.query_judge import Ask as Ask
+from controlplane.release.query_judge import QueryJudge
+from controlplane.release.rescue import Rescuer
 from controlplane.release.selector import RevisionSelector
 from controlplane.release.state import FORMAT, NOTHING, ReleaseState, Rollout, Undone
 from controlplane.release.store import NotStored, ReleaseStore
@@ -38,9 +41,6 @@ MAX_UNDONE_OBJECTS = 2000
 _OUT_OF_REACH = (State.UNREACHABLE, State.INCOMPATIBLE)
 _UNUSABLE = (*_OUT_OF_REACH, State.JOINING)
 
-# Says how the query is out of its bounds for these pods, if it is. Raises `NoAnswer`.
-Ask = Callable[[Query, Collection[str]], Awaitable[str | None]]
-
 
 @dataclass
 class _Trial:
@@ -49,11 +49,13 @@ class _Trial:
     rollout: Rollout
     began: float
     changes: dict[Key, Change]
+    judge: QueryJudge | None
     held_since: float | None = None
     queried_at: float = -math.inf
     holders: set[str] = field(default_factory=set)
     ready: set[str] = field(default_factory=set)
     failure: str = ""
+    stuck: str = ""  # Why it is not undone, though it has failed.
 
 
 class RolloutController:
@@ -77,7 +79,12 @@ class RolloutController:
         )
         self._ask = ask
         self._trial: _Trial | None = None
+        self._rescuer = Rescuer(revision_selector)
         fleets.on_member.append(lambda member, present: self._observe(member) if present else None)
+
+    @property
+    def stuck(self) -> str:
+        return self._trial.stuck if self._trial else ""
 
     async def run(self) -> NoReturn:
         while True:
@@ -107,6 +114,8 @@ class RolloutController:
             )
         elif not (base := self._revision_selector.overlay(record.base)):
             return
+        elif rescue := await self._rescuer.revision(base):
+            await self._skip_steps(record, base, rescue)
         elif not record.rollout:
             await self._begin(record, base)
         elif self._release_store.lost_candidate:
@@ -114,11 +123,30 @@ class RolloutController:
         elif candidate := self._revision_selector.overlay(record.rollout.revision):
             await self._watch(record, record.rollout, base, candidate)
 
+    async def _skip_steps(self, record: ReleaseState, base: Overlay, rescue: Snapshot) -> None:
+        """A rollout that is under way lacks these edits, so it begins anew."""
+        moved, undone = changes_between(base.target.objects, rescue.objects), []
+        for each in record.undone:
+            objects = tuple(it for it in each.objects if Key(*it[:3]) not in moved)
+            # Services that a route left or joined are no change of their own.
+            if objects == each.objects or any(kind != "Service" for kind, *_ in objects):
+                undone.append(each.model_copy(update={"objects": objects}))
+        cause = "Not staged, as it gives routes a backend again"
+        await self._commit(record, rescue, base=rescue.id, rollout=None, undone=tuple(undone), cause=cause)
+        named = [str(key) for key in sorted(moved)[:10]]
+        log.warning("A change skips the steps, as its routes have no backend without it", objects=named)
+
     async def _begin(self, record: ReleaseState, base: Overlay) -> None:
         """Changes that were undone stay out, so that they hold up no others, until one of them is edited."""
         cluster = self._revision_selector.current_revision.snapshot
         undone = tuple(each for each in record.undone if _stands(each, cluster))
         kept_out = {key for each in undone for key in each.digests}
+        selector = self._revision_selector
+        kept_out.update(
+            key
+            for key in selector.former_ports.still_used(base)
+            if key not in cluster.objects and key in selector.newest.objects
+        )
         if base.overrides <= kept_out or any(not each.objects for each in undone):
             if undone != record.undone:
                 await self._commit(record, undone=undone)
@@ -133,7 +161,8 @@ class RolloutController:
     async def _watch(self, record: ReleaseState, rollout: Rollout, base: Overlay, candidate: Overlay) -> None:
         now = asyncio.get_running_loop().time()
         if not self._trial or self._trial.rollout != rollout:
-            self._trial = _Trial(rollout, now, changes_between(base.target.objects, candidate.target.objects))
+            changes = changes_between(base.target.objects, candidate.target.objects)
+            self._trial = _Trial(rollout, now, changes, self._judge_of(rollout, now))
         trial = self._trial
         fleets = self._affected(base, candidate)
         ids = set(rollout.proxies)
@@ -141,7 +170,7 @@ class RolloutController:
         for member in chosen:
             self._observe(member)
         if trial.failure:
-            await self._undo(record, trial, trial.failure)
+            await self._fail(record, trial, base, candidate)
         elif base.overrides.isdisjoint(trial.changes):
             await self._commit(record, rollout=None, cause="Reverted during its rollout")
         elif not fleets:
@@ -163,6 +192,25 @@ class RolloutController:
                 if await self._widen(record, rollout, step, fleets, chosen):
                     return
             await self._complete(record, rollout)
+
+    def _judge_of(self, rollout: Rollout, now: float) -> QueryJudge | None:
+        if self._trial and self._trial.rollout.revision == rollout.revision:
+            return self._trial.judge
+        return QueryJudge(self.options.query, self._ask, now) if self.options.query else None
+
+    async def _fail(self, record: ReleaseState, trial: _Trial, base: Overlay, candidate: Overlay) -> None:
+        """Undo it, unless that would take a working backend from a route."""
+        stranded, cluster = Stranded(), self._revision_selector.current_revision.snapshot
+        keys = base.overrides | base.held_back | base.held_in_part
+        await exhaust(find_stranded(base.builder, candidate.builder, keys, stranded))
+        if not stranded:
+            await self._undo(record, trial, trial.failure)
+        elif any(cluster.objects.get(key) != after for key, (_, after) in trial.changes.items()):
+            await self._commit(record, rollout=None, cause="Edited after its rollout had failed")
+        elif not trial.stuck:
+            trial.stuck = f"{trial.failure}. It is not undone, as {min(stranded)} would have no backend"
+            self.progress = "stopped"
+            log.error("The rollout has failed", revision=trial.rollout.revision, cause=trial.stuck)
 
     async def _unguarded(self, trial: _Trial, base: Overlay, candidate: Overlay) -> set[PluginLoss]:
         """A candidate that leaves undone changes out is a mix that no one wrote, and may lack a guard."""
@@ -186,15 +234,24 @@ class RolloutController:
             return False
         trial.held_since = now if trial.held_since is None else trial.held_since
         left = trial.held_since + options.pause - now
+        if judge := trial.judge:
+            judge.note_holders(trial.holders, now)
+            left = max(left, judge.covers_from(chosen) - now)
         if left > 0:
             self.progress = f"{math.ceil(left)}s of the pause left"
-        if not options.query:
+        if not judge:
             return left <= 0
         if now - trial.queried_at < min(QUERY_EVERY, max(options.pause / 4, TICK)):
             return False
         trial.queried_at = now
+        others = [
+            each
+            for fleet in sorted({each.fleet for each in chosen})
+            for each in self._present(fleet)
+            if each.id not in trial.holders and each.state not in _UNUSABLE and each.ready == chosen[0].ready
+        ]
         try:
-            trial.failure = await self._ask(options.query, [each.name for each in chosen]) or trial.failure
+            trial.failure = await judge.failure(chosen, others, now) or trial.failure
         except NoAnswer as error:
             if left <= 0:
                 self.progress = f"waiting for an answer, as {error}"

@@ -13,12 +13,15 @@ from controlplane.fleet.member import Member, State
 from controlplane.history.versions import Snapshot
 from controlplane.rejections.tracker import RejectionTracker
 from controlplane.release.current_revision import CurrentRevision
+from controlplane.release.former_ports import FormerPorts
+from controlplane.release.outages import Stranded, find_stranded
 from controlplane.release.overlay import Overlay
-from controlplane.release.state import NOTHING, ReleaseState, Undone
-from controlplane.resources.base import Key
+from controlplane.release.state import NOTHING, FormerPort, ReleaseState, Undone
+from controlplane.resources.base import Key, Resource
 from controlplane.status.conditions import PROGRAMMED
 from controlplane.status.object_status import ROLLING_OUT, HeldInPart
 from controlplane.translate.core.reports import Condition
+from controlplane.translate.core.view import View
 from controlplane.util.tasks import exhaust
 
 
@@ -30,6 +33,8 @@ class RevisionSelector:
         self.record = NOTHING
         self.snapshots: Mapping[str, Snapshot] = {}
         self.unreadable = ""  # Why the base is, if it is.
+        self.former_ports = FormerPorts()
+        self.stranded: Stranded = {}  # Routes that are out in the last good revision, and not in the newest.
         self.on_change: list[Callable[[], None]] = []  # Some proxy may be due another config.
         self.on_adopt: list[Callable[[], None]] = []
         self._is_staged = is_staged
@@ -39,6 +44,7 @@ class RevisionSelector:
         self._filled = WeakSet[Member]()
         self._retold: set[Key] = set()
         self._has_begun = False
+        self.current_revision.on_service.append(self._service_changed)
 
     def adopt(self, record: ReleaseState, snapshots: Mapping[str, Snapshot], unreadable: str = "") -> None:
         # The last good revision of a rollout means nothing once rollouts are turned off.
@@ -47,6 +53,8 @@ class RevisionSelector:
         if (record, snapshots.keys(), unreadable) == (self.record, self.snapshots.keys(), self.unreadable):
             return
         self.record, self.snapshots, self.unreadable = record, snapshots, unreadable
+        self.stranded = {}
+        self.former_ports.learn(record.former_ports)
         if not unreadable:
             self._filled.clear()
         self._chosen = frozenset(record.rollout.proxies if record.rollout else ())
@@ -122,6 +130,25 @@ class RevisionSelector:
             PROGRAMMED, False, ROLLING_OUT, "It goes out in steps, which `fleetgate status` shows."
         )
 
+    def prime(self, view: View) -> None:
+        """For a view of an earlier revision."""
+        self.rejections.prime(view)
+        self.former_ports.prime(view)
+
+    def review_former_ports(self) -> tuple[FormerPort, ...]:
+        """Forget those that have had their time, and return those that the record should have."""
+        record, ports = self.record, self.former_ports
+        if not ports.lost_at or not all(map(self.overlay, record.revisions)):
+            return record.former_ports
+        needed = ports.needed(self._in_use(), self.newest.objects, is_pinned=bool(record.pin))
+        if ports.expire({*needed, *record.former_ports}):
+            self._changed()
+        return needed
+
+    def _service_changed(self, before: Resource | None, after: Resource | None) -> None:
+        if self.record.base:
+            self.former_ports.note(before, after)
+
     def _changed(self) -> None:
         for notify in self.on_change:
             notify()
@@ -133,6 +160,7 @@ class RevisionSelector:
         if not self._has_begun or not (self._overlays or self.record.base):
             return set()
         await exhaust(self.current_revision.refresh())
+        self.former_ports.update(self._overlays)
         self._assign()
         retold, self._retold = self._retold, set()
         for overlay in self._overlays:
@@ -145,7 +173,16 @@ class RevisionSelector:
             overlay.builder.changed.clear()
             if overlay.revision != was_built:
                 self._changed()
+        await self._find_stranded()
         return retold
+
+    async def _find_stranded(self) -> None:
+        """Only between builds are the two translations of the same Services and endpoints."""
+        record, found = self.record, Stranded()
+        if not record.pin and (base := self.overlay(record.base)) and base.overrides:
+            keys = base.overrides | base.held_back | base.held_in_part
+            await exhaust(find_stranded(base.builder, self.newest, keys, found))
+        self.stranded = found if record is self.record else {}
 
     def _assign(self) -> None:
         """Aim an overlay at each revision in use. With rollouts one stays spare, to save a build."""
@@ -162,7 +199,7 @@ class RevisionSelector:
             self.rejections.detach(overlay.builder)
 
     def _add(self) -> Overlay:
-        overlay = Overlay(self.newest, self.current_revision.snapshot, self.rejections.prime)
+        overlay = Overlay(self.newest, self.current_revision.snapshot, self.prime)
         self._overlays.append(overlay)
         self.current_revision.followers.append(overlay.stale)
         self.rejections.attach(overlay.builder)

@@ -1,9 +1,10 @@
 """History, pins and rollouts as one part of a replica, and what an operator can ask of them."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, NoReturn
 
 import structlog
 
@@ -14,16 +15,17 @@ from controlplane.history.versions import Snapshot
 from controlplane.kube.leadership import Role
 from controlplane.release import metrics
 from controlplane.release.losses import PluginLoss
-from controlplane.release.overlay import as_judged, overlaid
-from controlplane.release.preview import preview
+from controlplane.release.preview import preview_revision
 from controlplane.release.recorder import Recorder
 from controlplane.release.rollout import RolloutController, retire
 from controlplane.release.selector import RevisionSelector
 from controlplane.release.state import FORMAT, Pin, ReleaseState
-from controlplane.release.store import ReleaseStore
+from controlplane.release.store import NotStored, ReleaseStore
 from controlplane.util.tasks import essential
 
 log = structlog.get_logger()
+
+REVIEW_PORTS_EVERY = 1.0
 
 
 class ReleaseService:
@@ -45,6 +47,7 @@ class ReleaseService:
         self._parts: dict[str, Callable[[], Coroutine[Any, Any, object]]] = {
             "pin": self.release_store.run,
             "history": self.recorder.run,
+            "former ports": lambda: self._record_former_ports(role),
             "rollout": self.rollout_controller.run
             if options.steps
             else lambda: retire(role, self.release_store),
@@ -62,6 +65,16 @@ class ReleaseService:
         async with asyncio.TaskGroup() as tasks:
             for name, part in self._parts.items():
                 tasks.create_task(essential(name, part()), name=name)
+
+    async def _record_former_ports(self, role: Role) -> NoReturn:
+        while True:
+            await asyncio.sleep(REVIEW_PORTS_EVERY)
+            record, needed = self.revision_selector.record, self.revision_selector.review_former_ports()
+            if needed != record.former_ports and role.may_write():
+                with contextlib.suppress(NotStored):
+                    await self.release_store.commit(
+                        record, record.model_copy(update={"former_ports": needed})
+                    )
 
     @property
     def cluster(self) -> Snapshot:
@@ -81,14 +94,7 @@ class ReleaseService:
         served = self.revision_selector.serving.objects
         if not any(key.kind in ("KongPlugin", "KongClusterPlugin") for key in served):
             return []
-        newest, cluster = self.revision_selector.newest, self.cluster.copy()
-        today = {key: as_judged(newest, key, target, cluster) for key in newest.objects}
-        keys = list(today | target.objects)
-        return (
-            await preview(
-                self.revision_selector, keys, lambda key: overlaid(key, today.get(key), target, cluster)
-            )
-        ).losses
+        return (await preview_revision(self.revision_selector, target)).losses
 
     async def pin(self, target: Snapshot, caller: str) -> None:
         pin = Pin(by=caller, time=round(time.time()))
@@ -137,6 +143,11 @@ class ReleaseService:
                 f"on {len(rollout.proxies):,} of the proxies; "
                 f"{self.rollout_controller.progress or 'starting'}."
             )
+        if stuck := self.rollout_controller.stuck:
+            notices.append(
+                f"The rollout has failed, and holds up all changes: {stuck}. Edit one of its objects, or run "
+                "`fleetgate rollback cluster` and `fleetgate resume`."
+            )
         for undone in record.undone:
             keys = [str(key) for key in undone.digests]
             what = ", ".join(keys[:3]) + (f" and {len(keys) - 3:,} more" if keys[3:] else "")
@@ -159,4 +170,6 @@ class ReleaseService:
         metrics.UNREADABLE.set_function(lambda: bool(revision_selector.unreadable))
         metrics.STEP.set_function(lambda: max(it.step, 1) if (it := revision_selector.record.rollout) else 0)
         metrics.STEPS.set(len(self.options.steps))
-        metrics.HALTED.set_function(lambda: bool(revision_selector.record.undone))
+        metrics.HALTED.set_function(
+            lambda: bool(revision_selector.record.undone or self.rollout_controller.stuck)
+        )

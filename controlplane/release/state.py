@@ -13,6 +13,7 @@ from pydantic import Field, ValidationError
 
 from controlplane.history.versions import Snapshot, StoredObject
 from controlplane.resources.base import Frozen, Key
+from controlplane.resources.core import ServicePort
 
 FORMAT = 1
 DAMAGED_COPY = "its copy in Kubernetes is damaged"
@@ -49,6 +50,16 @@ class Undone(Frozen):
         return {Key(kind, namespace, name): digest for kind, namespace, name, digest in self.objects}
 
 
+class FormerPort(Frozen):
+    namespace: str
+    service: str
+    port: ServicePort
+
+    @property
+    def key(self) -> Key:
+        return Key("Service", self.namespace, self.service)
+
+
 class ReleaseState(Frozen):
     format: int
     # The pinned revision, or else the last good one. Empty when proxies get the newest objects.
@@ -57,6 +68,7 @@ class ReleaseState(Frozen):
     rollout: Rollout | None = None
     undone: tuple[Undone, ...] = ()
     cause: str = ""  # For the history.
+    former_ports: tuple[FormerPort, ...] = ()  # That these revisions still ask for.
 
     @property
     def revisions(self) -> list[str]:

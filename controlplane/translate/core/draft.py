@@ -24,6 +24,9 @@ class OutcomeDraft:
         """Warn that the object is served without something that it refers to."""
         self.problems.append(Problem(Effect.WARNING, message, unresolved=True))
 
+    def no_backend(self, message: str) -> None:
+        self.problems.append(Problem(Effect.WARNING, message, unresolved=True, no_backend=True))
+
     def broken(self, message: str) -> None:
         self.problems.append(Problem(Effect.BROKEN, message))
 

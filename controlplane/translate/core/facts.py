@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from controlplane.resources.base import Resource
+from controlplane.resources.core import ServicePort
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,13 @@ class LastAccepted:
     """The newest version of the object that a proxy has served."""
 
     resource: Resource
+
+
+@dataclass(frozen=True, slots=True)
+class LostPorts:
+    """Ports that the Service had, and that the routes of an earlier revision may still ask for."""
+
+    ports: tuple[ServicePort, ...]
 
 
 @dataclass(frozen=True, slots=True)

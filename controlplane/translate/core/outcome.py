@@ -31,6 +31,7 @@ class Problem(NamedTuple):
     rejected: bool = False  # Found by a proxy rather than by translation.
     unresolved: bool = False  # A warning about a reference, which KIC's metrics count as broken.
     costly: bool = False  # It is past a limit.
+    no_backend: bool = False  # The reference that does not resolve is a route's to its backend.
 
 
 class Invalid(Exception):

@@ -63,7 +63,7 @@ def place_route(
 
     backend_failures = [failure for each in backends for failure in each.failures]
     for failure in backend_failures:
-        draft.unresolved(failure.message)
+        draft.no_backend(failure.message)
     resolved = resolved_refs(backend_failures + failures)
     faults = [problem.message for problem in draft.problems if problem.effect is Effect.BROKEN]
     parents = tuple(attachment.report(faults, resolved) for attachment in attachments)

@@ -86,7 +86,7 @@ def _add_backend(view: View, draft: OutcomeDraft, ingress: StreamIngress, rule: 
             view, namespace, wanted.service_name, wanted.service_port, protocol=transport
         )
     except Invalid as error:
-        draft.unresolved(str(error))
+        draft.no_backend(str(error))
         return None
     name = f"{namespace}.{backend.service}.{backend.port}"
     if transport == "UDP":

@@ -243,7 +243,7 @@ class _Routes:
                 wanted = target.port.name or target.port.number or None
                 backends = (resolve_backend(self._view, namespace, target.name, wanted),)
             except Invalid as error:
-                self._draft.unresolved(f"{error}, so its requests are answered with 503")
+                self._draft.no_backend(f"{error}, so its requests are answered with 503")
             self._services[name] = add_service(
                 self._view,
                 self._draft,
