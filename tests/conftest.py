@@ -1,5 +1,7 @@
 """Moves the test run into a sandbox before any test is collected. See docs/sandbox.md."""
 
+import os
+
 import pytest
 
 from tests.support.sandbox import namespace, state
@@ -8,7 +10,7 @@ from tests.support.sandbox import namespace, state
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
     if state.is_turned_off():
-        pass
+        os.environ["KUBECONFIG"] = os.devnull  # As in a sandbox: no command may find the user's cluster.
     elif hasattr(config, "workerinput"):
         namespace.isolate()  # A pytest-xdist worker, in the sandbox of the run that started it.
     elif not namespace.is_entered():

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote
 
-from grpc import StatusCode
+from grpc import RpcError, StatusCode
 
 CONTENT_TYPE = "application/grpc-web+proto"
 # The API server removes `Authorization`, so the token has a header of its own.
@@ -17,6 +17,19 @@ TOKEN_HEADER, USER_HEADER = "Fleetgate-Token", "Fleetgate-User"
 MESSAGE, ENDING = 0, 0x80
 _PREFIX = struct.Struct(">BI")
 _CODES = {str(code.value[0]): code for code in StatusCode}
+
+
+class CallFailed(RpcError):
+    """Of a call through the API server. To a command it is like gRPC's own."""
+
+    def __init__(self, code: StatusCode, details: str) -> None:
+        self._code, self._details = code, details
+
+    def code(self) -> StatusCode:
+        return self._code
+
+    def details(self) -> str:
+        return self._details
 
 
 def audience_for(user: str) -> str:

@@ -45,7 +45,6 @@ _EXIT_CODES = {
     pb.CompareResponse.VERDICT_HELD: HELD,
 }
 _SHOWN_FLAGS = {
-    "kubeconfig": "The cluster whose objects to read.",
     "kong_admin_url": "The Admin API of one Kong that KIC has configured.",
     **dict.fromkeys(("kong_admin_tls_skip_verify", "matching", "ingress_class", "publish_service"), ""),
 }
@@ -54,6 +53,8 @@ _SHOWN_FLAGS = {
 def _run_options() -> Iterator[click.Parameter]:
     for option in map(copy.copy, run_command.OPTIONS):
         assert isinstance(option, click.Option)
+        if option.name == "kubeconfig":
+            continue  # Every command that connects has that one.
         option.hidden = option.name not in _SHOWN_FLAGS
         option.help = _SHOWN_FLAGS.get(str(option.name)) or option.help
         yield option
@@ -88,7 +89,7 @@ def command(
     """Show the requests whose answers would change if Fleetgate took over from KIC.
 
     Give --kubeconfig or -f, with --kong-admin-url or --kong-config, and the flags that `fleetgate run` would
-    get. With none of these, it asks a running shadow.
+    get. With none of these, or only a kubeconfig, it asks a running Fleetgate.
 
     Exits with 0 if no answer would change, 1 if some would, 5 if a takeover would be held, and 3 if that
     cannot be found out.
@@ -98,7 +99,11 @@ def command(
         with server.channel() as channel:
             reply = FleetServiceStub(channel).Compare(pb.CompareRequest(), timeout=CALL_TIMEOUT)
     else:
-        settings = settings_of(given)
+        if server.context:
+            raise click.UsageError("--context is only for asking a running Fleetgate.")
+        settings = settings_of(
+            given | ({"kubeconfig": (str(server.kubeconfig),)} if server.kubeconfig else {})
+        )
         if bool(paths) == bool(settings.kubeconfig or settings.apiserver_host):
             raise click.UsageError("Give either --kubeconfig or -f. A running shadow is asked with no flags.")
         if bool(kong_config) == ("kong-admin-url" in given) or len(settings.kong_admin_url) != 1:

@@ -46,7 +46,7 @@ async def load_credentials(kubeconfig: str, apiserver_host: str) -> Credentials:
             config.load_incluster_config(configuration)
         if apiserver_host:
             configuration.host = apiserver_host if "://" in apiserver_host else f"https://{apiserver_host}"
-        return Credentials(configuration, _tls_context(configuration))
+        return Credentials(configuration, tls_context(configuration))
     except (yaml.YAMLError, AttributeError, LookupError, TypeError, ValueError) as error:
         # These errors quote the file, which holds keys.
         raise ClusterUnavailable(f"The file {kubeconfig} is not a well-formed kubeconfig.") from error
@@ -61,7 +61,7 @@ async def load_credentials(kubeconfig: str, apiserver_host: str) -> Credentials:
         raise ClusterUnavailable(f"The credentials cannot be loaded ({type(error).__name__}).") from error
 
 
-def _tls_context(configuration: Any) -> ssl.SSLContext:
+def tls_context(configuration: Any) -> ssl.SSLContext:
     context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
     # Python 3.13 turns this on, and it refuses the CAs of long-lived clusters that Go accepts.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT

@@ -1,22 +1,27 @@
 """Reaches the admin API, and turns a failed call into advice and an exit code."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 import grpc
 from grpc import StatusCode
 
 from controlplane.admin.address import Address
+from controlplane.admin.relay_protocol import CallFailed
 from controlplane.cli.operator.output import printable
+
+if TYPE_CHECKING:
+    from controlplane.cli.operator.kubeconfig import KubeContext
 
 DEFAULT_ADDRESS = "127.0.0.1:10257"
 CALL_TIMEOUT = 30.0
 CONNECT_TIMEOUT = 5.0
+PLUGIN_NAME = "kubectl fleetgate"
 
 # Exit codes. 2, for a mistake in the command, is also click's.
 NO, MISTAKE, NO_ANSWER, REFUSED = 1, 2, 3, 4
@@ -30,7 +35,7 @@ _EXIT_CODES = {
 }
 
 _HOW_TO_REACH = """\
-To reach one in a cluster, leave this running in another terminal:
+To reach one in a cluster, give --kubeconfig, or leave this running in another terminal:
 
     kubectl port-forward -n NAMESPACE deployment/NAME 10257
 
@@ -55,39 +60,94 @@ class AddressType(click.ParamType[Address]):
 
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "address": {"type": AddressType(), "default": DEFAULT_ADDRESS, "help": "Any replica's admin API."},
+_DIRECT: dict[str, dict[str, Any]] = {
+    "address": {"type": AddressType(), "help": f"Any replica's admin API, such as {DEFAULT_ADDRESS}."},
     "ca_file": {"type": _FILE, "help": "The CA that signed its certificate. Turns TLS on."},
     "server_name": {"metavar": "NAME", "help": "The name in that certificate, if not the address's."},
     "token": {"metavar": "TOKEN", "help": "A Kubernetes token, as from `kubectl create token`."},
     "cert_file": {"type": _FILE, "help": "A client certificate."},
     "key_file": {"type": _FILE, "help": "Its private key."},
 }
+_BY_CLUSTER: dict[str, dict[str, Any]] = {
+    "kubeconfig": {"type": _FILE, "envvar": None, "help": "In place of $KUBECONFIG or ~/.kube/config."},
+    "context": {"metavar": "NAME", "envvar": None, "help": "In place of its current context."},
+    "installation": {"metavar": "NS[/NAME]", "help": "Where in that cluster Fleetgate is."},
+}
+_OPTIONS = _BY_CLUSTER | _DIRECT
 
 
-@dataclass(frozen=True)
 class Server:
-    address: Address
-    ca_file: Path | None
-    server_name: str | None
-    token: str | None
-    cert_file: Path | None
-    key_file: Path | None
+    """An address, if one is given. Else a kubeconfig, unless none is given and the default address answers."""
 
-    @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> "Server":
-        return cls(**{name: parameters[name] for name in _OPTIONS})
+    def __init__(self, parameters: Mapping[str, Any]) -> None:
+        self._given = {name: value for name in _OPTIONS if (value := parameters.get(name)) is not None}
+        self._objects_namespace: str | None = parameters.get("namespace")
+        self.address: Address = self._given.get("address") or Address.parse(DEFAULT_ADDRESS)
+        self.kubeconfig: Path | None = self._given.get("kubeconfig")
+        self.context: str | None = self._given.get("context")
+
+    @property
+    def namespace(self) -> str:
+        """For objects that are named without one."""
+        with self._failing():
+            return self._kube_context.namespace if self._kube_context else "default"
 
     @contextmanager
     def channel(self) -> Iterator[grpc.Channel]:
+        with self._failing(), self._relayed(self._kube_context) if self._kube_context else self._open() as it:
+            yield it
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            raise self.failure(error) from None
+
+    @functools.cached_property
+    def _kube_context(self) -> "KubeContext | None":
+        """None where the admin API is called directly."""
+        if direct := [name for name in _DIRECT if name in self._given]:
+            if self.kubeconfig or self.context:
+                name = direct[0]
+                winner = f"--{name.replace('_', '-')} or FLEETGATE_{name.upper()}"
+                click.echo(f"Warning: {winner} is set, so the kubeconfig is not used.", err=True)
+            return None
+        files = [str(self.kubeconfig)] if self.kubeconfig else _usual_kubeconfigs()
+        command = click.get_current_context(silent=True)
+        if not (self._given or (command and command.find_root().info_name == PLUGIN_NAME)):
+            if not files or self._answers():
+                return None
+        elif not files:
+            raise click.UsageError("There is no kubeconfig in $KUBECONFIG or ~/.kube. Give --kubeconfig.")
+        # The Kubernetes client is slow to import, and a direct call needs none of it.
+        from controlplane.cli.operator.kubeconfig import KubeContext
+
+        return KubeContext(files, self.context)
+
+    def _answers(self) -> bool:
+        # By a whole call: `kubectl port-forward` may end when a connection is merely opened and dropped.
         with self._open() as channel:
             try:
-                yield channel
+                channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=2 * CONNECT_TIMEOUT)
             except grpc.RpcError as error:
-                raise self.failure(error) from None
+                return not is_unreachable(error)
+        return True
+
+    @contextmanager
+    def _relayed(self, context: "KubeContext") -> Iterator[grpc.Channel]:
+        from controlplane.cli.operator.installation import find
+        from controlplane.cli.operator.relayed_channel import RelayedChannel
+
+        likely = [self._objects_namespace or context.namespace, context.namespace]
+        with context.client() as api:
+            installation = find(api, self._given.get("installation"), likely)
+            yield cast(grpc.Channel, RelayedChannel(api, installation, context.name))
 
     def failure(self, error: grpc.RpcError) -> Failure:
         code, details = code_of(error), printable(cast(grpc.Call, error).details() or "")
+        if isinstance(error, CallFailed):
+            return Failure(details, _EXIT_CODES.get(code, NO_ANSWER))
         if is_unreachable(error):
             cause = details.rpartition("last error: ")[2]
             cause = "connection refused" if "Connection refused" in cause else cause
@@ -110,18 +170,28 @@ class Server:
             ("grpc.max_reconnect_backoff_ms", 1000),
             ("grpc.enable_http_proxy", not self.address.is_loopback),
         ]
-        if self.address.is_loopback and not (self.ca_file or self.server_name or self.cert_file):
+        ca_file, key_file, cert_file, server_name, token = map(
+            self._given.get, ("ca_file", "key_file", "cert_file", "server_name", "token")
+        )
+        if self.address.is_loopback and not (ca_file or server_name or cert_file):
             return grpc.insecure_channel(target, options)
-        if bool(self.cert_file) != bool(self.key_file):
+        if bool(cert_file) != bool(key_file):
             raise click.UsageError("--cert-file and --key-file go together.")
-        files = (self.ca_file, self.key_file, self.cert_file)
+        files = (ca_file, key_file, cert_file)
         credentials = grpc.ssl_channel_credentials(*(file.read_bytes() if file else None for file in files))
-        if self.token:
-            token = grpc.access_token_call_credentials(self.token.strip())
-            credentials = grpc.composite_channel_credentials(credentials, token)
-        if self.server_name:
-            options.append(("grpc.ssl_target_name_override", self.server_name))
+        if token:
+            bearer = grpc.access_token_call_credentials(token.strip())
+            credentials = grpc.composite_channel_credentials(credentials, bearer)
+        if server_name:
+            options.append(("grpc.ssl_target_name_override", server_name))
         return grpc.secure_channel(target, credentials, options)
+
+
+def _usual_kubeconfigs() -> list[str]:
+    listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    # Unlike pathlib, these do not raise where there is no home, or none that may be read.
+    files = map(os.path.expanduser, listed.split(os.pathsep))
+    return [file for file in filter(os.path.isfile, files) if Path(file).stat().st_size]
 
 
 def code_of(error: grpc.RpcError) -> StatusCode:
@@ -143,9 +213,9 @@ def with_server(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def connected(*arguments: Any, **parameters: Any) -> None:
         own = {name: value for name, value in parameters.items() if name not in _OPTIONS}
-        command(*arguments, server=Server.of(parameters), **own)
+        command(*arguments, server=Server(parameters), **own)
 
     for name, settings in reversed(_OPTIONS.items()):
-        flag, variable = f"--{name.replace('_', '-')}", f"FLEETGATE_{name.upper()}"
-        click.option(flag, envvar=variable, show_envvar=True, show_default=True, **settings)(connected)
+        settings = {"envvar": f"FLEETGATE_{name.upper()}", "show_envvar": True} | settings
+        click.option(f"--{name.replace('_', '-')}", **settings)(connected)
     return connected

@@ -38,7 +38,7 @@ def resources(
 def _completer(words: Callable[[FleetServiceStub, click.Context], Iterable[str]]) -> Completer:
     def complete(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
         try:
-            with Server.of(ctx.params).channel() as channel:
+            with Server(ctx.params).channel() as channel:
                 found = set(words(FleetServiceStub(channel), ctx))
         except click.ClickException:
             return []
@@ -75,7 +75,7 @@ def complete_namespace(api: FleetServiceStub, ctx: click.Context) -> Iterable[st
 
 @_completer
 def complete_object(api: FleetServiceStub, ctx: click.Context) -> Iterable[str]:
-    request = pb.ListResourcesRequest(namespace=ctx.params["namespace"])
+    request = pb.ListResourcesRequest(namespace=ctx.params["namespace"] or Server(ctx.params).namespace)
     return (f"{it.ref.kind.lower()}/{it.ref.name}" for it in resources(api, request, COMPLETION_TIMEOUT))
 
 
