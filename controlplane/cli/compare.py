@@ -101,9 +101,9 @@ def command(
     else:
         if server.context:
             raise click.UsageError("--context is only for asking a running Fleetgate.")
-        settings = settings_of(
-            given | ({"kubeconfig": (str(server.kubeconfig),)} if server.kubeconfig else {})
-        )
+        if server.kubeconfig:
+            given["kubeconfig"] = (str(server.kubeconfig),)
+        settings = settings_of(given)
         if bool(paths) == bool(settings.kubeconfig or settings.apiserver_host):
             raise click.UsageError("Give either --kubeconfig or -f. A running shadow is asked with no flags.")
         if bool(kong_config) == ("kong-admin-url" in given) or len(settings.kong_admin_url) != 1:

@@ -11,6 +11,8 @@ from click.shell_completion import CompletionItem
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
+PLUGIN_NAME = "kubectl fleetgate"
+
 # Name: where its click command is, as `module:attribute` under controlplane.cli, and its summary.
 COMMANDS = {
     "run": ("run_command:command", "Run the control plane."),
@@ -68,3 +70,8 @@ class Commands(click.Group):
 @click.version_option(package_name="fleetgate", message="fleetgate %(version)s")
 def main() -> None:
     """A Kubernetes control plane for a fleet of DB-less Kong or Caddy proxies."""
+
+
+def as_kubectl_plugin() -> None:
+    """kubectl runs `kubectl-fleetgate` from PATH. Under this name a command always follows the kubeconfig."""
+    main(prog_name=PLUGIN_NAME)

@@ -120,6 +120,7 @@ networkPolicy:
   # Lists of NetworkPolicy peers.
   metricsFrom: []  # Who may scrape Fleetgate. Empty for anyone.
   webhookFrom: []  # Where the API server calls from. Empty for anywhere.
+  commandsFrom: []  # The same, for commands. Each is checked wherever it comes from.
   proxyStatusFrom: []  # Who may reach Kong's status port, which can also drain it. Empty for nobody.
 
 admissionWebhook:
@@ -128,7 +129,14 @@ admissionWebhook:
   timeoutSeconds: 10
   namespaceSelector: {}  # By default, the watched namespaces.
 
-# Without it the admin API is on the pod's loopback only. See docs/admin-api.md.
+# Lets the commands reach Fleetgate with only a kubeconfig. Needs rbac.clusterRole. See docs/commands.md.
+commands:
+  enabled: true
+  # RBAC subjects, as in [{kind: Group, name: platform}].
+  viewers: []  # Who may read, wait and explain, in every namespace that Fleetgate serves.
+  operators: []  # Who may also roll back, resume and resync.
+
+# Without it the gRPC API is on the pod's loopback only. See docs/admin-api.md.
 adminApi:
   tlsSecret: ""  # A kubernetes.io/tls Secret. Puts the API on the Service, for callers with tokens.
 

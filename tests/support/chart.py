@@ -124,3 +124,19 @@ async def publish(kube, service_name, *pods):
         for pod in pods
     ]
     await kube.apply(m.endpoint_slice(service_name, endpoints, ports=ports))
+
+
+async def admit_to_proxy(kube, service_name, *pods):
+    """Write what the API server's proxy goes by: the Service's Endpoints, and the Pods that they name."""
+    service = await kube.get("Service", service_name)
+    addresses = []
+    for pod in pods:
+        if not await kube.find("Pod", pod.name):
+            stored = m.resource("v1", "Pod", pod.name, spec=pod.spec)
+            await kube.apply(stored | {"status": {"podIPs": [{"ip": pod.address}]}})
+        if service["spec"].get("publishNotReadyAddresses") or await pod.passes("readinessProbe"):
+            target = {"kind": "Pod", "namespace": kube.namespace, "name": pod.name}
+            addresses.append({"ip": pod.address, "targetRef": target})
+    ports = [{"name": it["name"], "port": pods[0].ports[it["targetPort"]]} for it in service["spec"]["ports"]]
+    subsets = [{"addresses": addresses, "ports": ports}] if addresses else []
+    await kube.apply(m.resource("v1", "Endpoints", service_name, subsets=subsets))

@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 import grpc
 from grpc import StatusCode
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from controlplane.admin.address import Address
 from controlplane.admin.relay_protocol import CallFailed
+from controlplane.cli.main import PLUGIN_NAME
 from controlplane.cli.operator.output import printable
 
 if TYPE_CHECKING:
@@ -21,7 +24,6 @@ if TYPE_CHECKING:
 DEFAULT_ADDRESS = "127.0.0.1:10257"
 CALL_TIMEOUT = 30.0
 CONNECT_TIMEOUT = 5.0
-PLUGIN_NAME = "kubectl fleetgate"
 
 # Exit codes. 2, for a mistake in the command, is also click's.
 NO, MISTAKE, NO_ANSWER, REFUSED = 1, 2, 3, 4
@@ -77,7 +79,7 @@ _OPTIONS = _BY_CLUSTER | _DIRECT
 
 
 class Server:
-    """An address, if one is given. Else a kubeconfig, unless none is given and the default address answers."""
+    """The first of: a given address, a given kubeconfig, the default address, the usual kubeconfig."""
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         self._given = {name: value for name in _OPTIONS if (value := parameters.get(name)) is not None}
@@ -129,7 +131,7 @@ class Server:
         # By a whole call: `kubectl port-forward` may end when a connection is merely opened and dropped.
         with self._open() as channel:
             try:
-                channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=2 * CONNECT_TIMEOUT)
+                HealthStub(channel).Check(HealthCheckRequest(), timeout=2 * CONNECT_TIMEOUT)
             except grpc.RpcError as error:
                 return not is_unreachable(error)
         return True
@@ -216,6 +218,6 @@ def with_server(command: Callable[..., None]) -> Callable[..., None]:
         command(*arguments, server=Server(parameters), **own)
 
     for name, settings in reversed(_OPTIONS.items()):
-        settings = {"envvar": f"FLEETGATE_{name.upper()}", "show_envvar": True} | settings
-        click.option(f"--{name.replace('_', '-')}", **settings)(connected)
+        usual: dict[str, Any] = {"envvar": f"FLEETGATE_{name.upper()}", "show_envvar": True}
+        click.option(f"--{name.replace('_', '-')}", **usual | settings)(connected)
     return connected

@@ -24,11 +24,11 @@ _STYLES = {"+": "green", "-": "red", "@": "dim"}
     "-f", "--filename", "paths", metavar="PATH", multiple=True,
     help="Preview the manifests in a file, a folder, or - for standard input.",
 )  # fmt: skip
-@click.option("-n", "--namespace", default="default", show_default=True, help="For objects that name none.")
+@click.option("-n", "--namespace", metavar="NS", help="For objects that name none; by default the context's.")
 @output_option()
 @with_server
 def command(
-    server: Server, revisions: tuple[str, ...], paths: tuple[str, ...], namespace: str, output: str
+    server: Server, revisions: tuple[str, ...], paths: tuple[str, ...], namespace: str | None, output: str
 ) -> None:
     """Show what changed from revision A to B, by object.
 
@@ -38,7 +38,7 @@ def command(
     if len(revisions) > (0 if paths else 2):
         raise click.UsageError("Give up to two revisions, or -f before each path.")
     if paths:
-        _preview(server, paths, namespace, output)
+        _preview(server, paths, namespace or server.namespace, output)
         return
     first, second, *_ = *revisions, "", ""
     with server.channel() as channel:

@@ -63,14 +63,18 @@ class KubeContext:
             cause = complaints.buffer[0].getMessage().rstrip(".")
             message = f"The credential plugin of the context {self.name!r} failed: {cause}."
             raise CallFailed(StatusCode.UNAUTHENTICATED, message)
-        return httpx.Client(
-            base_url=server,
-            verify=tls,
-            auth=_Identity(configuration),
-            headers=self._impersonation,
-            proxy=self._proxy,
-            trust_env=not Address(server.host, 0).is_loopback,  # As in Go, HTTPS_PROXY is not for that.
-        )
+        try:
+            return httpx.Client(
+                base_url=server,
+                verify=tls,
+                auth=_Identity(configuration),
+                headers=self._impersonation,
+                proxy=self._proxy,
+                trust_env=not Address(server.host, 0).is_loopback,  # As in Go.
+            )
+        except (ImportError, ValueError, httpx.InvalidURL):
+            message = "The kubeconfig's proxy-url, or HTTPS_PROXY, must be an http:// or https:// URL."
+            raise CallFailed(StatusCode.INVALID_ARGUMENT, message) from None
 
     def _mistake(self, fault: str) -> CallFailed:
         return CallFailed(StatusCode.INVALID_ARGUMENT, f"The kubeconfig {self._files} {fault}.")
@@ -89,7 +93,7 @@ class _Identity(httpx.Auth):
         yield request
 
 
-def _impersonation(user: dict[str, Any]) -> list[tuple[str, str]]:
+def _impersonation(user: dict[str, Any]) -> list[tuple[bytes, bytes]]:
     """The library ignores these, which would give a context more rights than it has with kubectl."""
     extra = user.get("as-user-extra") or {}
     headers = [
@@ -98,4 +102,4 @@ def _impersonation(user: dict[str, Any]) -> list[tuple[str, str]]:
         *(("Impersonate-Group", group) for group in user.get("as-groups") or ()),
         *((f"Impersonate-Extra-{quote(name, safe='')}", each) for name in extra for each in extra[name]),
     ]
-    return [(name, str(value)) for name, value in headers if value]
+    return [(name.encode(), str(value).encode()) for name, value in headers if value]

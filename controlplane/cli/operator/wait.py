@@ -51,8 +51,8 @@ def _seconds(ctx: click.Context, param: click.Parameter, text: str) -> float:
     "objects", nargs=-1, required=True, metavar="KIND/NAME...", shell_complete=listing.complete_object
 )
 @click.option(
-    "-n", "--namespace", default="default", metavar="NS", show_default=True,
-    shell_complete=listing.complete_namespace, help="The objects' namespace.",
+    "-n", "--namespace", metavar="NS",
+    shell_complete=listing.complete_namespace, help="The objects' namespace; by default the context's.",
 )  # fmt: skip
 @click.option(
     "--timeout", default="60s", metavar="DURATION", show_default=True, callback=_seconds,
@@ -60,7 +60,9 @@ def _seconds(ctx: click.Context, param: click.Parameter, text: str) -> float:
 )  # fmt: skip
 @output_option()
 @with_server
-def command(server: Server, objects: tuple[str, ...], namespace: str, timeout: float, output: str) -> None:
+def command(
+    server: Server, objects: tuple[str, ...], namespace: str | None, timeout: float, output: str
+) -> None:
     """Wait until every proxy serves the objects as they now stand in the cluster.
 
     Exits with 0 once they do, and with 1 on timeout, naming the proxies that lag and why.
@@ -72,7 +74,7 @@ def command(server: Server, objects: tuple[str, ...], namespace: str, timeout: f
     started = time.monotonic()
     results = []
     with server.channel() as channel:
-        for ref in _references(objects, namespace):
+        for ref in _references(objects, namespace or server.namespace):
             with _progress(quiet=output == "json") as progress:
                 results.append(_wait(FleetServiceStub(channel), ref, started + timeout, progress))
             if output != "json":

@@ -58,6 +58,9 @@
 - --admission-webhook-cert-file=/etc/fleetgate/webhook/tls.crt
 - --admission-webhook-key-file=/etc/fleetgate/webhook/tls.key
 {{- end }}
+{{- if include "fleetgate.takesCommands" . }}
+- --admin-relay-bind-address=:10253
+{{- end }}
 {{- if .Values.adminApi.tlsSecret }}
 - --admin-bind-address=:10257
 - --admin-tls-cert-file=/etc/fleetgate/admin-api/tls.crt

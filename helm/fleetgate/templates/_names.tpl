@@ -51,6 +51,11 @@ labels:
 {{- toJson $fleets -}}
 {{- end }}
 
+{{/* Checking a caller takes cluster-wide rights. Values reused from an earlier chart have no `commands`. */}}
+{{- define "fleetgate.takesCommands" -}}
+{{- if and .Values.rbac.clusterRole (.Values.commands).enabled }}true{{ end -}}
+{{- end }}
+
 {{- define "fleetgate.deploysKong" -}}
 {{- range include "fleetgate.fleets" . | fromJsonArray }}{{ if eq .type "kong" }}true{{ end }}{{ end -}}
 {{- end }}

@@ -39,6 +39,9 @@ spec:
             - {name: health, containerPort: 10254}
             - {name: metrics, containerPort: 10255}
             - {name: peer, containerPort: 10258}
+            {{- if include "fleetgate.takesCommands" . }}
+            - {name: relay, containerPort: 10253}
+            {{- end }}
             {{- if .Values.adminApi.tlsSecret }}
             - {name: grpc, containerPort: 10257}
             {{- end }}
@@ -125,6 +128,12 @@ spec:
     {{- if .Values.admissionWebhook.enabled }}
     - ports: [{port: 8080}]
       {{- with .Values.networkPolicy.webhookFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+    {{- end }}
+    {{- if include "fleetgate.takesCommands" . }}
+    - ports: [{port: 10253}]
+      {{- with .Values.networkPolicy.commandsFrom }}
       from: {{ toJson . }}
       {{- end }}
     {{- end }}

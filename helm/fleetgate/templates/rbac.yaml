@@ -22,7 +22,7 @@ metadata:
 {{- if and $watched (eq .Values.proxy.type "none") (not (has $adopted $watched)) }}
 {{ include "fleetgate.grant" (list . (printf "%s-discover" $clusterName) $adopted (include "fleetgate.discoveryRules" .)) }}
 {{- end }}
-{{- if or .Values.adminApi.tlsSecret (eq .Values.metrics.accessFilter "rbac") }}
+{{- if or (include "fleetgate.takesCommands" .) .Values.adminApi.tlsSecret (eq .Values.metrics.accessFilter "rbac") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

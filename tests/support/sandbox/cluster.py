@@ -100,9 +100,9 @@ class Cluster(Running):
         command = [tools.path("kubectl"), "--cache-dir", self.folder / "kubectl", *arguments]
         return await process.run(*command, env={"KUBECONFIG": self.kubeconfig}, **options)
 
-    def kubeconfig_for(self, *, token=None, token_file=None, server=None, namespace="default"):
+    def kubeconfig_for(self, *, token=None, token_file=None, user=None, server=None, namespace="default"):
         cluster = {"server": server or self.url, "certificate-authority": str(self.ca_file)}
-        user = {"tokenFile": str(token_file)} if token_file else {"token": token}
+        user = user or ({"tokenFile": str(token_file)} if token_file else {"token": token})
         context = {"cluster": "sandbox", "user": "sandbox", "namespace": namespace}
         config = {
             "apiVersion": "v1",
@@ -154,6 +154,7 @@ class Cluster(Running):
             f"--tls-cert-file={identity.cert_file}",
             f"--tls-private-key-file={identity.key_file}",
             f"--token-auth-file={self.folder}/tokens.csv",
+            f"--client-ca-file={pki.user_ca_file()}",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={signing_key}",

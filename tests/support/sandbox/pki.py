@@ -8,6 +8,7 @@ import trustme
 from tests.support.sandbox.process import workdir
 
 CA = trustme.CA()
+USER_CA = trustme.CA()  # The API server knows users by its certificates, and by no others.
 ADMIN_SERVER_NAME = "admin.proxy.test"
 
 
@@ -39,6 +40,11 @@ def issue(*names, ca=CA, **options):
 @functools.cache
 def ca_file():
     return _write("ca.crt", CA.cert_pem.bytes().decode())
+
+
+@functools.cache
+def user_ca_file():
+    return _write("ca.crt", USER_CA.cert_pem.bytes().decode())
 
 
 def client_context(identity=None):
