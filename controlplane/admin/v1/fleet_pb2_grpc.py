@@ -122,8 +122,9 @@ class FleetServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def WaitForResource(self, request, context):
-        """Reads an object and its plugins from the API server, reports its progress, and ends once every proxy
-        serves it as it stands there. Set a deadline.
+        """Reads an object and what it uses from the API server, reports its progress, and ends once every proxy
+        serves it as it stands there. For a Secret, ConfigMap or Service that is about the objects that use it.
+        Set a deadline.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

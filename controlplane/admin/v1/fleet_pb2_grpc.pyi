@@ -48,8 +48,9 @@ class FleetServiceStub:
     ListResources: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.ListResourcesRequest, _fleet_pb2.ListResourcesResponse]
     """The objects that are ours, ordered by kind, namespace and name."""
     WaitForResource: _grpc.UnaryStreamMultiCallable[_fleet_pb2.WaitForResourceRequest, _fleet_pb2.WaitForResourceResponse]
-    """Reads an object and its plugins from the API server, reports its progress, and ends once every proxy
-    serves it as it stands there. Set a deadline.
+    """Reads an object and what it uses from the API server, reports its progress, and ends once every proxy
+    serves it as it stands there. For a Secret, ConfigMap or Service that is about the objects that use it.
+    Set a deadline.
     """
     GetConfig: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.GetConfigRequest, _fleet_pb2.GetConfigResponse]
     """The config that proxies should hold, with every value that came from a Secret masked."""
@@ -82,8 +83,9 @@ class FleetServiceAsyncStub(FleetServiceStub):
     ListResources: _aio.UnaryUnaryMultiCallable[_fleet_pb2.ListResourcesRequest, _fleet_pb2.ListResourcesResponse]  # type: ignore[assignment]
     """The objects that are ours, ordered by kind, namespace and name."""
     WaitForResource: _aio.UnaryStreamMultiCallable[_fleet_pb2.WaitForResourceRequest, _fleet_pb2.WaitForResourceResponse]  # type: ignore[assignment]
-    """Reads an object and its plugins from the API server, reports its progress, and ends once every proxy
-    serves it as it stands there. Set a deadline.
+    """Reads an object and what it uses from the API server, reports its progress, and ends once every proxy
+    serves it as it stands there. For a Secret, ConfigMap or Service that is about the objects that use it.
+    Set a deadline.
     """
     GetConfig: _aio.UnaryUnaryMultiCallable[_fleet_pb2.GetConfigRequest, _fleet_pb2.GetConfigResponse]  # type: ignore[assignment]
     """The config that proxies should hold, with every value that came from a Secret masked."""
@@ -143,8 +145,9 @@ class FleetServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _fleet_pb2.WaitForResourceRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_fleet_pb2.WaitForResourceResponse], _abc.AsyncIterator[_fleet_pb2.WaitForResourceResponse]]:
-        """Reads an object and its plugins from the API server, reports its progress, and ends once every proxy
-        serves it as it stands there. Set a deadline.
+        """Reads an object and what it uses from the API server, reports its progress, and ends once every proxy
+        serves it as it stands there. For a Secret, ConfigMap or Service that is about the objects that use it.
+        Set a deadline.
         """
 
     @_abc_1.abstractmethod
