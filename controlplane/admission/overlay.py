@@ -5,6 +5,7 @@ from typing import TypeVar, cast
 
 from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.resources.base import Key, Resource
+from controlplane.translate.backends.certificates import is_asked_for_certificate
 from controlplane.translate.core.facts import InUse, Withheld
 from controlplane.translate.core.view import Index, View
 from controlplane.translate.costs.shares import Room
@@ -53,4 +54,7 @@ class ProposedCluster(View):
         # Plugins have no class, so where none can run, an unused one is likely another controller's.
         if in_use is None and key.kind in CHECKED_UNUSED and self.capabilities.runs_plugins:
             in_use = InUse(frozenset({DEFAULT_FLEET}), frozenset())
+        # A sound key pair is in no outcome's `uses`.
+        if in_use is None and is_asked_for_certificate(self._live, key):
+            in_use = InUse(frozenset(), frozenset())
         return cast(T | None, in_use)

@@ -18,6 +18,7 @@ from controlplane.kube.pacing import Backoff
 from controlplane.kube.store import Store
 from controlplane.kube.store_sink import key_of
 from controlplane.resources.base import OUR_ANNOTATIONS, Key, Resource
+from controlplane.resources.key_pairs import with_last_good
 from controlplane.resources.kinds import BY_NAME, Kind, parse
 
 log = structlog.get_logger()
@@ -122,7 +123,8 @@ class Contents:
         elif key in self._seen and key in self._wanted:
             manifest = found[0]
             self._loaded[key] = manifest["metadata"]["resourceVersion"]
-            self._store.put(parse(kind, {**manifest, "loadedVersion": self._loaded[key]}))
+            fetched = parse(kind, {**manifest, "loadedVersion": self._loaded[key]})
+            self._store.put(with_last_good(fetched, self._store.objects.get(key)))
 
 
 class StubSink:

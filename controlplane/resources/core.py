@@ -11,8 +11,12 @@ from controlplane.resources.base import Frozen, Items, OnDemand, Resource, Share
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 
 
+class NamespaceStatus(Frozen):
+    phase: str = "Active"
+
+
 class Namespace(Resource):
-    pass
+    status: Shared[NamespaceStatus] = NamespaceStatus()
 
 
 class ServicePort(Frozen):
@@ -89,6 +93,8 @@ class EndpointSlice(Resource):
 class Secret(OnDemand):
     type: str = "Opaque"
     data: dict[str, SecretBytes] = Field(default_factory=dict)
+    # The key pair that it had before an edit spoiled it. Only a process that saw that edit has it.
+    last_good: dict[str, SecretBytes] | None = None
 
     @field_validator("data", mode="before")
     @classmethod

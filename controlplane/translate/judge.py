@@ -6,6 +6,7 @@ from controlplane.resources.base import Key, Resource
 from controlplane.resources.core import Service
 from controlplane.translate.backends.certificates import translate_labelled_ca
 from controlplane.translate.backends.published import translate_publish_service
+from controlplane.translate.backends.rotations import translate_secret
 from controlplane.translate.core.judging import Translate, judge_with
 from controlplane.translate.core.namesakes import apart_from_gateway_routes
 from controlplane.translate.core.outcome import Outcome
@@ -31,7 +32,7 @@ TRANSLATORS: dict[str, Translate] = {
     "KongConsumer": translate_consumer,
     "KongUpstreamPolicy": translate_upstream_policy,
     "KongVault": translate_vault,
-    "Secret": translate_labelled_ca,
+    "Secret": translate_secret,
     "ConfigMap": translate_labelled_ca,
     "KongConsumerGroup": unserved.translate_consumer_group,
     "KongCustomEntity": unserved.translate_custom_entity,

@@ -4,8 +4,6 @@ import uuid
 from collections.abc import Iterable
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from controlplane.model.fleets import EVERY_FLEET
@@ -13,7 +11,8 @@ from controlplane.model.origin import Sensitive
 from controlplane.model.tls import CaCertificate, Certificate
 from controlplane.resources.base import Key
 from controlplane.resources.core import ConfigMap, Secret
-from controlplane.translate.backends.secrets import absence, require_secret, value_of
+from controlplane.resources.key_pairs import BadKeyPair, read_key_pair
+from controlplane.translate.backends.secrets import absence, require_secret
 from controlplane.translate.core.classes import has_no_other_class
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.origins import origin_of
@@ -31,19 +30,17 @@ def certificate_of(view: View, namespace: str, secret_name: str) -> Certificate:
     return view.derive(_key_pair, namespace, secret_name)
 
 
+def is_asked_for_certificate(view: View, key: Key) -> bool:
+    """Whether anything that the view translates takes a certificate from this object, or waits to."""
+    return key.kind == "Secret" and view.remembers(_key_pair, key.namespace, key.name)
+
+
 def _key_pair(view: View, namespace: str, name: str) -> Certificate:
     secret = require_secret(view, namespace, name)
-    chain = _parse_chain(value_of(secret, "tls.crt"), f"tls.crt of {secret.key}")
     try:
-        # The key is compared and passed on, never used here, and checking its primes takes 50 ms or more.
-        key = serialization.load_pem_private_key(
-            value_of(secret, "tls.key"), password=None, unsafe_skip_rsa_key_validation=True
-        )
-        matches = key.public_key() == chain[0].public_key()
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        raise Invalid(f"tls.key of {secret.key} is not an unencrypted PEM private key") from None
-    if not matches:
-        raise Invalid(f"tls.key of {secret.key} is not the key of the first certificate in tls.crt")
+        chain, key = read_key_pair(secret.key, secret.last_good or secret.data)
+    except BadKeyPair as error:
+        raise Invalid(str(error)) from None
     return Certificate(
         _as_uuid(secret.metadata.uid) or str(uuid.uuid5(_ID_NAMESPACE, str(secret.key))),
         origin_of(secret),

@@ -10,6 +10,7 @@ from controlplane.model.tls import CaCertificate
 from controlplane.resources import core
 from controlplane.resources.base import Key, Resource
 from controlplane.translate.backends.certificates import ca_certificates_of, certificate_of
+from controlplane.translate.backends.rotations import note_rotation
 from controlplane.translate.backends.upstreams import SERVICE_UPSTREAM
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.origins import check_tags, origin_of
@@ -156,6 +157,7 @@ def _with_tls(
 
     client = None
     if secret_name := given.text("client-cert"):
+        note_rotation(view, draft, namespace, secret_name)
         try:
             client = certificate_of(view, namespace, secret_name)
             draft.entities.append(client)

@@ -227,6 +227,10 @@ class View:
                 self._paused = None
                 self._release(node, (node.reading or set()).difference(node.reads))
 
+    def remembers(self, function: Callable[["View", *Args], Any], *args: *Args) -> bool:
+        """Whether some computation derives this."""
+        return (function, *args) in self._nodes
+
     def when_settled(self, function: Callable[[*Args], None], *args: *Args) -> None:
         """Have `settle` call it once no result is stale. It may set facts."""
         self._deferred[function, *args] = None

@@ -1,13 +1,16 @@
 """The certificates that a Gateway shows to clients and backends, and the CAs that it checks theirs by."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from controlplane.model.tls import CaCertificate, Certificate
 from controlplane.resources.base import Key
-from controlplane.resources.gateway import Gateway, Reference, SecretReference
+from controlplane.resources.gateway import Gateway, ListenerSet, Reference, SecretReference
 from controlplane.translate.backends.certificates import ca_certificates_of, certificate_of
 from controlplane.translate.backends.grants import is_granted
+from controlplane.translate.backends.rotations import note_rotation
+from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.outcome import Invalid
 from controlplane.translate.core.reports import Condition
 from controlplane.translate.core.view import View
@@ -72,6 +75,18 @@ def client_certificate(view: View, key: Key) -> Certificate | None:
     return _follow(view, key, reference, "InvalidClientCertificateRef") if reference else None
 
 
+def note_rotations(
+    view: View, draft: OutcomeDraft, owner: Gateway | ListenerSet, slots: Iterable[ListenerSlot]
+) -> None:
+    secured = (slot.listener.tls for slot in slots if terminates_tls(slot.listener))
+    references = [tls.certificate_refs[0] for tls in secured if tls and len(tls.certificate_refs) == 1]
+    if isinstance(owner, Gateway) and (client := owner.spec.tls.backend.client_certificate_ref):
+        references.append(client)
+    for reference in references:
+        with suppress(Unresolved):
+            note_rotation(view, draft, _namespace_of(view, owner.key, reference, ""), reference.name)
+
+
 def _listener_certificate(view: View, slot: ListenerSlot) -> Certificate | None:
     tls = slot.listener.tls
     if tls is None or not tls.certificate_refs or not terminates_tls(slot.listener):
@@ -82,13 +97,18 @@ def _listener_certificate(view: View, slot: ListenerSlot) -> Certificate | None:
 
 
 def _follow(view: View, owner: Key, reference: SecretReference, reason: str) -> Certificate:
+    try:
+        return certificate_of(view, _namespace_of(view, owner, reference, reason), reference.name)
+    except Invalid as error:
+        raise Unresolved(str(error), reason) from error
+
+
+def _namespace_of(view: View, owner: Key, reference: SecretReference, reason: str) -> str:
+    """Raises `Unresolved` unless it is a Secret that the owner may use."""
     if (reference.group, reference.kind) != ("", "Secret"):
         raise Unresolved(f"certificate {reference.name} is not a Secret of the core group", reason)
     namespace = reference.namespace or owner.namespace
     if not is_granted(view, owner.kind, owner.namespace, "Secret", namespace, reference.name):
         message = f"no ReferenceGrant lets {owner} use Secret {namespace}/{reference.name}"
         raise Unresolved(message, "RefNotPermitted")
-    try:
-        return certificate_of(view, namespace, reference.name)
-    except Invalid as error:
-        raise Unresolved(str(error), reason) from error
+    return namespace

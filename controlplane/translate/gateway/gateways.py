@@ -11,7 +11,12 @@ from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.outcome import Outcome
 from controlplane.translate.core.reports import Condition, GatewayReport, ListenerReport
 from controlplane.translate.core.view import View
-from controlplane.translate.gateway.certificates import ListenerTls, client_certificate, listener_tls
+from controlplane.translate.gateway.certificates import (
+    ListenerTls,
+    client_certificate,
+    listener_tls,
+    note_rotations,
+)
 from controlplane.translate.gateway.conditions import (
     ACCEPTED,
     RESOLVED,
@@ -127,6 +132,7 @@ def _outcome(
     for condition in report.conditions:
         if not condition.status:
             draft.warn(condition.message)
+    note_rotations(view, draft, owner, (each.slot for each in verdicts))
     shown: dict[str, tls.Certificate] = {}
     for slot, secured, _ in verdicts:
         listener, certificate, obstacle = slot.listener, secured.certificate, secured.obstacle

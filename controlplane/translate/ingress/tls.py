@@ -6,6 +6,7 @@ from typing import Protocol
 from controlplane.model.tls import Sni
 from controlplane.resources.base import Resource
 from controlplane.translate.backends.certificates import certificate_of
+from controlplane.translate.backends.rotations import note_rotation
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.outcome import Invalid
 from controlplane.translate.core.values import quoted, wildcard_hostname
@@ -28,6 +29,7 @@ def add_tls(view: View, draft: OutcomeDraft, resource: Resource, entries: Iterab
         if not entry.hosts:
             draft.warn(f"the TLS entry for Secret {quoted(entry.secret_name)} is not used: it lists no hosts")
             continue
+        note_rotation(view, draft, resource.metadata.namespace, entry.secret_name)
         try:
             certificate = certificate_of(view, resource.metadata.namespace, entry.secret_name)
         except Invalid as error:

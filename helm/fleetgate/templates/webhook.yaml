@@ -38,7 +38,14 @@ webhooks:
         apiVersions: ["*"]
         resources: [kongplugins, kongclusterplugins, kongconsumers, kongupstreampolicies, kongvaults, tcpingresses, udpingresses]
         operations: [CREATE, UPDATE]
-  {{- /* Only labelled Secrets are sent, so that nobody else's wait for Fleetgate. */}}
+  {{- /* Only labelled Secrets and key pairs are sent, so that nobody else's wait for Fleetgate. */}}
+  - name: certificates.validation.fleetgate.io
+    {{- /* The webhook's own certificate must be replaceable while the webhook is down. */}}
+    {{- merge (dict "failurePolicy" "Ignore") $common | toYaml | nindent 4 }}
+    matchConditions:
+      - {name: key-pairs, expression: "object.type == 'kubernetes.io/tls'"}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE]}
   {{- range $purpose, $label := dict "credentials" "konghq.com/credential" "secrets" "konghq.com/validate" }}
   - name: {{ $purpose }}.validation.fleetgate.io
     {{- toYaml $common | nindent 4 }}

@@ -38,6 +38,11 @@ def from_secret(name, secret):
     return plugin(name, "rate-limiting", configFrom={"secretKeyRef": {"name": secret, "key": "config"}})
 
 
+def mismatched(name):
+    data = {"tls.crt": pki.issue("shop.test").cert_pem, "tls.key": pki.issue("shop.test").key_pem}
+    return m.secret(name, data, "kubernetes.io/tls")
+
+
 def regex_route(name, regex):
     match = {"path": {"type": "RegularExpression", "value": regex}}
     return m.httproute(name, rules=[{"matches": [match], "backendRefs": [{"name": "web", "port": 80}]}])
@@ -134,6 +139,9 @@ async def webhook(cluster):
             consumer("bob", "bob", "bobs"),
             from_secret("limit", "sound"),
             plugin("legacy", "no-such-plugin"),
+            m.tls_secret("shop-tls", "shop.test"),
+            m.ingress("shop", "web", "shop.test", tls_secret="shop-tls"),
+            m.ingress("blog", "web", "blog.test", tls_secret="blog-tls"),
             m.httproute("web", "web"),
         )
         await kube.apply(consumer("second-bob", "bob", "awaited"))  # Afterwards, so that it is the younger.
@@ -191,6 +199,16 @@ CASES = {
         "refused",
         "/limit: Kong",
     ),
+    "a rotation": (m.tls_secret("shop-tls", "shop.test"), "admitted", ""),
+    "a botched rotation": (mismatched("shop-tls"), "refused", "is not the key of the first certificate"),
+    "a bad pair that is waited for": (mismatched("blog-tls"), "refused", "is not the key of"),
+    # The warnings of these two are the API server's own.
+    "a certificate yet to be issued": (
+        m.secret("blog-tls", {"tls.crt": "", "tls.key": ""}, "kubernetes.io/tls"),
+        "warned",
+        "tls: failed to find",
+    ),
+    "a bad pair of someone else's": (mismatched("other-tls"), "warned", "tls: private key"),
     "an unrelated Secret": (m.secret("other", {"a": "b"}), "admitted", ""),
     "a credential with no key": (
         m.secret("c", {"kye": "x"}, labels=KEY_AUTH),
