@@ -6,6 +6,9 @@ local stream_api = require("kong.tools.stream_api")
 local NAME = "fleetgate"
 local KEY = "fleetgate:worker:"
 local FIRST_PAUSE, LONGEST_PAUSE = 0.001, 0.01
+local STREAMS_PATIENCE = 1
+-- A restarted container has the same process ids as before. This is read once, in the master process.
+local STARTED_AT = ngx.now()
 
 local shared = ngx.shared.kong
 
@@ -53,15 +56,21 @@ local function stream_slots(should_wake)
   if #kong.configuration.stream_listeners == 0 then
     return {}
   end
-  return cjson.decode(stream_api.request(NAME, should_wake and "wake" or "look") or "")
+  -- Kong would wait ten seconds for a worker that hangs.
+  local asking = ngx.thread.spawn(stream_api.request, NAME, should_wake and "wake" or "look")
+  local limit = ngx.thread.spawn(ngx.sleep, STREAMS_PATIENCE)
+  local has_ended, reply = ngx.thread.wait(asking, limit)
+  ngx.thread.kill(asking)
+  ngx.thread.kill(limit)
+  return has_ended and reply and cjson.decode(reply)
 end
 
--- The workers that do not serve `version`, by name, and the process ids of all.
+-- The workers that do not serve `version`, by name, and a text that changes when any worker is replaced.
 function Acks.lagging(version, should_wake)
-  local lagging, pids = {}, {}
+  local lagging, identity = {}, { STARTED_AT }
   local function look(subsystem, slots)
     for index, each in ipairs(slots) do
-      pids[#pids + 1] = each.pid or 0
+      identity[#identity + 1] = each.pid or 0
       if each.version ~= version then
         lagging[#lagging + 1] = subsystem .. " worker " .. (index - 1)
       end
@@ -74,7 +83,7 @@ function Acks.lagging(version, should_wake)
   else
     lagging[#lagging + 1] = "the stream subsystem"
   end
-  return lagging, pids
+  return lagging, table.concat(identity, " ")
 end
 
 -- Wakes the workers that lag. Returns whether all serve `version` within `seconds`.

@@ -63,16 +63,31 @@ local function named_in(upserts, deletes)
   return entities
 end
 
-local function refuse_violation(violations, upserts)
-  local section, by_index = next(violations)
-  local index, by_field = next(type(by_index) == "table" and by_index or {})
-  local entity = upserts[section] and upserts[section][index]
-  if not entity then
-    refuse("Kong's schemas refuse the delta")
+-- Some checks read a reference's id, which a config gives as a name. Kong's whole load tries those again too.
+local function passes_with_references(section, given)
+  local schema, entity = kong.db[section].schema, deep_copy(given)
+  for field, declared in schema:each_field() do
+    if declared.type == "foreign" and type(entity[field]) == "string" then
+      entity[field] = { id = given.id }
+    end
   end
-  local field = type(by_field) == "table" and next(by_field)
-  local where = kong.db[section].schema.fields[field] and " in " .. field or ""
-  refuse("%s %s breaks Kong's schema%s", section, entity.id, where)
+  return schema:validate(schema:process_auto_fields(entity, "insert"))
+end
+
+local function check_violations(violations, upserts)
+  for section, by_index in pairs(violations) do
+    if not upserts[section] or type(by_index) ~= "table" then
+      refuse("Kong's schemas refuse the delta")
+    end
+    for index, by_field in pairs(by_index) do
+      local entity = upserts[section][index]
+      if not passes_with_references(section, entity) then
+        local field = type(by_field) == "table" and next(by_field)
+        local where = kong.db[section].schema.fields[field] and " in " .. field or ""
+        refuse("%s %s breaks Kong's schema%s", section, entity.id, where)
+      end
+    end
+  end
 end
 
 -- Checks each entity on its own, and fills in its defaults. entities[section][id] is false for a deletion.
@@ -84,10 +99,7 @@ function Delta.parse(body)
     document[section] = list
   end
   local whole_schema = kong.db.declarative_config.schema
-  local is_valid, violations = whole_schema:validate(document)
-  if not is_valid then
-    refuse_violation(violations, upserts)
-  end
+  check_violations(select(2, whole_schema:validate(document)) or {}, upserts)
   document = whole_schema:process_auto_fields(document, "insert")
   for section in pairs(upserts) do
     local schema = kong.db[section].schema

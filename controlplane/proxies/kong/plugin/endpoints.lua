@@ -11,21 +11,19 @@ local WORKERS_PATIENCE = 1
 local LONGEST_WAIT = 60
 local PAUSE_AT_REST, PAUSE_WHILE_LAGGING = 0.1, 0.005
 local STATUSES = { invalid = 400, protocol = 400, base = 409, size = 413, busy = 503 }
--- A restarted container has the same process ids as before, and its store may have been kept.
-local STARTED_AT = ngx.now()
 
 local Endpoints = {}
 
 local function state()
   local version, hash = Store.version()
-  local lagging, pids = Acks.lagging(version)
+  local lagging, workers = Acks.lagging(version)
   return {
     protocol = Support.PROTOCOL,
     live = true,
     hash = hash or ngx.null,
     served = #lagging == 0,
     lagging = setmetatable(lagging, cjson.array_mt),
-    revision = ngx.md5(table.concat({ version, #lagging == 0 and "served" or "", STARTED_AT, unpack(pids) }, " ")),
+    revision = ngx.md5(version .. (#lagging == 0 and " served by " or " awaits ") .. workers),
   }
 end
 
