@@ -55,6 +55,9 @@ proxy:
   replicas: 2  # null leaves the number to an autoscaler.
   kong:
     image: {repository: kong, tag: 3.9.3, pullPolicy: IfNotPresent}
+    # Loads the fleetgate plugin, with which a change needs no reload. auto, true or false.
+    # auto does so if the tag is 3.9's, and extraEnv sets neither KONG_PLUGINS nor KONG_LUA_PACKAGE_PATH.
+    liveChanges: auto
     # Kong's own settings, by their names in kong.conf.
     settings:
       router_flavor: expressions

@@ -10,6 +10,7 @@ import yaml
 
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox import network, pki, process, tools
+from tests.support.sandbox.fleetgate import COMMAND
 from tests.support.sandbox.namespace import REPOSITORY
 from tests.support.sandbox.pod_network import PodNetwork
 from tests.support.sandbox.process import Process
@@ -50,6 +51,10 @@ class Pod(Process):
     async def start(self):
         for mount in self.container["volumeMounts"]:
             await self._mount(mount)
+        for container in self.spec.get("initContainers", ()):
+            program, *arguments = container["command"]
+            assert program == "fleetgate"
+            await process.run(*COMMAND, *map(self._expand, arguments), cwd=REPOSITORY)
         self.env = {each["name"]: await self._value(each) for each in self.container["env"]}
         command = self.container.get("command")
         command = [tools.path(command[0]), *command[1:]] if command else ENTRY_POINTS[self.container["name"]]

@@ -9,6 +9,10 @@
 {{ include "fleetgate.name" . }}.{{ .Release.Namespace }}
 {{- end }}
 
+{{- define "fleetgate.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
 {{/* These three take (list ROOT COMPONENT), and the last also a name. */}}
 {{- define "fleetgate.selector" -}}
 app.kubernetes.io/name: fleetgate

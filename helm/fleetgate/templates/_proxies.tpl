@@ -1,5 +1,18 @@
 {{/* What differs between the kinds of proxy. Each takes a fleet's values. */}}
 
+{{/* Where the fleet's Kongs get the fleetgate plugin, or nothing if they do not. */}}
+{{- define "fleetgate.kong.pluginFolder" -}}
+{{- $isWanted := .kong.liveChanges -}}
+{{- if not (kindIs "bool" $isWanted) -}}
+  {{- $isWanted = regexMatch `^3\.9(\.\d+)?($|[-@])` (toString .kong.image.tag) -}}
+  {{- /* These would replace ours, and Kong does not start if it cannot find a plugin. */ -}}
+  {{- range .extraEnv -}}
+    {{- if has .name (list "KONG_PLUGINS" "KONG_LUA_PACKAGE_PATH") }}{{ $isWanted = false }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- if and (eq .type "kong") $isWanted }}/opt/fleetgate-plugin{{ end -}}
+{{- end }}
+
 {{- define "fleetgate.kong.container" -}}
 {{- $streams := list -}}
 {{- range .streams -}}
@@ -31,6 +44,12 @@
   "status_error_log" "/dev/stderr"
 -}}
 {{- range $setting, $value := .kong.settings }}{{ $_ := set $settings $setting $value }}{{ end -}}
+{{- with include "fleetgate.kong.pluginFolder" . -}}
+  {{- $plugins := dig "plugins" "bundled" $settings | default "off" | nospace | splitList "," -}}
+  {{- $_ := set $settings "plugins" (append (without $plugins "off" "fleetgate") "fleetgate" | join ",") -}}
+  {{- $paths := $settings.lua_package_path | default "./?.lua;./?/init.lua;" -}}
+  {{- $_ := set $settings "lua_package_path" (printf "%s/?.lua;%s" . $paths) -}}
+{{- end -}}
 env:
   {{- range $setting, $value := $settings }}
   {{- /* YAML reads a bare on or off as a boolean, and Go prints a large number with an exponent. */}}

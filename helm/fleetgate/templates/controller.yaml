@@ -24,7 +24,7 @@ spec:
       {{- include "fleetgate.pod" (list . "controller" .Values) | nindent 6 }}
       containers:
         - name: fleetgate
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "fleetgate.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             {{- include "fleetgate.args" . | nindent 12 }}

@@ -3,6 +3,7 @@
 {{- $self := list $ .component $name }}
 {{- $isKong := eq .type "kong" }}
 {{- $image := (get . .type).image }}
+{{- $pluginFolder := include "fleetgate.kong.pluginFolder" . }}
 {{- $admin := $isKong | ternary (dict "name" "admin-tls" "port" 8444) (dict "name" "admin" "port" 2019) }}
 {{- $ports := list
   (dict "name" "http" "port" .service.httpPort "targetPort" 8000 "protocol" "TCP")
@@ -43,6 +44,18 @@ spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: {{ add .drain.delaySeconds .drain.timeoutSeconds }}
       {{- include "fleetgate.pod" (list $ .component .) | nindent 6 }}
+      {{- if $pluginFolder }}
+      initContainers:
+        # From the controller's image, so that the two are of one version.
+        - name: plugin
+          image: {{ include "fleetgate.image" $ | quote }}
+          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          command: [fleetgate, kong-plugin, {{ $pluginFolder }}]
+          {{- include "fleetgate.containerSecurity" list | nindent 10 }}
+          resources: {{ toJson .resources }}
+          volumeMounts:
+            - {name: fleetgate-plugin, mountPath: {{ $pluginFolder }}}
+      {{- end }}
       containers:
         - name: {{ .type }}
           image: "{{ $image.repository }}:{{ $image.tag }}"
@@ -68,6 +81,9 @@ spec:
             {{- if $isKong }}
             - {name: tls, mountPath: /etc/fleetgate/tls, readOnly: true}
             {{- end }}
+            {{- with $pluginFolder }}
+            - {name: fleetgate-plugin, mountPath: {{ . }}, readOnly: true}
+            {{- end }}
             {{- range .extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -76,6 +92,9 @@ spec:
         - {name: tmp, emptyDir: {}}
         {{- if $isKong }}
         - {name: tls, secret: {secretName: {{ include "fleetgate.name" $ }}-proxy-tls}}
+        {{- end }}
+        {{- if $pluginFolder }}
+        - {name: fleetgate-plugin, emptyDir: {}}
         {{- end }}
         {{- range .extraVolumes }}
         - {{ toJson . }}

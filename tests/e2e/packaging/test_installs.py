@@ -5,14 +5,27 @@ from pathlib import Path
 
 import pytest
 
+from controlplane.proxies.kong import plugin_files
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox import process
 
 INSTALLS = [Path(each) for each in os.environ.get("FLEETGATE_INSTALLS", "").split(os.pathsep) if each]
 
 
-@pytest.mark.skipif(not INSTALLS, reason="FLEETGATE_INSTALLS names no virtualenv with Fleetgate installed")
-@pytest.mark.parametrize("venv", INSTALLS or [Path("none")], ids=lambda venv: venv.name)
+pytestmark = [
+    pytest.mark.skipif(
+        not INSTALLS, reason="FLEETGATE_INSTALLS names no virtualenv with Fleetgate installed"
+    ),
+    pytest.mark.parametrize("venv", INSTALLS or [Path("none")], ids=lambda venv: venv.name),
+]
+
+
+async def test_an_install_has_the_kong_plugin(venv, tmp_path):
+    await process.run("env", "-i", "-C", tmp_path, venv / "bin/fleetgate", "kong-plugin", "lua")
+    written = {file.name: file.read_text() for file in (tmp_path / "lua/kong/plugins/fleetgate").iterdir()}
+    assert written == plugin_files.sources()
+
+
 async def test_an_install_runs_outside_the_checkout(venv, cluster, kube, fleet, start_caddy, start_echo):
     caddy, echo = await start_caddy(), await start_echo("web")
     await fleet.publish(caddy)

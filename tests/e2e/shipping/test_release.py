@@ -96,6 +96,10 @@ async def test_the_default_release_converges_on_kong_and_guards_the_cluster(rele
     await kube.wait_for("HTTPRoute", "web", "Programmed", timeout=180)
     assert (await kong.get(kong.ports["http"])).json()["name"] == "web"
     assert await kong.passes("readinessProbe")
+    as_controller, client = pki.unverified_context(), replicas[0].mounts["/etc/fleetgate/kong-client"]
+    as_controller.load_cert_chain(client / "tls.crt", client / "tls.key")
+    state = await kong.get(kong.ports["admin-tls"], "/fleetgate/state", "https", as_controller)
+    assert state.json()["live"]
 
     # Neither a stranger nor another proxy gets into the admin API.
     tls, as_proxy = kong.mounts["/etc/fleetgate/tls"], pki.unverified_context()

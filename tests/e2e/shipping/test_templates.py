@@ -128,3 +128,37 @@ async def test_the_role_covers_the_watched_kinds_and_the_admin_port_admits_fleet
         8443: None,
         2019: [{"podSelector": controller}],
     }
+
+
+async def test_kong_3_9_gets_the_plugin_from_the_controllers_image_beside_its_own():
+    def fleet(tag="3.9.3", **kong):
+        return {"kong": {"image": {"tag": tag}, **kong}}
+
+    fleets = {
+        "ubuntu": fleet("3.9-ubuntu"),
+        "custom": fleet(settings={"plugins": "cors, mine", "lua_package_path": "/mine/?.lua;;"}),
+        "bare": fleet(settings={"plugins": False}),
+        "forced": fleet("nightly", liveChanges=True),
+        "older": fleet("3.4.2"),
+        "refused": fleet(liveChanges=False),
+        "by-variable": {"extraEnv": [{"name": "KONG_LUA_PACKAGE_PATH", "value": "/mine/?.lua;;"}]},
+        "caddy": {"type": "caddy"},
+    }
+    objects = await render(
+        {"image": {"tag": "next"}, "fleets": fleets, "certificates": {"certManager": True}}
+    )
+
+    found = {}
+    for name in fleets:
+        pod = objects["Deployment", f"fleetgate-fleet-{name}"]["spec"]["template"]["spec"]
+        settings = {each["name"]: each["value"] for each in pod["containers"][0]["env"]}
+        if "initContainers" in pod or "KONG_PLUGINS" in settings:
+            assert [each["image"] for each in pod["initContainers"]] == ["fleetgate:next"]
+            found[name] = settings["KONG_PLUGINS"], settings["KONG_LUA_PACKAGE_PATH"]
+    usual = "/opt/fleetgate-plugin/?.lua;./?.lua;./?/init.lua;"
+    assert found == {
+        "ubuntu": ("bundled,fleetgate", usual),
+        "custom": ("cors,mine,fleetgate", "/opt/fleetgate-plugin/?.lua;/mine/?.lua;;"),
+        "bare": ("fleetgate", usual),
+        "forced": ("bundled,fleetgate", usual),
+    }
