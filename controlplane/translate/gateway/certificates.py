@@ -97,8 +97,9 @@ def _listener_certificate(view: View, slot: ListenerSlot) -> Certificate | None:
 
 
 def _follow(view: View, owner: Key, reference: SecretReference, reason: str) -> Certificate:
+    namespace = _namespace_of(view, owner, reference, reason)
     try:
-        return certificate_of(view, _namespace_of(view, owner, reference, reason), reference.name)
+        return certificate_of(view, namespace, reference.name)
     except Invalid as error:
         raise Unresolved(str(error), reason) from error
 
