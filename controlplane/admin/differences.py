@@ -10,6 +10,7 @@ from controlplane.admin.explain import reference
 from controlplane.admin.v1 import history_pb2 as pb
 from controlplane.history.versions import Change, StoredObject
 from controlplane.release.losses import PluginLoss
+from controlplane.release.rollback_check import Finding
 from controlplane.resources.base import Key
 from controlplane.util.tasks import exhaust
 
@@ -39,6 +40,10 @@ async def described(changes: Mapping[Key, Change], diffs: int = MAX_DIFFS) -> li
 
 def losses(found: Iterable[PluginLoss]) -> list[pb.PluginLoss]:
     return [pb.PluginLoss(route=reference(each.route), plugin=each.plugin) for each in found]
+
+
+def findings(found: Iterable[Finding]) -> list[pb.Finding]:
+    return [pb.Finding(ref=reference(each.key), breaks=each.breaks, cause=each.cause) for each in found]
 
 
 def _diff(change: Change) -> str:

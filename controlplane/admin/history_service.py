@@ -14,12 +14,16 @@ from controlplane.admin import differences, previews
 from controlplane.admin.calls import CALLER, Refusal
 from controlplane.admin.replica import Replica
 from controlplane.admin.v1 import history_pb2 as pb
+from controlplane.history.export import Export, export
 from controlplane.history.versions import Snapshot, changes_between
+from controlplane.release.rollback_check import RollbackCheck, check_rollback
 from controlplane.release.service import ReleaseService
 from controlplane.release.store import NotStored
+from controlplane.util.tasks import exhaust
 
 NAMED_CHANGES = 10
 SHORTEST_ID = 4
+LONGEST_CLAIM = 100
 
 
 class HistoryService:
@@ -79,19 +83,47 @@ class HistoryService:
         async with self._changing:
             await self._require_lead()
             target = self._find(request.revision)
-            served = releases.find(releases.served_id) or releases.cluster
-            changes = await differences.described(changes_between(served.objects, target.objects), diffs=0)
-            losses = differences.losses(await releases.plugin_losses(target))
-            if pinned := request.force or not losses:
+            check, reply = await self._check(target)
+            if request.force or not (check.losses or check.strands_routes):
                 with _storing():
-                    await releases.pin(target, CALLER.get())
-        return pb.RollbackResponse(id=target.id, pinned=pinned, plugin_losses=losses, changes=changes)
+                    await releases.pin(target, _caller(request.claimed_caller))
+                reply.pinned = True
+            elif not (check.losses or request.reads_no_backend):
+                raise Refusal(StatusCode.FAILED_PRECONDITION, _stranding(target, check))
+        return reply
+
+    async def check_rollback(self, request: pb.CheckRollbackRequest) -> pb.CheckRollbackResponse:
+        await self._catch_up()
+        async with self._previewing:
+            _, reply = await self._check(self._find(request.revision))
+        return pb.CheckRollbackResponse(rollback=reply)
+
+    async def export(self, request: pb.ExportRequest) -> pb.ExportResponse:
+        await self._catch_up()
+        snapshot, result = self._find(request.revision), Export([], [])
+        await exhaust(export(snapshot, request.namespace, self._replica.watches.api_version, result))
+        if request.namespace and not result.manifests:
+            message = f"Revision {snapshot.id} has no object in the namespace {request.namespace[:63]!r}."
+            raise Refusal(StatusCode.NOT_FOUND, message)
+        return pb.ExportResponse(id=snapshot.id, manifests=result.manifests, caveats=result.caveats)
 
     async def resume(self, request: pb.ResumeRequest) -> pb.ResumeResponse:
         async with self._changing:
             await self._require_lead()
             with _storing():
-                return pb.ResumeResponse(resumed=await self._releases.resume(CALLER.get()))
+                return pb.ResumeResponse(resumed=await self._releases.resume(_caller(request.claimed_caller)))
+
+    async def _check(self, target: Snapshot) -> tuple[RollbackCheck, pb.RollbackResponse]:
+        releases = self._releases
+        served = releases.find(releases.served_id) or releases.cluster
+        check = await check_rollback(releases.revision_selector, served, target)
+        return check, pb.RollbackResponse(
+            id=target.id,
+            changes=await differences.described(check.changes, diffs=0),
+            plugin_losses=differences.losses(check.losses),
+            no_backend=differences.findings(check.no_backend),
+            problems=differences.findings(check.problems),
+        )
 
     async def _catch_up(self) -> None:
         self._replica.require_whole_view()
@@ -128,6 +160,18 @@ class HistoryService:
             message = f"There is no revision {name[:40]!r}. `fleetgate history` lists those that are kept."
             raise Refusal(StatusCode.NOT_FOUND, message)
         return snapshot
+
+
+def _caller(claim: str) -> str:
+    """Plain text on loopback admits anyone, so there the client's own word is all there is."""
+    caller, claim = CALLER.get(), "".join(filter(str.isprintable, claim[:LONGEST_CLAIM])).strip()
+    return f"{caller} (unverified: {claim})" if caller == "loopback" and claim else caller
+
+
+def _stranding(target: Snapshot, check: RollbackCheck) -> str:
+    found = [f"{each.key}: {each.cause}" for each in check.no_backend if each.breaks]
+    listed = "; ".join(found[:5]) + (f"; and {len(found) - 5:,} more" if found[5:] else "")
+    return f"Revision {target.id} would leave routes with no backend. To go ahead, add --force. {listed}."
 
 
 @contextmanager

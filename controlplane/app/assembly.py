@@ -29,7 +29,9 @@ from controlplane.rejections.tracker import RejectionTracker
 from controlplane.release.copies import RevisionCopies
 from controlplane.release.director import Gate, ReleaseDirector
 from controlplane.release.prometheus import breach
-from controlplane.release.rollout import Ask, RolloutController
+from controlplane.release.query_judge import Ask
+from controlplane.release.rights import PinRights
+from controlplane.release.rollout import RolloutController
 from controlplane.release.selector import RevisionSelector
 from controlplane.release.service import ReleaseService
 from controlplane.release.store import ReleaseStore
@@ -68,6 +70,8 @@ class Ports:
     revision_copies: RevisionCopies
     ask_prometheus: Ask = breach
     random: Random = field(default_factory=Random)
+    history_record: StateDocument | None = None
+    pin_rights: PinRights | None = None
 
 
 class Assembly(NamedTuple):
@@ -161,7 +165,14 @@ def _releases(
         selector, release_store, fleets, role, options, ports.ask_prometheus
     )
     return ReleaseService(
-        selector, release_store, rollout_controller, history, role, wiring.redis_options(settings)
+        selector,
+        release_store,
+        rollout_controller,
+        history,
+        role,
+        wiring.redis_options(settings),
+        ports.history_record,
+        ports.pin_rights,
     )
 
 

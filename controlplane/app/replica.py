@@ -31,8 +31,10 @@ from controlplane.kube.state_document import ConfigMapDocument
 from controlplane.kube.store import Store
 from controlplane.kube.watches import Watches
 from controlplane.rejections import store as rejection_store
+from controlplane.release import history_archive
 from controlplane.release import store as release_store
 from controlplane.release.copies import ConfigMapCopies
+from controlplane.release.rights import PinRights
 from controlplane.util.tasks import essential
 
 log = structlog.get_logger()
@@ -105,6 +107,7 @@ def _production(settings: Settings, api: Api) -> Tasks:
     elector = None
     if not settings.shadow and settings.force_leader_election != "disabled":
         elector = Elector(api, wiring.election_options(settings, admin.advertisement))
+    history_map = wiring.release_state_map(settings)._replace(name=f"{settings.election_id}-history")
     ports = Ports(
         api,
         store,
@@ -114,6 +117,8 @@ def _production(settings: Settings, api: Api) -> Tasks:
         ConfigMapDocument(api, wiring.broken_objects_map(settings), rejection_store.DATA_KEY),
         ConfigMapDocument(api, wiring.release_state_map(settings), release_store.DATA_KEY),
         ConfigMapCopies(api, wiring.release_state_map(settings)),
+        history_record=ConfigMapDocument(api, history_map, history_archive.DATA_KEY),
+        pin_rights=PinRights(api, wiring.release_state_map(settings)),
     )
     engine, tasks = assemble(settings, ports)
 

@@ -23,6 +23,7 @@ COMMANDS = {
     "resync": ("operator.resync:command", "Push the config again."),
     "history": ("operator.history:history", "List the revisions, newest first."),
     "diff": ("operator.diff:command", "Show what changed, or what manifests would change."),
+    "export": ("operator.export:command", "Print a revision as manifests."),
     "rollback": ("operator.history:rollback", "Serve an earlier revision, until `resume`."),
     "resume": ("operator.history:resume", "Serve the cluster's objects again."),
     "translate": ("offline:translate", "Print the config that manifests would give, with no cluster."),

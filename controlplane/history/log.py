@@ -54,6 +54,10 @@ class Log:
             changes = changes_between(self.tip.objects, snapshot.objects)
             self.record({key: change.after for key, change in changes.items()}, time, cause)
 
+    def record_event(self, time: float, cause: str) -> None:
+        """Add an entry for a decision that changed no object."""
+        self._append(time, cause, {})
+
     def find(self, id: str) -> Snapshot | None:
         index = next((at for at, entry in reversed(list(enumerate(self.entries))) if entry.id == id), None)
         return None if index is None else self.at(index)
@@ -78,7 +82,11 @@ class Log:
             self.tip = oldest.copy()
             self._append(first.time, first.cause, first.changes)
         for entry in entries[1:]:
-            self.record({key: change.after for key, change in entry.changes.items()}, entry.time, entry.cause)
+            if entry.changes:
+                versions = {key: change.after for key, change in entry.changes.items()}
+                self.record(versions, entry.time, entry.cause)
+            else:
+                self.record_event(entry.time, entry.cause)
 
     def merge(self, other: "Log") -> None:
         """Take the other's word for the time that it covers, and keep what we saw before and after."""

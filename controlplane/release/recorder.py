@@ -8,6 +8,7 @@ from controlplane.history.log import Log
 from controlplane.kube.leadership import Role
 from controlplane.kube.pacing import RateLimiter
 from controlplane.release.selector import RevisionSelector
+from controlplane.release.state import Pin
 from controlplane.resources.base import Key
 from controlplane.util.tasks import exhaust
 
@@ -22,6 +23,7 @@ class Recorder:
         self._revision_selector, self._history, self._role = revision_selector, history, role
         self._changed: set[Key] = set()
         self._follows_cluster = self._has_held = False
+        self._pin: Pin | None = None
         self._wake = asyncio.Event()
         revision_selector.current_revision.followers.append(self._changed)
         revision_selector.current_revision.on_note.append(self._wake.set)
@@ -57,5 +59,12 @@ class Recorder:
         if (ids := revision_selector.record.revisions) and (
             snapshot := revision_selector.snapshots.get(ids[-1])
         ):
-            self._history.record_whole(snapshot, time.time(), revision_selector.record.cause)
+            record, history = revision_selector.record, self._history
+            # Who froze routing as it was belongs in the history too.
+            if record.pin not in (None, self._pin) and history.entries and history.tip.id == snapshot.id:
+                if history.entries[-1].cause != record.cause:
+                    history.record_event(time.time(), record.cause)
+            else:
+                history.record_whole(snapshot, time.time(), record.cause)
+            self._pin = record.pin
         self._wake.set()

@@ -13,10 +13,11 @@ from controlplane.history.log import Log
 from controlplane.history.redis_options import RedisOptions
 from controlplane.history.versions import Snapshot
 from controlplane.kube.leadership import Role
+from controlplane.kube.state_document import StateDocument
 from controlplane.release import metrics
-from controlplane.release.losses import PluginLoss
-from controlplane.release.preview import preview_revision
+from controlplane.release.history_archive import HistoryArchive
 from controlplane.release.recorder import Recorder
+from controlplane.release.rights import PinRights
 from controlplane.release.rollout import RolloutController, retire
 from controlplane.release.selector import RevisionSelector
 from controlplane.release.state import FORMAT, Pin, ReleaseState
@@ -37,6 +38,8 @@ class ReleaseService:
         history: Log,
         role: Role,
         redis: RedisOptions | None = None,
+        history_record: StateDocument | None = None,
+        rights: PinRights | None = None,
     ) -> None:
         self.options = options = rollout_controller.options
         self.history = history
@@ -52,13 +55,22 @@ class ReleaseService:
             if options.steps
             else lambda: retire(role, self.release_store),
         }
-        self._redis_notices: Callable[[], list[str]] = list
+        self._notices: list[Callable[[], list[str]]] = []
         if redis:
             from controlplane.history.replicator import RedisReplicator  # Its client is slow to import.
 
             replicator = RedisReplicator(self.history, redis, role.may_write)
             role.on_change.append(replicator.wake)
-            self._parts["redis"], self._redis_notices = replicator.run, replicator.notices
+            self._parts["redis"] = replicator.run
+            self._notices.append(replicator.notices)
+        elif history_record:
+            archive = HistoryArchive(self.history, history_record, role.may_write)
+            role.on_change.append(archive.wake)
+            self._parts["history archive"] = archive.run
+            self._notices.append(archive.notices)
+        if rights and not role.is_shadow:
+            self._parts["rights"] = rights.run
+            self._notices.append(rights.notices)
         self._export()
 
     async def run(self) -> None:
@@ -89,12 +101,6 @@ class ReleaseService:
         if id == self.cluster.id:
             return self.cluster.copy()
         return self.revision_selector.snapshots.get(id) or self.history.find(id)
-
-    async def plugin_losses(self, target: Snapshot) -> list[PluginLoss]:
-        served = self.revision_selector.serving.objects
-        if not any(key.kind in ("KongPlugin", "KongClusterPlugin") for key in served):
-            return []
-        return (await preview_revision(self.revision_selector, target)).losses
 
     async def pin(self, target: Snapshot, caller: str) -> None:
         pin = Pin(by=caller, time=round(time.time()))
@@ -158,7 +164,7 @@ class ReleaseService:
         if steps and (obstacle := self.release_store.forbidden or self.rollout_controller.obstacle):
             effect = "Changes are held back" if record.base else "Changes are not staged"
             notices.append(f"{effect}, since {obstacle}.")
-        return notices + self._redis_notices()
+        return notices + [notice for more in self._notices for notice in more()]
 
     def _export(self) -> None:
         revision_selector = self.revision_selector

@@ -26,7 +26,7 @@ from controlplane.admin.v1 import fleet_pb2 as fleetgate_dot_v1_dot_fleet__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66leetgate/v1/history.proto\x12\x0c\x66leetgate.v1\x1a\x18\x66leetgate/v1/fleet.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"#\n\x12ListHistoryRequest\x12\r\n\x05limit\x18\x01 \x01(\r\"B\n\x13ListHistoryResponse\x12+\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1a.fleetgate.v1.HistoryEntry\"\xc7\x01\n\x0cHistoryEntry\x12\n\n\x02id\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\x12\x0f\n\x07objects\x18\x04 \x01(\r\x12+\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x1a.fleetgate.v1.ObjectChange\x12\x14\n\x0c\x63hange_count\x18\x06 \x01(\r\x12\x0e\n\x06served\x18\x07 \x01(\x08\x12\x0e\n\x06pinned\x18\x08 \x01(\x08\"l\n\x0cObjectChange\x12&\n\x03ref\x18\x01 \x01(\x0b\x32\x19.fleetgate.v1.ResourceRef\x12&\n\x04type\x18\x02 \x01(\x0e\x32\x18.fleetgate.v1.ChangeType\x12\x0c\n\x04\x64iff\x18\x03 \x01(\t\"9\n\x0b\x44iffRequest\x12\x15\n\rfrom_revision\x18\x01 \x01(\t\x12\x13\n\x0bto_revision\x18\x02 \x01(\t\"[\n\x0c\x44iffResponse\x12\x0f\n\x07\x66rom_id\x18\x01 \x01(\t\x12\r\n\x05to_id\x18\x02 \x01(\t\x12+\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x1a.fleetgate.v1.ObjectChange\"#\n\x0ePreviewRequest\x12\x11\n\tmanifests\x18\x01 \x03(\t\"\xa9\x01\n\x0fPreviewResponse\x12+\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1a.fleetgate.v1.ObjectChange\x12\'\n\x08problems\x18\x02 \x03(\x0b\x32\x15.fleetgate.v1.Finding\x12/\n\rplugin_losses\x18\x03 \x03(\x0b\x32\x18.fleetgate.v1.PluginLoss\x12\x0f\n\x07\x63\x61veats\x18\x04 \x03(\t\"P\n\x07\x46inding\x12&\n\x03ref\x18\x01 \x01(\x0b\x32\x19.fleetgate.v1.ResourceRef\x12\x0e\n\x06\x62reaks\x18\x02 \x01(\x08\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\"F\n\nPluginLoss\x12(\n\x05route\x18\x01 \x01(\x0b\x32\x19.fleetgate.v1.ResourceRef\x12\x0e\n\x06plugin\x18\x02 \x01(\t\"2\n\x0fRollbackRequest\x12\x10\n\x08revision\x18\x01 \x01(\t\x12\r\n\x05\x66orce\x18\x02 \x01(\x08\"\x8c\x01\n\x10RollbackResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06pinned\x18\x02 \x01(\x08\x12/\n\rplugin_losses\x18\x03 \x03(\x0b\x32\x18.fleetgate.v1.PluginLoss\x12+\n\x07\x63hanges\x18\x04 \x03(\x0b\x32\x1a.fleetgate.v1.ObjectChange\"\x0f\n\rResumeRequest\"!\n\x0eResumeResponse\x12\x0f\n\x07resumed\x18\x01 \x01(\x08*r\n\nChangeType\x12\x1b\n\x17\x43HANGE_TYPE_UNSPECIFIED\x10\x00\x12\x15\n\x11\x43HANGE_TYPE_ADDED\x10\x01\x12\x17\n\x13\x43HANGE_TYPE_CHANGED\x10\x02\x12\x17\n\x13\x43HANGE_TYPE_REMOVED\x10\x03\x32\x8a\x03\n\x0eHistoryService\x12W\n\x0bListHistory\x12 .fleetgate.v1.ListHistoryRequest\x1a!.fleetgate.v1.ListHistoryResponse\"\x03\x90\x02\x01\x12\x42\n\x04\x44iff\x12\x19.fleetgate.v1.DiffRequest\x1a\x1a.fleetgate.v1.DiffResponse\"\x03\x90\x02\x01\x12K\n\x07Preview\x12\x1c.fleetgate.v1.PreviewRequest\x1a\x1d.fleetgate.v1.PreviewResponse\"\x03\x90\x02\x01\x12I\n\x08Rollback\x12\x1d.fleetgate.v1.RollbackRequest\x1a\x1e.fleetgate.v1.RollbackResponse\x12\x43\n\x06Resume\x12\x1b.fleetgate.v1.ResumeRequest\x1a\x1c.fleetgate.v1.ResumeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66leetgate/v1/history.proto\x12\x0c\x66leetgate.v1\x1a\x18\x66leetgate/v1/fleet.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"#\n\x12ListHistoryRequest\x12\r\n\x05limit\x18\x01 \x01(\r\"B\n\x13ListHistoryResponse\x12+\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1a.fleetgate.v1.HistoryEntry\"\xc7\x01\n\x0cHistoryEntry\x12\n\n\x02id\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\x12\x0f\n\x07objects\x18\x04 \x01(\r\x12+\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x1a.fleetgate.v1.ObjectChange\x12\x14\n\x0c\x63hange_count\x18\x06 \x01(\r\x12\x0e\n\x06served\x18\x07 \x01(\x08\x12\x0e\n\x06pinned\x18\x08 \x01(\x08\"l\n\x0cObjectChange\x12&\n\x03ref\x18\x01 \x01(\x0b\x32\x19.fleetgate.v1.ResourceRef\x12&\n\x04type\x18\x02 \x01(\x0e\x32\x18.fleetgate.v1.ChangeType\x12\x0c\n\x04\x64iff\x18\x03 \x01(\t\"9\n\x0b\x44iffRequest\x12\x15\n\rfrom_revision\x18\x01 \x01(\t\x12\x13\n\x0bto_revision\x18\x02 \x01(\t\"[\n\x0c\x44iffResponse\x12\x0f\n\x07\x66rom_id\x18\x01 \x01(\t\x12\r\n\x05to_id\x18\x02 \x01(\t\x12+\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x1a.fleetgate.v1.ObjectChange\"#\n\x0ePreviewRequest\x12\x11\n\tmanifests\x18\x01 \x03(\t\"\xa9\x01\n\x0fPreviewResponse\x12+\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1a.fleetgate.v1.ObjectChange\x12\'\n\x08problems\x18\x02 \x03(\x0b\x32\x15.fleetgate.v1.Finding\x12/\n\rplugin_losses\x18\x03 \x03(\x0b\x32\x18.fleetgate.v1.PluginLoss\x12\x0f\n\x07\x63\x61veats\x18\x04 \x03(\t\"P\n\x07\x46inding\x12&\n\x03ref\x18\x01 \x01(\x0b\x32\x19.fleetgate.v1.ResourceRef\x12\x0e\n\x06\x62reaks\x18\x02 \x01(\x08\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\"F\n\nPluginLoss\x12(\n\x05route\x18\x01 \x01(\x0b\x32\x19.fleetgate.v1.ResourceRef\x12\x0e\n\x06plugin\x18\x02 \x01(\t\"4\n\rExportRequest\x12\x10\n\x08revision\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\"@\n\x0e\x45xportResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tmanifests\x18\x02 \x03(\t\x12\x0f\n\x07\x63\x61veats\x18\x03 \x03(\t\"(\n\x14\x43heckRollbackRequest\x12\x10\n\x08revision\x18\x01 \x01(\t\"I\n\x15\x43heckRollbackResponse\x12\x30\n\x08rollback\x18\x01 \x01(\x0b\x32\x1e.fleetgate.v1.RollbackResponse\"d\n\x0fRollbackRequest\x12\x10\n\x08revision\x18\x01 \x01(\t\x12\r\n\x05\x66orce\x18\x02 \x01(\x08\x12\x18\n\x10reads_no_backend\x18\x03 \x01(\x08\x12\x16\n\x0e\x63laimed_caller\x18\x04 \x01(\t\"\xe0\x01\n\x10RollbackResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06pinned\x18\x02 \x01(\x08\x12/\n\rplugin_losses\x18\x03 \x03(\x0b\x32\x18.fleetgate.v1.PluginLoss\x12+\n\x07\x63hanges\x18\x04 \x03(\x0b\x32\x1a.fleetgate.v1.ObjectChange\x12)\n\nno_backend\x18\x05 \x03(\x0b\x32\x15.fleetgate.v1.Finding\x12\'\n\x08problems\x18\x06 \x03(\x0b\x32\x15.fleetgate.v1.Finding\"\'\n\rResumeRequest\x12\x16\n\x0e\x63laimed_caller\x18\x01 \x01(\t\"!\n\x0eResumeResponse\x12\x0f\n\x07resumed\x18\x01 \x01(\x08*r\n\nChangeType\x12\x1b\n\x17\x43HANGE_TYPE_UNSPECIFIED\x10\x00\x12\x15\n\x11\x43HANGE_TYPE_ADDED\x10\x01\x12\x17\n\x13\x43HANGE_TYPE_CHANGED\x10\x02\x12\x17\n\x13\x43HANGE_TYPE_REMOVED\x10\x03\x32\xb3\x04\n\x0eHistoryService\x12W\n\x0bListHistory\x12 .fleetgate.v1.ListHistoryRequest\x1a!.fleetgate.v1.ListHistoryResponse\"\x03\x90\x02\x01\x12\x42\n\x04\x44iff\x12\x19.fleetgate.v1.DiffRequest\x1a\x1a.fleetgate.v1.DiffResponse\"\x03\x90\x02\x01\x12K\n\x07Preview\x12\x1c.fleetgate.v1.PreviewRequest\x1a\x1d.fleetgate.v1.PreviewResponse\"\x03\x90\x02\x01\x12H\n\x06\x45xport\x12\x1b.fleetgate.v1.ExportRequest\x1a\x1c.fleetgate.v1.ExportResponse\"\x03\x90\x02\x01\x12]\n\rCheckRollback\x12\".fleetgate.v1.CheckRollbackRequest\x1a#.fleetgate.v1.CheckRollbackResponse\"\x03\x90\x02\x01\x12I\n\x08Rollback\x12\x1d.fleetgate.v1.RollbackRequest\x1a\x1e.fleetgate.v1.RollbackResponse\x12\x43\n\x06Resume\x12\x1b.fleetgate.v1.ResumeRequest\x1a\x1c.fleetgate.v1.ResumeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,8 +39,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HISTORYSERVICE'].methods_by_name['Diff']._serialized_options = b'\220\002\001'
   _globals['_HISTORYSERVICE'].methods_by_name['Preview']._loaded_options = None
   _globals['_HISTORYSERVICE'].methods_by_name['Preview']._serialized_options = b'\220\002\001'
-  _globals['_CHANGETYPE']._serialized_start=1282
-  _globals['_CHANGETYPE']._serialized_end=1396
+  _globals['_HISTORYSERVICE'].methods_by_name['Export']._loaded_options = None
+  _globals['_HISTORYSERVICE'].methods_by_name['Export']._serialized_options = b'\220\002\001'
+  _globals['_HISTORYSERVICE'].methods_by_name['CheckRollback']._loaded_options = None
+  _globals['_HISTORYSERVICE'].methods_by_name['CheckRollback']._serialized_options = b'\220\002\001'
+  _globals['_CHANGETYPE']._serialized_start=1677
+  _globals['_CHANGETYPE']._serialized_end=1791
   _globals['_LISTHISTORYREQUEST']._serialized_start=103
   _globals['_LISTHISTORYREQUEST']._serialized_end=138
   _globals['_LISTHISTORYRESPONSE']._serialized_start=140
@@ -61,14 +65,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FINDING']._serialized_end=961
   _globals['_PLUGINLOSS']._serialized_start=963
   _globals['_PLUGINLOSS']._serialized_end=1033
-  _globals['_ROLLBACKREQUEST']._serialized_start=1035
-  _globals['_ROLLBACKREQUEST']._serialized_end=1085
-  _globals['_ROLLBACKRESPONSE']._serialized_start=1088
-  _globals['_ROLLBACKRESPONSE']._serialized_end=1228
-  _globals['_RESUMEREQUEST']._serialized_start=1230
-  _globals['_RESUMEREQUEST']._serialized_end=1245
-  _globals['_RESUMERESPONSE']._serialized_start=1247
-  _globals['_RESUMERESPONSE']._serialized_end=1280
-  _globals['_HISTORYSERVICE']._serialized_start=1399
-  _globals['_HISTORYSERVICE']._serialized_end=1793
+  _globals['_EXPORTREQUEST']._serialized_start=1035
+  _globals['_EXPORTREQUEST']._serialized_end=1087
+  _globals['_EXPORTRESPONSE']._serialized_start=1089
+  _globals['_EXPORTRESPONSE']._serialized_end=1153
+  _globals['_CHECKROLLBACKREQUEST']._serialized_start=1155
+  _globals['_CHECKROLLBACKREQUEST']._serialized_end=1195
+  _globals['_CHECKROLLBACKRESPONSE']._serialized_start=1197
+  _globals['_CHECKROLLBACKRESPONSE']._serialized_end=1270
+  _globals['_ROLLBACKREQUEST']._serialized_start=1272
+  _globals['_ROLLBACKREQUEST']._serialized_end=1372
+  _globals['_ROLLBACKRESPONSE']._serialized_start=1375
+  _globals['_ROLLBACKRESPONSE']._serialized_end=1599
+  _globals['_RESUMEREQUEST']._serialized_start=1601
+  _globals['_RESUMEREQUEST']._serialized_end=1640
+  _globals['_RESUMERESPONSE']._serialized_start=1642
+  _globals['_RESUMERESPONSE']._serialized_end=1675
+  _globals['_HISTORYSERVICE']._serialized_start=1794
+  _globals['_HISTORYSERVICE']._serialized_end=2357
 # @@protoc_insertion_point(module_scope)

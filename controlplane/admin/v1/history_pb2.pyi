@@ -318,23 +318,128 @@ class PluginLoss(_message.Message):
 Global___PluginLoss: _TypeAlias = PluginLoss  # noqa: Y015
 
 @_typing.final
+class ExportRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REVISION_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    revision: _builtins.str
+    namespace: _builtins.str
+    """Only this namespace's objects, if set."""
+    def __init__(
+        self,
+        *,
+        revision: _builtins.str = ...,
+        namespace: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportRequest: _TypeAlias = ExportRequest  # noqa: Y015
+
+@_typing.final
+class ExportResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    MANIFESTS_FIELD_NUMBER: _builtins.int
+    CAVEATS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    @_builtins.property
+    def manifests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each one object, as JSON, in an order in which they can be applied. None is a Secret or a Service."""
+
+    @_builtins.property
+    def caveats(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What they leave out, as sentences."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        manifests: _abc.Iterable[_builtins.str] | None = ...,
+        caveats: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caveats", b"caveats", "id", b"id", "manifests", b"manifests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportResponse: _TypeAlias = ExportResponse  # noqa: Y015
+
+@_typing.final
+class CheckRollbackRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REVISION_FIELD_NUMBER: _builtins.int
+    revision: _builtins.str
+    def __init__(
+        self,
+        *,
+        revision: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckRollbackRequest: _TypeAlias = CheckRollbackRequest  # noqa: Y015
+
+@_typing.final
+class CheckRollbackResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROLLBACK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def rollback(self) -> Global___RollbackResponse:
+        """With `pinned` false."""
+
+    def __init__(
+        self,
+        *,
+        rollback: Global___RollbackResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["rollback", b"rollback"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rollback", b"rollback"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckRollbackResponse: _TypeAlias = CheckRollbackResponse  # noqa: Y015
+
+@_typing.final
 class RollbackRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REVISION_FIELD_NUMBER: _builtins.int
     FORCE_FIELD_NUMBER: _builtins.int
+    READS_NO_BACKEND_FIELD_NUMBER: _builtins.int
+    CLAIMED_CALLER_FIELD_NUMBER: _builtins.int
     revision: _builtins.str
     force: _builtins.bool
-    """Go ahead even if routes lose plugins."""
+    """Go ahead even if routes lose plugins or would have no backend."""
+    reads_no_backend: _builtins.bool
+    """Without this, a rollback that is refused only for `no_backend` fails with FAILED_PRECONDITION, which a
+    client that does not know that field can show.
+    """
+    claimed_caller: _builtins.str
+    """Who is asking. It is recorded, as a claim, only where the listener cannot tell."""
     def __init__(
         self,
         *,
         revision: _builtins.str = ...,
         force: _builtins.bool = ...,
+        reads_no_backend: _builtins.bool = ...,
+        claimed_caller: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["force", b"force", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claimed_caller", b"claimed_caller", "force", b"force", "reads_no_backend", b"reads_no_backend", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -348,14 +453,26 @@ class RollbackResponse(_message.Message):
     PINNED_FIELD_NUMBER: _builtins.int
     PLUGIN_LOSSES_FIELD_NUMBER: _builtins.int
     CHANGES_FIELD_NUMBER: _builtins.int
+    NO_BACKEND_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     pinned: _builtins.bool
-    """False if there are plugin losses and `force` was not set. Nothing has changed then."""
+    """False if `force` was needed and not set. Nothing has changed then."""
     @_builtins.property
     def plugin_losses(self) -> _containers.RepeatedCompositeFieldContainer[Global___PluginLoss]: ...
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___ObjectChange]:
         """From what was served, with no `diff`."""
+
+    @_builtins.property
+    def no_backend(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
+        """Routes whose requests would reach no backend. `breaks` is false where that is so already. A plugin loss,
+        or one of these that breaks, needs `force`.
+        """
+
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
+        """Others that objects would have and do not have now."""
 
     def __init__(
         self,
@@ -364,10 +481,12 @@ class RollbackResponse(_message.Message):
         pinned: _builtins.bool = ...,
         plugin_losses: _abc.Iterable[Global___PluginLoss] | None = ...,
         changes: _abc.Iterable[Global___ObjectChange] | None = ...,
+        no_backend: _abc.Iterable[Global___Finding] | None = ...,
+        problems: _abc.Iterable[Global___Finding] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "id", b"id", "pinned", b"pinned", "plugin_losses", b"plugin_losses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "id", b"id", "no_backend", b"no_backend", "pinned", b"pinned", "plugin_losses", b"plugin_losses", "problems", b"problems"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -377,12 +496,17 @@ Global___RollbackResponse: _TypeAlias = RollbackResponse  # noqa: Y015
 class ResumeRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    CLAIMED_CALLER_FIELD_NUMBER: _builtins.int
+    claimed_caller: _builtins.str
+    """As in RollbackRequest."""
     def __init__(
         self,
+        *,
+        claimed_caller: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claimed_caller", b"claimed_caller"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

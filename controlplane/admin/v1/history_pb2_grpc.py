@@ -53,6 +53,16 @@ class HistoryServiceStub:
                 request_serializer=fleetgate_dot_v1_dot_history__pb2.PreviewRequest.SerializeToString,
                 response_deserializer=fleetgate_dot_v1_dot_history__pb2.PreviewResponse.FromString,
                 _registered_method=True)
+        self.Export = channel.unary_unary(
+                '/fleetgate.v1.HistoryService/Export',
+                request_serializer=fleetgate_dot_v1_dot_history__pb2.ExportRequest.SerializeToString,
+                response_deserializer=fleetgate_dot_v1_dot_history__pb2.ExportResponse.FromString,
+                _registered_method=True)
+        self.CheckRollback = channel.unary_unary(
+                '/fleetgate.v1.HistoryService/CheckRollback',
+                request_serializer=fleetgate_dot_v1_dot_history__pb2.CheckRollbackRequest.SerializeToString,
+                response_deserializer=fleetgate_dot_v1_dot_history__pb2.CheckRollbackResponse.FromString,
+                _registered_method=True)
         self.Rollback = channel.unary_unary(
                 '/fleetgate.v1.HistoryService/Rollback',
                 request_serializer=fleetgate_dot_v1_dot_history__pb2.RollbackRequest.SerializeToString,
@@ -93,6 +103,20 @@ class HistoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Export(self, request, context):
+        """A revision's objects, as manifests.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckRollback(self, request, context):
+        """What Rollback would answer, with nothing changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Rollback(self, request, context):
         """Serves a revision's objects, with today's endpoints, Secrets and grants, until Resume. Returns once the
         pin is recorded, without waiting for the pushes.
@@ -125,6 +149,16 @@ def add_HistoryServiceServicer_to_server(servicer, server):
                     servicer.Preview,
                     request_deserializer=fleetgate_dot_v1_dot_history__pb2.PreviewRequest.FromString,
                     response_serializer=fleetgate_dot_v1_dot_history__pb2.PreviewResponse.SerializeToString,
+            ),
+            'Export': grpc.unary_unary_rpc_method_handler(
+                    servicer.Export,
+                    request_deserializer=fleetgate_dot_v1_dot_history__pb2.ExportRequest.FromString,
+                    response_serializer=fleetgate_dot_v1_dot_history__pb2.ExportResponse.SerializeToString,
+            ),
+            'CheckRollback': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckRollback,
+                    request_deserializer=fleetgate_dot_v1_dot_history__pb2.CheckRollbackRequest.FromString,
+                    response_serializer=fleetgate_dot_v1_dot_history__pb2.CheckRollbackResponse.SerializeToString,
             ),
             'Rollback': grpc.unary_unary_rpc_method_handler(
                     servicer.Rollback,
@@ -222,6 +256,60 @@ class HistoryService:
             '/fleetgate.v1.HistoryService/Preview',
             fleetgate_dot_v1_dot_history__pb2.PreviewRequest.SerializeToString,
             fleetgate_dot_v1_dot_history__pb2.PreviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Export(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fleetgate.v1.HistoryService/Export',
+            fleetgate_dot_v1_dot_history__pb2.ExportRequest.SerializeToString,
+            fleetgate_dot_v1_dot_history__pb2.ExportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckRollback(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fleetgate.v1.HistoryService/CheckRollback',
+            fleetgate_dot_v1_dot_history__pb2.CheckRollbackRequest.SerializeToString,
+            fleetgate_dot_v1_dot_history__pb2.CheckRollbackResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,6 +43,10 @@ class HistoryServiceStub:
     """How two revisions differ, by object."""
     Preview: _grpc.UnaryUnaryMultiCallable[_history_pb2.PreviewRequest, _history_pb2.PreviewResponse]
     """What applying manifests to the cluster would do."""
+    Export: _grpc.UnaryUnaryMultiCallable[_history_pb2.ExportRequest, _history_pb2.ExportResponse]
+    """A revision's objects, as manifests."""
+    CheckRollback: _grpc.UnaryUnaryMultiCallable[_history_pb2.CheckRollbackRequest, _history_pb2.CheckRollbackResponse]
+    """What Rollback would answer, with nothing changed."""
     Rollback: _grpc.UnaryUnaryMultiCallable[_history_pb2.RollbackRequest, _history_pb2.RollbackResponse]
     """Serves a revision's objects, with today's endpoints, Secrets and grants, until Resume. Returns once the
     pin is recorded, without waiting for the pushes.
@@ -65,6 +69,10 @@ class HistoryServiceAsyncStub(HistoryServiceStub):
     """How two revisions differ, by object."""
     Preview: _aio.UnaryUnaryMultiCallable[_history_pb2.PreviewRequest, _history_pb2.PreviewResponse]  # type: ignore[assignment]
     """What applying manifests to the cluster would do."""
+    Export: _aio.UnaryUnaryMultiCallable[_history_pb2.ExportRequest, _history_pb2.ExportResponse]  # type: ignore[assignment]
+    """A revision's objects, as manifests."""
+    CheckRollback: _aio.UnaryUnaryMultiCallable[_history_pb2.CheckRollbackRequest, _history_pb2.CheckRollbackResponse]  # type: ignore[assignment]
+    """What Rollback would answer, with nothing changed."""
     Rollback: _aio.UnaryUnaryMultiCallable[_history_pb2.RollbackRequest, _history_pb2.RollbackResponse]  # type: ignore[assignment]
     """Serves a revision's objects, with today's endpoints, Secrets and grants, until Resume. Returns once the
     pin is recorded, without waiting for the pushes.
@@ -102,6 +110,22 @@ class HistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_history_pb2.PreviewResponse, _abc.Awaitable[_history_pb2.PreviewResponse]]:
         """What applying manifests to the cluster would do."""
+
+    @_abc_1.abstractmethod
+    def Export(
+        self,
+        request: _history_pb2.ExportRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_history_pb2.ExportResponse, _abc.Awaitable[_history_pb2.ExportResponse]]:
+        """A revision's objects, as manifests."""
+
+    @_abc_1.abstractmethod
+    def CheckRollback(
+        self,
+        request: _history_pb2.CheckRollbackRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_history_pb2.CheckRollbackResponse, _abc.Awaitable[_history_pb2.CheckRollbackResponse]]:
+        """What Rollback would answer, with nothing changed."""
 
     @_abc_1.abstractmethod
     def Rollback(

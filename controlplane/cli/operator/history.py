@@ -1,5 +1,7 @@
 """`fleetgate history`, `rollback` and `resume`"""
 
+import getpass
+import socket
 import time
 from collections.abc import Iterable
 
@@ -44,32 +46,43 @@ def history(server: Server, limit: int | None, output: str) -> None:
 
 @click.command()
 @click.argument("revision", metavar="ID")
-@click.option("--force", is_flag=True, help="Go ahead even if routes lose plugins.")
+@click.option("--force", is_flag=True, help="Go ahead even if routes lose plugins or would have no backend.")
+@click.option("--dry-run", is_flag=True, help="Only say what it would do. Exit with 1 if it needs --force.")
 @output_option()
 @with_server
-def rollback(server: Server, revision: str, force: bool, output: str) -> None:
+def rollback(server: Server, revision: str, force: bool, dry_run: bool, output: str) -> None:
     """Serve a revision's objects, with today's endpoints, Secrets and grants, until `fleetgate resume`.
 
     No object in the cluster is changed. With `served` for ID it holds things as they are.
     """
     with server.channel() as channel:
-        request = pb.RollbackRequest(revision=revision, force=force)
-        reply = HistoryServiceStub(channel).Rollback(request, timeout=LONG_TIMEOUT)
+        api = HistoryServiceStub(channel)
+        if dry_run:
+            reply = api.CheckRollback(
+                pb.CheckRollbackRequest(revision=revision), timeout=LONG_TIMEOUT
+            ).rollback
+        else:
+            request = pb.RollbackRequest(
+                revision=revision, force=force, reads_no_backend=True, claimed_caller=_local_user()
+            )
+            reply = api.Rollback(request, timeout=LONG_TIMEOUT)
+    changed = count(len(reply.changes), "object")
     if output == "json":
         show_json(as_json(reply))
     elif reply.pinned:
-        lines = [
-            plain(f"Pinned to revision {reply.id}, which changes {count(len(reply.changes), 'object')}.")
-        ]
-        lines += [Text("  ").append_text(headline(each)) for each in reply.changes[:NAMED_IN_ROLLBACK]]
-        if more := len(reply.changes[NAMED_IN_ROLLBACK:]):
-            lines.append(plain(f"  and {more:,} more", "dim"))
+        title = plain(f"Pinned to revision {reply.id}, which changes {changed}.")
         last = plain("Changes to routing are held back, for every team, until `fleetgate resume`.")
-        show([*lines, *loss_lines(reply.plugin_losses), last])
+        show([title, *_change_lines(reply), *_finding_lines(reply), last])
+    elif dry_run:
+        title = plain(f"Rolling back to revision {reply.id} would change {changed}.")
+        show([title, *_change_lines(reply), *_finding_lines(reply)])
     else:
-        show(loss_lines(reply.plugin_losses), stderr=True)
-    if not reply.pinned:
-        raise Failure(f"Revision {reply.id} would take plugins off routes. To go ahead, add --force.", NO)
+        show(_finding_lines(reply), stderr=True)
+    harms = ["take plugins off routes"] * bool(reply.plugin_losses)
+    if stranded := {name_of(each.ref) for each in reply.no_backend if each.breaks}:
+        harms.append(f"leave {count(len(stranded), 'route')} with no backend")
+    if harms and not (reply.pinned or force):
+        raise Failure(f"Revision {reply.id} would {' and '.join(harms)}. To go ahead, add --force.", NO)
 
 
 @click.command()
@@ -81,7 +94,9 @@ def resume(server: Server, output: str) -> None:
     `fleetgate diff` shows beforehand what this will change.
     """
     with server.channel() as channel:
-        reply = HistoryServiceStub(channel).Resume(pb.ResumeRequest(), timeout=CALL_TIMEOUT)
+        reply = HistoryServiceStub(channel).Resume(
+            pb.ResumeRequest(claimed_caller=_local_user()), timeout=CALL_TIMEOUT
+        )
     if output == "json":
         show_json(as_json(reply))
     else:
@@ -96,6 +111,33 @@ def headline(change: pb.ObjectChange) -> Text:
 
 def loss_lines(losses: Iterable[pb.PluginLoss]) -> list[Text]:
     return [plain(f"{name_of(each.route)} loses the plugin {each.plugin}", "red") for each in losses]
+
+
+def _change_lines(reply: pb.RollbackResponse) -> list[Text]:
+    lines = [Text("  ").append_text(headline(each)) for each in reply.changes[:NAMED_IN_ROLLBACK]]
+    if more := len(reply.changes[NAMED_IN_ROLLBACK:]):
+        lines.append(plain(f"  and {more:,} more", "dim"))
+    return lines
+
+
+def _finding_lines(reply: pb.RollbackResponse) -> list[Text]:
+    lines = [plain(f"warning: {name_of(each.ref)}: {each.cause}") for each in reply.problems]
+    for each in reply.no_backend:
+        lack = "has no backend" if reply.pinned else "would have no backend"
+        lines.append(
+            plain(f"{name_of(each.ref)} {lack}{', as now' * (not each.breaks)}: {each.cause}", "red")
+        )
+    if reply.no_backend:
+        advice = f"A rollback restores no Service. `fleetgate export {reply.id}` prints the routes to apply."
+        lines.append(plain(advice, "dim"))
+    return lines + loss_lines(reply.plugin_losses)
+
+
+def _local_user() -> str:
+    try:
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    except (KeyError, OSError):  # A container's user may have no name.
+        return socket.gethostname()
 
 
 def _row(entry: pb.HistoryEntry) -> list[str | Text]:
