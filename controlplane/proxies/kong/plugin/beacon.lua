@@ -8,7 +8,7 @@ local SERVING, NOT_SERVING = 308, 426
 
 local Beacon = {}
 
-function Beacon.answer()
+function Beacon.first()
   local version, hash = Store.version()
   local is_serving = hash and kong.request.get_host() == hash .. HOST_SUFFIX and #Acks.lagging(version) == 0
   return kong.response.exit(is_serving and SERVING or NOT_SERVING, "")

@@ -1,13 +1,18 @@
--- The `fleetgate` plugin: applies Fleetgate's deltas to a running DB-less Kong, with no reload.
+-- The `fleetgate` plugin: applies Fleetgate's deltas to a running DB-less Kong, with no reload,
+-- and does for a route what no bundled plugin can.
 
 local Support = require("kong.plugins.fleetgate.support")
 
 local Worker = not Support.cause and require("kong.plugins.fleetgate.worker")
-local Beacon = not Support.cause and require("kong.plugins.fleetgate.beacon")
+local Features = not Support.cause and require("kong.plugins.fleetgate.features")
 
+-- It must have no `configure`, or each delta that touches an instance would rebuild every plugin's.
 local Handler = {
   VERSION = Support.PROTOCOL .. ".0.0",
   PRIORITY = 2000000, -- Above pre-function, so that no global plugin answers for the beacon.
+  -- Kong then looks for an instance by the route alone, which is all that other routes pay.
+  no_service = true,
+  no_consumer = true,
 }
 
 function Handler.init_worker()
@@ -18,10 +23,9 @@ function Handler.init_worker()
   end
 end
 
-function Handler.access(_, config)
-  if Beacon and config.beacon then
-    return Beacon.answer()
-  end
+-- An instance may hold a guard, so where it cannot run its route is closed.
+Handler.access = Features and Features.access or function()
+  return kong.response.error(500)
 end
 
 return Handler

@@ -33,15 +33,27 @@ local PRIVATE = {
   upstream_by_name = { "kong.runloop.balancer.upstreams", "setUpstream_by_name" },
 }
 
--- Kong replaces some of them at each whole load, so the result must not be kept.
-function Support.private(name)
-  local holder = require(PRIVATE[name][1])[PRIVATE[name][2]]
+local function upvalue(holder, name)
   for index = 1, debug.getinfo(holder, "u").nups do
     local found, value = debug.getupvalue(holder, index)
     if found == name then
       return value
     end
   end
+end
+
+-- Kong replaces some of them at each whole load, so the result must not be kept.
+function Support.private(name)
+  return upvalue(require(PRIVATE[name][1])[PRIVATE[name][2]], name)
+end
+
+-- Whether Kong takes each next plugin from the request's context, on which last.lua rests.
+local function reads_plugins_from_context()
+  local collect = upvalue(require("kong.runloop.plugins_iterator").new, "get_collecting_iterator")
+  local place = { name = "probe", handler = { access = true, preread = true } }
+  local workspace = { plugins = { [0] = 1, place }, combos = { probe = { ["::"] = {} } } }
+  local _, found = upvalue(collect, "get_next_and_collect")({ plugins = { ws = workspace } }, 0)
+  return found == place
 end
 
 local function missing_internal()
@@ -58,6 +70,10 @@ local function missing_internal()
     if not is_found or type(value) ~= "table" then
       return name .. " in " .. place[1]
     end
+  end
+  local is_probed, reads = pcall(reads_plugins_from_context)
+  if not (is_probed and reads) then
+    return "a list of plugins for each request"
   end
 end
 
