@@ -75,6 +75,14 @@ async def test_a_plugin_is_added_edited_and_removed_at_each_scope(live):
         assert await live.answers("shop") == {"echo"}
 
 
+async def test_a_global_plugin_runs_before_a_route_is_known(live):
+    early = plugin("pre-function", {"rewrite": ["kong.response.exit(418)"]})
+    await live.change(early)
+    assert await live.answers("unrouted") == {418}
+    await live.change(deletes=[early])
+    assert await live.answers("unrouted") == {404}
+
+
 async def test_a_plugin_that_is_told_of_its_configs_hears_of_a_new_one(live):
     await live.change(route("counted"), plugin("prometheus", {"status_code_metrics": True}, route="counted"))
     await live.answers("counted")

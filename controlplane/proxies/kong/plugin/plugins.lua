@@ -4,7 +4,10 @@
 local Entities = require("kong.plugins.fleetgate.entities")
 local PluginsIterator = require("kong.runloop.plugins_iterator")
 local clone = require("table.clone")
+local dynamic_hook = require("kong.dynamic_hook")
 local runloop = require("kong.runloop.handler")
+
+local GLOBAL_SCOPE = PluginsIterator.build_compound_key()
 
 local Plugins = {}
 
@@ -39,18 +42,85 @@ local function config_of(plugin)
   return config
 end
 
--- Global plugins, the first of a type, and types that are told of all their configs are more than a table entry.
-local function is_an_entry(live, plugin)
-  local route, service, consumer = scope_of(plugin)
-  if not (route or service or consumer) then
-    return false
+-- By type, then by scope. Also returns the types that changed.
+local function edited_configs(originals, changes)
+  local configs, changed = clone(originals), {}
+  local function put(plugin, config)
+    if not changed[plugin.name] then
+      changed[plugin.name], configs[plugin.name] = true, clone(originals[plugin.name] or {})
+    end
+    configs[plugin.name][PluginsIterator.build_compound_key(scope_of(plugin))] = config
   end
-  for _, loaded in ipairs(live.loaded) do
-    if loaded.name == plugin.name then
-      return not loaded.handler.configure and live.ws[kong.default_workspace].combos[plugin.name] ~= nil
+  -- All go before any comes, since a scope may pass from one plugin to another.
+  for id, old in pairs(changes) do
+    local config = old and (originals[old.name] or {})[PluginsIterator.build_compound_key(scope_of(old))]
+    if config and config.__plugin_id == id then
+      put(old, nil)
     end
   end
-  return false
+  for id in pairs(changes) do
+    local new = Entities.select("plugins", id)
+    if new and new.enabled and Entities.runs_here(new.protocols) then
+      put(new, config_of(new))
+    end
+  end
+  for name in pairs(changed) do
+    configs[name] = next(configs[name]) and configs[name] or nil
+  end
+  return configs, changed
+end
+
+-- Kong's lists keep their length at index 0.
+local function append(list, value)
+  list[0] = list[0] + 1
+  list[list[0]] = value
+end
+
+-- The types in use, in the order in which they run.
+local function in_use(live, configs)
+  local types = { [0] = 0 }
+  for _, loaded in ipairs(live.loaded) do
+    if configs[loaded.name] then
+      append(types, loaded)
+    end
+  end
+  return types
+end
+
+-- For each phase that can run before a route is known, each global plugin's type and then its config.
+local function globals_of(live, types, configs)
+  local globals = {}
+  for phase, earlier in pairs(live.globals) do
+    globals[phase] = earlier[0] and { [0] = 0 } or nil
+  end
+  for phase, list in pairs(globals) do
+    for _, loaded in ipairs(types) do
+      local config = configs[loaded.name][GLOBAL_SCOPE]
+      if config and loaded.handler[phase] then
+        append(list, loaded)
+        append(list, config)
+      end
+    end
+  end
+  return globals
+end
+
+-- Some types, such as prometheus, are told of all their configs whenever one changes.
+local function tell(loaded, by_scope)
+  local configs = by_scope and {}
+  for _, config in pairs(by_scope or {}) do
+    configs[#configs + 1] = config
+  end
+  table.sort(configs or {}, function(one, other)
+    return one.__plugin_id < other.__plugin_id
+  end)
+  if loaded.name == "opentelemetry" then
+    dynamic_hook.disable_by_default("observability_logs") -- It only ever turns this on.
+  end
+  local has_heard, failure = pcall(loaded.handler.configure, loaded.handler, configs)
+  if not has_heard then
+    kong.log.err("fleetgate: plugin ", loaded.name, " failed to take its configs: ", failure)
+  end
 end
 
 function Plugins.prepare(changes)
@@ -60,39 +130,17 @@ function Plugins.prepare(changes)
     return nothing
   end
   local live = runloop.get_plugins_iterator()
-  local workspace = clone(live.ws[kong.default_workspace])
-  local originals = workspace.combos
-  workspace.combos = clone(originals)
-
-  local function put(plugin, config)
-    if workspace.combos[plugin.name] == originals[plugin.name] then
-      workspace.combos[plugin.name] = clone(originals[plugin.name])
-    end
-    workspace.combos[plugin.name][PluginsIterator.build_compound_key(scope_of(plugin))] = config
-  end
-
-  -- All go before any comes, since a place may pass from one plugin to another.
-  for id, old in pairs(changes.plugins) do
-    local configs = old and originals[old.name]
-    local config = configs and configs[PluginsIterator.build_compound_key(scope_of(old))]
-    if config and config.__plugin_id == id then
-      if not is_an_entry(live, old) then
-        return Plugins.prepare_all()
-      end
-      put(old, nil)
-    end
-  end
-  for id in pairs(changes.plugins) do
-    local new = Entities.select("plugins", id)
-    if new and new.enabled and Entities.runs_here(new.protocols) then
-      if not is_an_entry(live, new) then
-        return Plugins.prepare_all()
-      end
-      put(new, config_of(new))
-    end
-  end
+  local configs, changed = edited_configs(live.ws[kong.default_workspace].combos, changes.plugins)
+  local types = in_use(live, configs)
+  local globals = globals_of(live, types, configs)
   return function()
-    live.ws[kong.default_workspace] = workspace
+    live.ws[kong.default_workspace] = { plugins = types, combos = configs }
+    live.globals, live.has_plugins = globals, types[0] > 0
+    for _, loaded in ipairs(live.loaded) do
+      if changed[loaded.name] and loaded.handler.configure then
+        tell(loaded, configs[loaded.name])
+      end
+    end
   end
 end
 
