@@ -6,6 +6,7 @@ from itertools import chain
 from urllib.parse import urlsplit
 
 from controlplane.admin.address import Address
+from controlplane.admin.unserved import Survey
 from controlplane.admin.v1 import fleet_pb2 as pb
 from controlplane.admin.wording import actions_of, match_in_words
 from controlplane.building.series import ConfigSeries
@@ -64,8 +65,9 @@ def explain(
     *,
     outcome_of: Callable[[ConfigSeries, Key], Outcome | None],
     resource_of: Callable[[ConfigSeries, Key], pb.Resource],
+    survey: Survey,
 ) -> pb.ExplainResponse:
-    explanations = []
+    explanations, matched = [], set()
     for series in all_series:
         entities = list(series.entities())
         verdict = driver_of(series.dialect).explain(series.dialect, entities, request)
@@ -78,12 +80,18 @@ def explain(
             caveat=verdict.doubt or "",
         )
         if route := verdict.winner:
+            matched |= {route.origin.key, *(each.route.origin.key for each in verdict.beaten)}
             explanation.winner.CopyFrom(_rule(route))
             explanation.resource.CopyFrom(resource_of(series, route.origin.key))
             _follow(explanation, route, verdict, request, entities, outcome_of(series, route.origin.key))
         explanations.append(explanation)
     telling = {it.fleet for it in explanations if it.HasField("winner") or it.missed} or {all_series[0].fleet}
-    return pb.ExplainResponse(explanations=[it for it in explanations if it.fleet in telling])
+    unserved = sorted(each for each in survey.unserved(request.host.lower()) if each[0] not in matched)
+    return pb.ExplainResponse(
+        explanations=[it for it in explanations if it.fleet in telling],
+        unserved=[pb.Unserved(ref=reference(key), reasons=why) for key, why in unserved[:NAMED_RULES]],
+        unserved_count=len(unserved),
+    )
 
 
 def reference(key: Key) -> pb.ResourceRef:

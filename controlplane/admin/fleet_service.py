@@ -12,6 +12,7 @@ from controlplane.admin.calls import Refusal
 from controlplane.admin.comparison import comparison
 from controlplane.admin.explain import BadRequest, explain, request_of
 from controlplane.admin.replica import Replica
+from controlplane.admin.unserved import Survey
 from controlplane.admin.v1 import fleet_pb2 as pb
 from controlplane.building.series import ConfigSeries
 from controlplane.model.fleets import DEFAULT_FLEET
@@ -85,11 +86,18 @@ class FleetService:
         ]
         if not all_series:
             raise Refusal(StatusCode.UNAVAILABLE, f"The fleet {request.fleet} has no config yet.")
+        newest, held_back = self._engine.builder, self._engine.selector.held_back
         return explain(
             asked,
             all_series,
             outcome_of=lambda series, key: builder.outcomes(key).get(series.dialect),
             resource_of=lambda series, key: resources.resource(self._engine, key, series.fleet),
+            survey=Survey(
+                newest.objects,
+                lambda key: next(iter(newest.outcomes(key).values()), None),
+                newest.options,
+                held_back=lambda key: why.message if (why := held_back(key)) else "",
+            ),
         )
 
     async def compare(self, request: pb.CompareRequest) -> pb.CompareResponse:

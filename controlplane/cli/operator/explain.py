@@ -7,6 +7,7 @@ from click.core import ParameterSource
 from rich.text import Text
 
 from controlplane.admin.explain import BadRequest, explain, reference, request_of
+from controlplane.admin.unserved import Survey
 from controlplane.admin.v1 import fleet_pb2 as pb
 from controlplane.admin.v1.fleet_pb2_grpc import FleetServiceStub
 from controlplane.cli.offline_options import Offline, offline_options
@@ -65,7 +66,7 @@ def command(
         for index, explanation in enumerate(reply.explanations):
             titled = len(reply.explanations) > 1 or explanation.fleet != "default"
             title = plain(f"Fleet {explanation.fleet}, {explanation.dialect}", "bold underline")
-            show([Text()] * bool(index) + [title] * titled + _lines(explanation, is_offline))
+            show([Text()] * bool(index) + [title] * titled + _lines(explanation, reply, is_offline))
     if not any(explanation.HasField("winner") for explanation in reply.explanations):
         sys.exit(NO)
 
@@ -107,6 +108,12 @@ def _from_files(offline: Offline, request: pb.ExplainRequest) -> pb.ExplainRespo
         [series for name, series in sorted(built.all_series.items()) if request.fleet in ("", name)],
         outcome_of=lambda series, key: built.outcomes.get(key),
         resource_of=lambda series, key: _as_written(built.outcomes[key]),
+        survey=Survey(
+            offline.manifests.resources,
+            built.outcomes.get,
+            offline.options,
+            absence="is not in the manifests",
+        ),
     )
 
 
@@ -119,7 +126,7 @@ def _as_written(outcome: Outcome) -> pb.Resource:
     )
 
 
-def _lines(explanation: pb.Explanation, is_offline: bool) -> list[Text]:
+def _lines(explanation: pb.Explanation, reply: pb.ExplainResponse, is_offline: bool) -> list[Text]:
     winner, resource = explanation.winner, explanation.resource
     parts: dict[str, list[Text]] = {"Winner": [plain("No rule matches, so the proxy answers 404.", "red")]}
     if explanation.HasField("winner"):
@@ -136,6 +143,7 @@ def _lines(explanation: pb.Explanation, is_offline: bool) -> list[Text]:
             "Warning": [plain(warning, "yellow") for warning in resource.warnings],
             "Beats": _losers(list(explanation.beaten), explanation.beaten_count),
         }
+    parts["Not served"] = _unserved(reply)
     parts["Misses"] = _losers(list(explanation.missed), min(len(explanation.missed), SHOWN))
     parts["Caveat"] = [plain(explanation.caveat, "yellow")] if explanation.caveat else []
     return [
@@ -169,6 +177,15 @@ def _served(resource: pb.Resource) -> list[Text]:
         f"by {resource.proxies - resource.lagging_proxies:,} of {count(resource.proxies, 'proxy', 'proxies')}"
     )
     return [plain(serving, "yellow" if resource.lagging else "green"), *lagging_lines(resource)]
+
+
+def _unserved(reply: pb.ExplainResponse) -> list[Text]:
+    lines = []
+    for each in reply.unserved[:SHOWN]:
+        lines += [plain(name_of(each.ref), "yellow"), *(plain(f"  {reason}") for reason in each.reasons)]
+    return lines + [plain(f"and {reply.unserved_count - SHOWN:,} more", "dim")] * (
+        reply.unserved_count > SHOWN
+    )
 
 
 def _losers(rules: list[pb.Rule], total: int) -> list[Text]:
