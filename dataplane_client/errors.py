@@ -58,6 +58,14 @@ class ConfigTooLarge(ProxyError):
     """The config is past one of the proxy's size limits. No entity is at fault."""
 
 
+class DeltaRefused(ProxyError):
+    """Nothing of the delta was stored. `reason` is "base", "invalid", "size" or "protocol"."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(f"the delta was refused: {message}")
+        self.reason = reason
+
+
 class ProxyBusy(ProxyError):
     """The proxy did not take the request, and asks to be left alone for `retry_after` seconds."""
 

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Mapping
 from typing import Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import orjson
 
-from dataplane_client import _kong_errors, _kong_identity, probe
+from dataplane_client import _kong_errors, _kong_identity, _kong_live, probe
 from dataplane_client._admin_api import AdminApi, Reply
 from dataplane_client.client import Identity
 from dataplane_client.errors import (
@@ -16,8 +16,10 @@ from dataplane_client.errors import (
     FieldError,
     ProxyError,
     ProxyIncompatible,
+    ProxyServerError,
     ProxyUnreachable,
 )
+from dataplane_client.live import MAX_WAIT, LiveState
 from dataplane_client.options import ClientOptions
 
 NO_CONFIG = "0" * 32
@@ -32,11 +34,12 @@ TLS_REFUSALS = {
 
 
 class KongClient:
-    """A `ProxyClient`. A config's hash is the MD5 of its bytes."""
+    """A `ProxyClient` and a `LiveClient`. A config's hash is the MD5 of its bytes, unless it was named."""
 
     def __init__(self, url: str, options: ClientOptions | None = None) -> None:
         self._options = options or ClientOptions()
         self._api = AdminApi(url, self._options)
+        self._waiting_api = AdminApi(url, self._options)
         self._identity: Identity | None = None
         self._identified_on = 0
         self._load_time: float | None = None
@@ -49,11 +52,11 @@ class KongClient:
 
     async def identify(self) -> Identity:
         # No restart or reload leaves a connection open, so the answer holds until there is a new one.
-        if self._identity is None or self._identified_on != self._api.connections_opened:
+        if self._identity is None or self._identified_on != self._connections_opened():
             self._identity = None
             reply = await self._get("/")
             self._identity = _kong_identity.identity(reply.body, self._api.url.host or "")
-            self._identified_on = self._api.connections_opened
+            self._identified_on = self._connections_opened()
         return self._identity
 
     async def read_hash(self) -> str | None:
@@ -64,20 +67,36 @@ class KongClient:
         raise ProxyIncompatible("its /status reports no configuration hash")
 
     async def push(self, body: bytes, *, force: bool = False) -> None:
-        started = time.monotonic()
+        # Even for JSON: only then does Kong hash the bytes as they were sent.
+        await self._load(f"/config?flatten_errors=1&check_hash={int(not force)}", body, "application/yaml")
+
+    async def push_named(self, body: bytes, hash: str, *, force: bool = False) -> None:
+        query = urlencode({"hash": hash} | ({"force": "1"} if force else {}))
+        await self._load(f"/fleetgate/config?{query}", body, "application/json")
+
+    async def push_delta(self, delta: bytes) -> LiveState:
         reply = await self._api.request(
             "POST",
-            f"/config?flatten_errors=1&check_hash={int(not force)}",
-            body=body,
-            # Even for JSON: only then does Kong hash the bytes as they were sent.
-            headers={"Content-Type": "application/yaml"},
+            "/fleetgate/delta",
+            body=delta,
+            headers={"Content-Type": "application/json"},
             timeout=self._options.push_timeout,
-            discard_success=True,  # It is four times the config, and repeats its secrets.
         )
-        if reply.status == 201:
-            self._load_time = time.monotonic() - started
-        elif reply.status != 304:
-            raise _refusal(reply, body, self._options.keep_verbatim_errors)
+        return _kong_live.after_delta(reply)
+
+    async def read_state(self, *, after: str = "", wait: float = 0.0) -> LiveState:
+        api, path, wait = self._api, "/fleetgate/state", min(wait, MAX_WAIT) if after else 0
+        if wait > 0:
+            # Two connections take turns to wait, so that the free one is never idle long enough to be closed.
+            self._api, self._waiting_api = self._waiting_api, api
+            path += "?" + urlencode({"after": after, "wait": f"{wait:.3f}"})
+        try:
+            reply = await api.request("GET", path, timeout=max(wait, 0) + self._options.timeout)
+        except ProxyServerError:
+            return _kong_live.FAILING
+        if reply.status not in (200, 404):
+            raise _unexpected(reply, "GET /fleetgate/state")
+        return _kong_live.state(reply) if reply.status == 200 else _kong_live.NO_PLUGIN
 
     async def confirm(self, digest: str) -> bool:
         identity = self._identity or await self.identify()
@@ -125,7 +144,26 @@ class KongClient:
         raise ProxyIncompatible(f"GET {path} did not answer with a JSON object")
 
     async def close(self) -> None:
-        await self._api.close()
+        for api in (self._api, self._waiting_api):
+            await api.close()
+
+    def _connections_opened(self) -> int:
+        return self._api.connections_opened + self._waiting_api.connections_opened
+
+    async def _load(self, path: str, body: bytes, content_type: str) -> None:
+        started = time.monotonic()
+        reply = await self._api.request(
+            "POST",
+            path,
+            body=body,
+            headers={"Content-Type": content_type},
+            timeout=self._options.push_timeout,
+            discard_success=True,  # It is four times the config, and repeats its secrets.
+        )
+        if reply.status == 201:
+            self._load_time = time.monotonic() - started
+        elif reply.status != 304:
+            raise _refusal(reply, body, self._options.keep_verbatim_errors)
 
     async def _get(self, path: str, timeout: float | None = None) -> Reply:
         reply = await self._api.request("GET", path, timeout=timeout)
@@ -140,7 +178,10 @@ def _refusal(reply: Reply, sent: bytes, verbatim: bool) -> ProxyError:
         case 413, dict():
             return ConfigTooLarge(f"{too_large} store: raise lmdb_map_size")
         # Kong does not see a body that nginx has moved from its buffer to a file.
-        case (413, _) | (400, {"message": "expected a declarative configuration"}) if sent:
+        case (413, _) | (
+            400,
+            {"message": "expected a declarative configuration" | "Cannot parse JSON body"},
+        ) if sent:
             return ConfigTooLarge(f"{too_large} Admin API: {RAISE_BODY_LIMITS}")
         case 400, dict(document) if document.get("code") == INVALID_CONFIG:
             return _kong_errors.rejection(document, verbatim=verbatim)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from controlplane.proxies.contents import Contents
+from controlplane.proxies.renderer import Payload
 from controlplane.resources.base import Key
 from controlplane.translate.core.outcome import Outcome
 
@@ -12,6 +13,9 @@ class Series(Protocol):
     """A series of versions, which knows from which of them on it has each object's present version."""
 
     def first_with(self, key: Key, outcome: Outcome) -> int | None: ...
+
+    def contents_of(self, hash: str) -> Contents | None:
+        """Of a recent version, where it may be the base of a delta."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,5 +38,14 @@ class ConfigVersion:
 
 class Config(NamedTuple):
     version: ConfigVersion
-    body: bytes
+    payload: bytes | Payload
     contents: Contents | None = None  # Where configs can be compared.
+
+    @property
+    def body(self) -> bytes:
+        """This may join the whole config."""
+        return bytes(self.payload)
+
+    @property
+    def size(self) -> int:
+        return len(self.payload)

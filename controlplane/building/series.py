@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
+from controlplane.building.bases import RecentBases
 from controlplane.building.config import Config, ConfigVersion
 from controlplane.building.conflicts import Claim, ConflictResolver
 from controlplane.model.backends import Upstream
@@ -11,6 +12,7 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import DEFAULT_FLEET, EVERY_FLEET
 from controlplane.model.plugins import Consumer, Plugin, Vault
+from controlplane.proxies.contents import Contents
 from controlplane.proxies.renderer import Compiler, Rendered
 from controlplane.resources.base import Key
 from controlplane.translate.core.outcome import Outcome, UpstreamRef
@@ -40,6 +42,7 @@ class ConfigSeries:
         self._entries: dict[Key, _Entry] = {}
         self._served: dict[Hashable, tuple[Entity, ...]] = {}
         self._recent: dict[str, ConfigVersion] = {}
+        self._bases = RecentBases()
         self._number = 0
         self._plugin_users = 0
         self._starts_afresh = False
@@ -58,6 +61,9 @@ class ConfigSeries:
 
     def recognise(self, hash: str) -> ConfigVersion | None:
         return self._recent.get(hash)
+
+    def contents_of(self, hash: str) -> Contents | None:
+        return self._bases.get(hash)
 
     def recent(self) -> list[ConfigVersion]:
         return list(reversed(self._recent.values()))
@@ -113,8 +119,8 @@ class ConfigSeries:
         if removed or added or self.config is None or self._starts_afresh:
             yield from self._render(removed, added)
         elif objects_changed:
-            version, body, contents = self.config
-            self._publish(Rendered(body, version.hash, version.beacon, contents))
+            version, payload, contents = self.config
+            self._publish(Rendered(payload, version.hash, version.beacon, contents))
 
     def _render(self, removed: list[Entity], added: list[Entity]) -> Iterator[None]:
         if self._starts_afresh:
@@ -144,7 +150,9 @@ class ConfigSeries:
     def _publish(self, rendered: Rendered) -> None:
         self._number += 1
         version = ConfigVersion(self, self._number, rendered.hash, rendered.beacon)
-        self.config = Config(version, rendered.body, rendered.contents)
+        self.config = Config(version, rendered.payload, rendered.contents)
+        if self.dialect.is_live and rendered.contents:
+            self._bases.add(version.hash, rendered.contents)
         self._recent.pop(version.hash, None)
         self._recent[version.hash] = version
         if len(self._recent) > RECENT_REVISIONS:

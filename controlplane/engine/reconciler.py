@@ -59,7 +59,10 @@ class Reconciler:
             listeners.append(self._is_due.set)
 
     async def run(self, min_interval: float) -> NoReturn:
-        """Under churn, builds start `min_interval` apart or more. A few in a row go at once."""
+        """Under churn, builds start `min_interval` apart or more. A few in a row go at once.
+
+        A live proxy needs no rest, so where there is one they only leave the rest of us half of the CPU.
+        """
         clock, pace = asyncio.get_running_loop().time, Pace(min_interval)
         self._is_due.set()
         while True:
@@ -80,6 +83,8 @@ class Reconciler:
             await self._reconcile()
             self._is_building = False
             if self._revisions() != before:
+                is_live = any(dialect.is_live for dialect in self._builder.translators)
+                pace.min_interval = 0.0 if is_live else min_interval
                 pace.record(started, clock())
 
     def obstacles(self) -> list[str]:

@@ -27,6 +27,8 @@ log = structlog.get_logger()
 # Past this many members, each is polled less often. Every sidecar polls every other, so they slow sooner.
 POLLS_PER_INTERVAL = 200
 SIDECAR_POLLS_PER_INTERVAL = 10
+# A live proxy tells of its own changes, so all that the end of a wait can show is that it hangs.
+WAITS_PER_INTERVAL, LONGEST_WAIT = 16, 55.0
 # A thousand TLS handshakes at once would all time out together on a small share of a core.
 CONTACTS_AT_ONCE = 32
 
@@ -61,6 +63,7 @@ class Fleet:
             options,
             director,
             self._poll_interval,
+            self._longest_wait,
             rng or random.Random(),
             Slots(CONTACTS_AT_ONCE),
             Slots(CONTACTS_AT_ONCE),
@@ -200,6 +203,11 @@ class Fleet:
         own = self._trackers[next(iter(self._static))]
         assert isinstance(own, ProxySync)
         return own
+
+    def _longest_wait(self) -> float:
+        return min(
+            self._options.poll_interval * max(1.0, len(self.members) / WAITS_PER_INTERVAL), LONGEST_WAIT
+        )
 
     def _poll_interval(self) -> float:
         polls = SIDECAR_POLLS_PER_INTERVAL if self.is_sidecar else POLLS_PER_INTERVAL

@@ -21,6 +21,22 @@ class State(enum.Enum):
     INCOMPATIBLE = "incompatible"
 
 
+class WholePushCause(enum.Enum):
+    """Why a config went whole, and not as a delta."""
+
+    NOT_LIVE = "not_live"
+    NEW = "new"
+    RESTARTED = "restarted"
+    DRIFTED = "drifted"
+    RESYNC = "resync"
+    UNKNOWN_BASE = "unknown_base"
+    REFUSED = "refused"
+    LARGE_CHANGE = "large_change"
+    SIZE_LIMIT = "size_limit"
+    DOUBT = "doubt"
+    LAGGING = "lagging"
+
+
 @dataclass(eq=False)
 class Member:
     """Written by its own sync task alone. Times are the event loop's."""
@@ -45,6 +61,12 @@ class Member:
     behind_since: float | None = None
     last_push_at: float | None = None
     last_error: str = field(default="")
+    why_not_live: str = ""  # Where it has the means to be.
+    whole_push_cause: WholePushCause | None = None  # Of the last one.
+
+    @property
+    def is_live(self) -> bool:
+        return self.dialect is not None and self.dialect.is_live
 
     @property
     def counts(self) -> bool:

@@ -19,12 +19,12 @@ class Pace:
     def __init__(self, min_interval: float) -> None:
         self.next_push_at = -math.inf
         self.load_time = 0.0
-        self._min_interval = min_interval
+        self.min_interval = min_interval
         self._booked_until = -math.inf
 
     def record(self, started: float, finished: float) -> None:
         self.load_time = finished - started
-        cycle = max(CYCLE_IN_LOAD_TIMES * self.load_time, self._min_interval)
+        cycle = max(CYCLE_IN_LOAD_TIMES * self.load_time, self.min_interval)
         booked_until = max(self._booked_until, started) + cycle
         self._booked_until = min(booked_until, started + PUSHES_WITHOUT_REST * cycle)
         self.next_push_at = self._booked_until - (PUSHES_WITHOUT_REST - 1) * cycle

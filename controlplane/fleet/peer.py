@@ -47,7 +47,10 @@ class PeerWatch(ProxyTask):
             self._enter(State.STALE, NO_BEACON)
         else:
             address = own.identity.beacon._replace(host=member.address)
-            member.held = await self._find_served(address, recent, own.identity.workers)
+            # A live proxy's beacon speaks for all of its workers.
+            member.held = await self._find_served(
+                address, recent, 1 if member.is_live else own.identity.workers
+            )
             self._settle(newest)
 
     async def _find_served(

@@ -32,6 +32,7 @@ class TaskContext:
     options: FleetOptions
     director: Director
     poll_interval: Callable[[], float]
+    longest_wait: Callable[[], float]  # For news from a live proxy.
     random: random.Random
     # Apart, so that dead proxies do not keep new ones waiting.
     first_contacts: Slots
@@ -134,10 +135,16 @@ class ProxyTask(abc.ABC):
 
     def _poll_within(self, limit: float = math.inf) -> None:
         interval = min(self._surroundings.poll_interval(), limit)
-        when = self._loop.time() + interval * (1 - JITTER * self._surroundings.random.random())
+        when = self._loop.time() + self._jittered(interval)
         self._poll_at = when - when % min(interval / 10, LONGEST_TICK)
 
+    def _jittered(self, seconds: float) -> float:
+        return seconds * (1 - JITTER * self._surroundings.random.random())
+
     async def _sleep_until(self, when: float) -> None:
+        if when == math.inf:
+            await self._woken.wait()
+            return
         timer = self._loop.call_at(max(when, self._loop.time()), self._woken.set)
         try:
             await self._woken.wait()

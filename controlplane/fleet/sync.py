@@ -7,21 +7,24 @@ It is withdrawn when contact is lost, the proxy restarts, or its hash changes by
 A change that would leave a guarded route open for a moment takes two pushes. The first is no version of
 anything, so it proves nothing.
 
-What it cannot know is a change to the proxy since the last poll.
+A live proxy says itself what its workers serve, and when that changes (`news.py`). It gets a delta in place
+of a push wherever it can (`deltas.py`). Of any other, a change since the last poll cannot be known.
 """
 
 import asyncio
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import structlog
 
-from controlplane.building.config import Config, ConfigVersion
+from controlplane.building.config import Config
 from controlplane.fleet import metrics
+from controlplane.fleet.deltas import Deltas, Turn
 from controlplane.fleet.failures import Deaths, Failures, ProxyDied
-from controlplane.fleet.member import Member, State
+from controlplane.fleet.loaded import Doubt, Loaded, Stepping
+from controlplane.fleet.member import Member, State, WholePushCause
+from controlplane.fleet.news import News
 from controlplane.fleet.pacing import Pace, PushSlots
 from controlplane.fleet.proxy_task import ProxyTask, TaskContext
 from controlplane.fleet.steps import Plan, plan_for
@@ -33,10 +36,12 @@ from dataplane_client.client import Identity, ProxyClient
 from dataplane_client.errors import (
     ConfigRejected,
     ConfigTooLarge,
+    DeltaRefused,
     ProxyError,
     ProxyIncompatible,
     ProxyUnreachable,
 )
+from dataplane_client.live import PROTOCOL, LiveState
 
 log = structlog.get_logger()
 
@@ -53,49 +58,6 @@ STEP_PATIENCE = 30.0
 MOST_STEPS_IN_A_ROW = 3
 FIRST_CONTACT_PATIENCE, RECONNECTION_PATIENCE = 1.0, 5.0
 DIES = "it dies each time that it loads the config"
-
-
-@dataclass(slots=True)
-class Doubt:
-    """A push whose outcome is unknown. No other starts, and no later version is claimed, until it ends."""
-
-    config: Config
-    hash: str  # Not the config's, if a first step towards it was sent.
-    lasts: float
-    until: float | None = None
-
-    @property
-    def version(self) -> ConfigVersion:
-        return self.config.version
-
-
-@dataclass(slots=True)
-class Loaded:
-    """The config that the proxy reports, and how far its serving is proven."""
-
-    hash: str | None
-    since: float
-    version: ConfigVersion | None = None
-    is_served: bool = False
-    ask_at: float = -math.inf
-    patience_until: float = -math.inf
-    cause: str = ""
-    contents: Contents | None = None  # If this replica has them.
-    step: "Stepping | None" = None
-
-    @property
-    def beacon(self) -> str | None:
-        return self.step.beacon if self.step else self.version.beacon if self.version else None
-
-
-@dataclass(slots=True)
-class Stepping:
-    """The proxy holds a first step."""
-
-    towards: Config | None  # Until a push of it has failed.
-    beacon: str | None
-    presumed_served_at: float  # Where the beacon cannot tell.
-    in_a_row: int
 
 
 class ProxySync(ProxyTask):
@@ -117,6 +79,8 @@ class ProxySync(ProxyTask):
         self._failures = Failures()
         self._deaths, self._vitals = Deaths(), Vitals()
         self._plan = Plan()  # Kept for the proxies that have yet to make the same change.
+        self._news, self._deltas = News(client, self.wake), Deltas()
+        self._before_silence: Loaded | None = None  # If it still holds that, a delta can start from it.
 
     @property
     def load_time(self) -> float:
@@ -145,20 +109,28 @@ class ProxySync(ProxyTask):
         was_elected = self._read_as_standby and self._director.may_push()
         if self._is_due(self._poll_at) or was_elected or self._has_gained_a_revision():
             await self._read()
-        if self._is_due(self._push_at()):
-            await self._push()
+        if heard := self._news.take():
+            await self._read(heard)
+        if (config := self._due_config()) and self._is_due((turn := self._turn(config)).at):
+            await (
+                self._push_delta(config, turn.way) if isinstance(turn.way, bytes) else self._push(turn.way)
+            )
         if self._is_due(self._ask_at()):
             await self._ask_beacon()
         self._settle()
+        if self._loaded and self.member.is_live and not self._doubt:
+            self._listen(self._loaded)
 
     def _next_step_at(self) -> float:
         return min(self._poll_at, self._push_at(), self._ask_at())
 
     async def _close(self) -> None:
+        self._news.stop()
         await self.client.close()
 
     def _lose_contact(self, error: ProxyError) -> None:
-        self._loaded = None
+        self._news.stop()
+        self._before_silence, self._loaded = self._loaded or self._before_silence, None
         super()._lose_contact(error)
 
     def _settle(self) -> None:
@@ -183,14 +155,20 @@ class ProxySync(ProxyTask):
 
     # Reading
 
-    async def _read(self) -> None:
+    def _listen(self, loaded: Loaded) -> None:
+        longest = min(self._surroundings.longest_wait(), math.inf if loaded.is_served else SLOW_TO_SERVE)
+        self._news.listen(self._jittered(longest))
+        if self._poll_at > -math.inf:
+            self._poll_at = math.inf
+
+    async def _read(self, heard: LiveState | None = None) -> None:
         self._poll_within(POLL_IN_DOUBT if self._doubt else math.inf)
         self._read_as_standby = not self._director.may_push()
-        reported = await self.client.read_hash()
-        identity, workers = await self.client.identify(), self._vitals.workers
+        identity, reported, state = await self._news.read(heard)
+        workers = self._vitals.workers
         if self._doubt or identity != self.identity:
             self._vitals = await DRIVERS[identity.proxy].vitals(self.client)
-        restarted = self._accept_identity(identity)
+        restarted = self._accept_identity(identity, state)
         now, doubt = self._loop.time(), self._doubt
         landed = doubt is not None and doubt.hash == reported
         # A proxy that has no instance id shows a restart only by coming back empty.
@@ -200,6 +178,7 @@ class ProxySync(ProxyTask):
             doubt.until = doubt.until or now + doubt.lasts
             if landed or died or now >= doubt.until:
                 self._doubt = None
+                self._deltas.owed = None if landed else WholePushCause.DOUBT
         if restarted or (reported != self._last_hash and not landed):
             self._failures = Failures()
             if self.member.last_push_at is not None or self._last_hash is not None:
@@ -212,17 +191,33 @@ class ProxySync(ProxyTask):
             self._loaded = Loaded(
                 reported, now, doubt.version if doubt and doubt.version.hash == reported else None
             )
+            if self.member.is_live:
+                self._loaded.contents = self._contents_of(reported, doubt)
         self.member.reported_hash = self._last_hash = reported
-        self._failed_contacts = 0
+        self._failed_contacts, self._before_silence = 0, None
+        if state and state.live:
+            self._note_serving(self._loaded, state)
         self._claim()
         last = self._deaths.last_load(now, has_restarted=restarted)
         fatal = doubt.config if doubt and died and not landed else last
         if fatal and fatal.version.hash != reported and self._deaths.record(fatal.version.hash, now):
             await self._report_rejection(fatal, ProxyDied(DIES))
 
-    def _accept_identity(self, identity: Identity) -> bool:
+    def _contents_of(self, hash: str | None, doubt: Doubt | None) -> Contents | None:
+        """Where this task has them. A live config's hash is made from its contents."""
+        if doubt and doubt.version.hash == hash:
+            return doubt.config.contents
+        earlier = self._before_silence
+        return earlier.contents if earlier and earlier.hash == hash else None
+
+    def _accept_identity(self, identity: Identity, state: LiveState | None) -> bool:
         """Returns whether the proxy has restarted, or reloaded with other settings."""
-        changed = self.identity is not None and identity != self.identity
+        is_live, why_not = (state.live, state.cause) if state else (False, "")
+        if why_not and why_not != self.member.why_not_live:
+            log.warning("proxy is not live", fleet=self.member.fleet, proxy=self.member.name, cause=why_not)
+        self.member.why_not_live = why_not
+        has_switched = self.member.dialect is not None and is_live != self.member.is_live
+        changed = self.identity is not None and (identity != self.identity or has_switched)
         if (
             changed
             and self.member.terminating
@@ -235,14 +230,14 @@ class ProxySync(ProxyTask):
             member = self.member
             member.version, member.dialect, member.held = (
                 identity.version,
-                dialect_of(identity, self._vitals.size_limits),
+                dialect_of(identity, self._vitals.size_limits, is_live=is_live),
                 None,
             )
             member.caveat = identity.caveat
             if identity.caveat:
                 log.warning(identity.caveat, fleet=member.fleet, proxy=member.name)
             can_confirm = self._options.confirm_serving and identity.beacon is not None
-            member.confirms_serving = can_confirm or not identity.serves_late
+            member.confirms_serving = is_live or can_confirm or not identity.serves_late
             self.identity, self._loaded = identity, None
             self._enter(State.STALE)  # The director learns of the dialect before it is asked about it.
         return changed
@@ -260,7 +255,9 @@ class ProxySync(ProxyTask):
         if not loaded or not loaded.hash:
             return
         version = loaded.version = self._director.recognise(self.member, loaded.hash) or loaded.version
-        if version and not self._needs_beacon(version.beacon):
+        if version and self.member.is_live:
+            loaded.contents = loaded.contents or version.series.contents_of(version.hash)
+        elif version and not self._needs_beacon(version.beacon):
             loaded.is_served = True
         if version and loaded.is_served:
             self._deaths.serves(loaded.hash)
@@ -269,8 +266,22 @@ class ProxySync(ProxyTask):
 
     # Confirming
 
+    def _note_serving(self, loaded: Loaded, state: LiveState) -> None:
+        now = self._loop.time()
+        if state.served and not loaded.is_served and loaded.patience_until > -math.inf:
+            metrics.confirmed(self.member, now - loaded.since)
+        if loaded.is_served and not state.served:  # A worker has been replaced.
+            loaded.since = now
+        loaded.is_served, loaded.cause = state.served, ""
+        if state.served:
+            loaded.patience_until, self._unconfirmed_pushes = -math.inf, 0
+        elif loaded.hash and now - loaded.since > SLOW_TO_SERVE:
+            loaded.cause = (
+                f"it has stored the config, which is not yet served by {', '.join(state.lagging[:3])}"
+            )
+
     def _needs_beacon(self, beacon: str | None) -> bool:
-        serves_late = self.identity is not None and self.identity.serves_late
+        serves_late = self.identity is not None and self.identity.serves_late and not self.member.is_live
         return serves_late and self.member.confirms_serving and beacon is not None
 
     def _ask_at(self) -> float:
@@ -328,15 +339,61 @@ class ProxySync(ProxyTask):
         return None if self._failures.refuses(hash) or hash == self._deaths.fatal_hash else config
 
     def _push_at(self) -> float:
-        if not self._loaded or not (config := self._due_config()):
-            return math.inf
-        patience_until = -math.inf if self._loaded.is_served else self._loaded.patience_until
-        retry_at = max(self._failures.retry_at(config.version.hash), self._deaths.rest_until)
-        return max(self._pace.next_push_at, retry_at, patience_until)
+        return self._turn(config).at if (config := self._due_config()) else math.inf
 
-    async def _push(self) -> None:
+    def _turn(self, config: Config) -> Turn:
+        loaded, dialect = self._loaded, self.member.dialect
+        assert loaded and dialect
+        retry_at = max(self._failures.retry_at(config.version.hash), self._deaths.rest_until)
+        at = max(self._pace.next_push_at, retry_at, -math.inf if loaded.is_served else loaded.patience_until)
+        if not dialect.is_live:
+            return Turn(at, WholePushCause.NOT_LIVE)
+        if self._is_forced:
+            return Turn(at, WholePushCause.RESYNC)
+        at, way = self._deltas.turn(dialect, self._vitals, loaded, config, at, self._loop.time())
+        if way is WholePushCause.UNKNOWN_BASE and self._repair:
+            way = WholePushCause(self._repair)
+        return Turn(max(at, retry_at), way)
+
+    async def _push_delta(self, config: Config, delta: bytes) -> bool:
+        """Returns False if the proxy has refused it."""
+        member, client, base = self.member, self._news.live_client, self._last_hash
+        assert client
+        if not self._begin_push(config, None):
+            return True
+        started = member.last_push_at = self._loop.time()
+        try:
+            state = await client.push_delta(delta)
+        except ProxyError as error:
+            now = self._loop.time()
+            metrics.sent_delta(member, len(delta), now - started, error)
+            if isinstance(error, ProxyUnreachable):
+                if error.maybe_delivered:
+                    self._doubt = Doubt(
+                        config, config.version.hash, min(max(MIN_DOUBT, now - started), MAX_DOUBT)
+                    )
+                raise
+            log.info("delta was not taken", fleet=member.fleet, proxy=member.name, cause=str(error))
+            self._deltas.failed(config, error, started, now)
+            await self._read()
+            if isinstance(error, DeltaRefused) and error.reason == "base" and self._last_hash != base:
+                self._deltas.owed = None  # What it holds instead may be known too.
+            return False
+        now = self._loop.time()
+        metrics.sent_delta(member, len(delta), now - started)
+        log.debug("sent a delta", fleet=member.fleet, proxy=member.name, hash=config.version.hash)
+        self._deltas.accepted(started, now)
+        self._record_load(
+            config, Loaded(config.version.hash, now, config.version, contents=config.contents), state
+        )
+        return True
+
+    async def _push(self, cause: WholePushCause) -> None:
         self._settle()
         async with self._slots.hold(self.member.url):
+            # While it waited for a slot, another proxy's refusal may have been traced.
+            if cause is WholePushCause.REFUSED and await self._tried_a_newer_delta():
+                return
             if not (config := self._due_config()):
                 return
             config, steps = await self._way_to(config)
@@ -345,16 +402,17 @@ class ProxySync(ProxyTask):
                 if not self._begin_push(config, step):
                     self._is_forced |= force
                     return
-                sent = step.config if step else config
-                body = sent.body
-                if sent.contents and not force and (cause := self._vitals.overflow(body, sent.contents)):
-                    failure: ProxyError = ConfigTooLarge(cause)
+                sent, hash = (step.config, step.config.hash) if step else (config, config.version.hash)
+                size = len(sent.payload)
+                if sent.contents and not force and (overflow := self._vitals.overflow(size, sent.contents)):
+                    failure: ProxyError = ConfigTooLarge(overflow)
                     started = self._loop.time()
                     continue
                 started = self.member.last_push_at = self._loop.time()
+                self.member.whole_push_cause = cause
                 try:
-                    with metrics.pushing(self.member, len(body), self._loop.time):
-                        await (self.client.push(body, force=True) if force else self.client.push(body))
+                    with metrics.pushing(self.member, size, self._loop.time):
+                        await self._send(sent.body, hash, force=force)
                 except ProxyError as error:
                     failure = error
                 else:
@@ -366,6 +424,20 @@ class ProxySync(ProxyTask):
             await self._record_failure(config, step, started, failure)
         finally:
             del failure  # Its traceback holds this frame, and that cycle would hold the whole config.
+
+    async def _tried_a_newer_delta(self) -> bool:
+        loaded, dialect, config = self._loaded, self.member.dialect, self._due_config()
+        if not (loaded and dialect and config and loaded.is_served) or self._is_forced:
+            return False
+        way = self._deltas.way(dialect, self._vitals, loaded, config)
+        return isinstance(way, bytes) and await self._push_delta(config, way)
+
+    async def _send(self, body: bytes, hash: str, *, force: bool) -> None:
+        if self.member.is_live and (client := self._news.live_client):
+            self._news.knows("")
+            await client.push_named(body, hash, force=force)
+        else:
+            await (self.client.push(body, force=True) if force else self.client.push(body))
 
     async def _way_to(self, config: Config) -> tuple[Config, Sequence[FirstStep]]:
         """The config to make for, and the first steps to try in turn, if it needs one."""
@@ -402,23 +474,25 @@ class ProxySync(ProxyTask):
             proxy=member.name,
             hash=version.hash,
             cause=self._repair or "changed",
+            **(
+                {"whole_because": member.whole_push_cause.value}
+                if member.is_live and member.whole_push_cause
+                else {}
+            ),
             seconds=round(now - started, 3),
         )
-        if self._repair:
-            metrics.repaired(member, self._repair)
-        self._repair = None
-        self._failures = Failures()
+        self._deltas.loaded_whole(len((step.config if step else config).payload), is_step=step is not None)
         self._pace.record(started, now)
         self._slots.record(now - started)
         patience = max(MIN_PATIENCE, PATIENCE_IN_LOAD_TIMES * self._pace.load_time)
         patience *= 2 ** min(self._unconfirmed_pushes, MAX_PATIENCE_DOUBLINGS)
         self._unconfirmed_pushes += 1
         # A beacon that could not be reached before is not waited for.
-        cause = self._loaded.cause if self._loaded else ""
+        cause = self._loaded.cause if self._loaded and not member.is_live else ""
         if step:
             metrics.FIRST_STEPS.labels(member.fleet).inc()
             sent, beacon = step.config, step.config.beacon
-            is_asked = self._needs_beacon(beacon) and not cause
+            is_asked = member.is_live or (self._needs_beacon(beacon) and not cause)
             earlier = self._loaded.step.in_a_row if self._loaded and self._loaded.step else 0
             stepping = Stepping(config, beacon, now + patience, earlier + 1)
             loaded = Loaded(sent.hash, now, contents=sent.contents, step=stepping)
@@ -427,16 +501,27 @@ class ProxySync(ProxyTask):
             loaded = Loaded(version.hash, now, version, contents=config.contents)
             loaded.patience_until = now if cause else now + patience
             self._plan = Plan() if self._plan.steps else self._plan  # Its steps are whole configs.
-        self._deaths.loaded(config, now)  # A first step may have all of its routes.
-        self._loaded, loaded.cause = loaded, cause
-        member.reported_hash = self._last_hash = loaded.hash
+        loaded.cause = cause
+        self._record_load(config, loaded)
+
+    def _record_load(self, config: Config, loaded: Loaded, state: LiveState | None = None) -> None:
+        if self._repair:
+            metrics.repaired(self.member, self._repair)
+        self._repair, self._failures, self._loaded = None, Failures(), loaded
+        self._deaths.loaded(config, loaded.since)  # A first step may have all of its routes.
+        self.member.reported_hash = self._last_hash = loaded.hash
         self._poll_within()
+        # Another hand may have changed it while it waited for its workers.
+        is_current = state is not None and state.hash == loaded.hash
+        self._news.knows(state.revision if state and is_current else "")
+        if state and is_current:
+            self._note_serving(loaded, state)
         self._claim()
 
     async def _record_failure(
         self, config: Config, step: FirstStep | None, started: float, error: ProxyError
     ) -> None:
-        now, identity = self._loop.time(), self.identity
+        now, identity, dialect = self._loop.time(), self.identity, self.member.dialect
         if self._loaded and self._loaded.step:
             self._loaded.step.towards = None
         self._failures.record(config.version.hash, error, now)
@@ -450,19 +535,22 @@ class ProxySync(ProxyTask):
         self._pace.record(started, now)
         await self._read()
         # A proxy that has restarted was sent the config of what ran there before, which blames no one.
-        if self.identity == identity and self._failures.blame_the_config:
+        if (self.identity, self.member.dialect) == (identity, dialect) and self._failures.blame_the_config:
             await self._report_rejection(config, error)
 
     async def _report_rejection(self, config: Config, error: ProxyError) -> None:
         self._settle()
+        if isinstance(error, ConfigTooLarge | ProxyDied) and self.member.dialect:
+            self._deltas.could_not_load(self.member.dialect, self._vitals, config)
         try:
             await self._director.rejected(self.member, config, self.client, error)
+            self._deltas.blamed(self._loop.time())
         except ProxyError:
             self._failures.is_final = False
             raise
 
 
-def dialect_of(identity: Identity, size_limits: SizeLimits) -> Dialect:
+def dialect_of(identity: Identity, size_limits: SizeLimits, *, is_live: bool = False) -> Dialect:
     listens = None if identity.listeners is None else tuple(Listen(*each) for each in identity.listeners)
     dialect = Dialect(
         identity.proxy,
@@ -472,6 +560,7 @@ def dialect_of(identity: Identity, size_limits: SizeLimits) -> Dialect:
         listens,
         runs_lua=identity.runs_lua,
         size_limits=size_limits,
+        live_protocol=PROTOCOL if is_live else None,
     )
     return _shared(dialect)
 

@@ -32,6 +32,12 @@ class Dialect:
     runs_lua: bool = True  # False on a Kong with `untrusted_lua = off`.
     # What is withheld from a proxy with little room is not withheld from one with more.
     size_limits: SizeLimits = SizeLimits()  # noqa: RUF009
+    # The protocol by which it takes deltas and says what its workers serve. None where it does not.
+    live_protocol: int | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.live_protocol is not None
 
     def has_plugin(self, name: str) -> bool:
         return self.plugins is None or name in self.plugins

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from controlplane.model.origin import Origin, Sensitive
 
+OWN_PLUGIN = "fleetgate"
 # The bundled plugins that only log, transform or cache. Any other may refuse a request.
 HARMLESS_PLUGINS = frozenset(
     (

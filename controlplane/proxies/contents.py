@@ -8,6 +8,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 # A change sorts and joins one bucket, and the rest is copied in large pieces.
@@ -53,11 +54,16 @@ class Bucket:
 _EMPTY = Bucket()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Contents:
     """It has no empty bucket or section, so equal entities make equal values. It holds secrets."""
 
     sections: Mapping[str, Mapping[int, Bucket]] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def count(self) -> int:
+        """Of its entities. Every proxy's task asks."""
+        return sum(len(bucket.ids) for section in self.sections.values() for bucket in section.values())
 
     def entity(self, id_: EntityId) -> bytes | None:
         return self.bucket(id_.section, bucket_number(id_.id)).fragments().get(id_.id)
@@ -70,17 +76,23 @@ class Contents:
         """What turns `base` into this."""
         upserts: dict[EntityId, bytes] = {}
         deletes: list[EntityId] = []
-        for section in sorted(self.sections.keys() | base.sections.keys()):
-            for number in sorted({*self.sections.get(section, ()), *base.sections.get(section, ())}):
-                ours, theirs = self.bucket(section, number), base.bucket(section, number)
-                if ours is theirs or ours == theirs:
-                    continue
-                after, before = ours.fragments(), theirs.fragments()
-                upserts |= {
-                    EntityId(section, id_): text for id_, text in after.items() if before.get(id_) != text
-                }
-                deletes += [EntityId(section, id_) for id_ in before if id_ not in after]
+        for section, ours, theirs in self.unshared(base):
+            if ours == theirs:
+                continue
+            after, before = ours.fragments(), theirs.fragments()
+            upserts |= {
+                EntityId(section, id_): text for id_, text in after.items() if before.get(id_) != text
+            }
+            deletes += [EntityId(section, id_) for id_ in before if id_ not in after]
         return Diff(upserts, tuple(deletes))
+
+    def unshared(self, other: "Contents") -> Iterator[tuple[str, Bucket, Bucket]]:
+        """Each place where the two do not have one object: its section, our bucket and theirs."""
+        for section in sorted(self.sections.keys() | other.sections.keys()):
+            ours, theirs = self.sections.get(section, {}), other.sections.get(section, {})
+            for number in () if ours is theirs else range(BUCKETS):
+                if ours.get(number) is not theirs.get(number):
+                    yield section, ours.get(number, _EMPTY), theirs.get(number, _EMPTY)
 
     def apply(self, diff: Diff) -> "Contents":
         edits: defaultdict[tuple[str, int], dict[str, bytes | None]] = defaultdict(dict)

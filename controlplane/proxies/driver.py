@@ -7,12 +7,13 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import FleetSpec
 from controlplane.proxies.comparison import ConfigReader
-from controlplane.proxies.contents import Contents
+from controlplane.proxies.contents import Contents, Diff
 from controlplane.proxies.loading import FirstStep, Vitals
 from controlplane.proxies.matching import Request, RouteChoice
 from controlplane.proxies.renderer import Compiler
 from controlplane.resources.base import Key
-from dataplane_client.client import ProxyClient
+from dataplane_client.client import Identity, ProxyClient
+from dataplane_client.live import LiveClient
 from dataplane_client.options import ClientOptions
 
 MAX_CAUSE = 500
@@ -69,6 +70,12 @@ class Driver(Compiler, Protocol):
     def explain(self, dialect: Dialect, entities: Iterable[Entity], request: Request) -> RouteChoice: ...
 
     def client(self, fleet: FleetSpec, url: str, options: ClientOptions) -> ProxyClient: ...
+
+    def live_client(self, client: ProxyClient, identity: Identity) -> LiveClient | None:
+        """None for a proxy that has no means of taking deltas. Its state says whether it does."""
+
+    def delta(self, dialect: Dialect, base: str, hash: str, diff: Diff) -> bytes | None:
+        """For a live dialect. None if the proxy would not take one so large."""
 
     async def vitals(self, client: ProxyClient) -> Vitals:
         """Asked once of each proxy, and again after a push that got no reply."""

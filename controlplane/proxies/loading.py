@@ -26,5 +26,5 @@ class FirstStep:
 class Vitals(NamedTuple):
     size_limits: SizeLimits = SizeLimits()
     workers: frozenset[str] = frozenset()  # Their ids, which change when one dies.
-    # Given a config, why it must not even be sent.
-    overflow: Callable[[bytes, Contents], str | None] = lambda _body, _contents: None
+    # Given a config's size and entities, why it must not even be sent.
+    overflow: Callable[[int, Contents], str | None] = lambda _size, _contents: None

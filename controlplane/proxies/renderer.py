@@ -11,14 +11,26 @@ from controlplane.proxies.contents import Contents
 from controlplane.resources.base import Key
 
 
+class Payload(Protocol):
+    """A body that knows its length, and is joined only if its bytes are asked for."""
+
+    def __len__(self) -> int: ...
+
+    def __bytes__(self) -> bytes: ...
+
+
 class Rendered(NamedTuple):
-    body: bytes
+    payload: bytes | Payload
     hash: str  # What a proxy that holds the body reports.
     beacon: str | None  # The digest that the config's beacon answers to, where it has one.
-    # The entities, less the beacon. None for Caddy, whose config is one tree and cannot be compared.
+    # The entities, less a beacon that holds their digest. None for Caddy, whose config is one tree.
     contents: Contents | None = None
     # For the owners of routes that this proxy cannot keep in order.
     warnings: Mapping[Key, tuple[str, ...]] = MappingProxyType({})
+
+    @property
+    def body(self) -> bytes:
+        return bytes(self.payload)
 
 
 class Renderer(Protocol):

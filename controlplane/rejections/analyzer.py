@@ -13,6 +13,7 @@ from controlplane.building.series import ConfigSeries
 from controlplane.fleet.member import Member
 from controlplane.proxies.driver import Objections, Refusal
 from controlplane.proxies.drivers import driver_of
+from controlplane.proxies.renderer import Payload
 from controlplane.rejections import metrics
 from controlplane.rejections.blame import Blame, Verdict
 from dataplane_client.client import ProxyClient
@@ -31,7 +32,7 @@ class _Finding(NamedTuple):
 class _State:
     def __init__(self) -> None:
         self.lock = asyncio.Lock()
-        self.accepted: bytes | None = None  # A config that a proxy has taken.
+        self.accepted: bytes | Payload | None = None  # A config that a proxy has taken.
         self.finding: _Finding | None = None
 
 
@@ -41,7 +42,7 @@ class RejectionAnalyzer:
 
     def accepted(self, series: ConfigSeries, version: ConfigVersion) -> None:
         if series.config and series.config.version.hash == version.hash:
-            self._states.setdefault(series, _State()).accepted = series.config.body
+            self._states.setdefault(series, _State()).accepted = series.config.payload
 
     async def trace(self, member: Member, config: Config, client: ProxyClient, error: Exception) -> None:
         series = config.version.series
@@ -86,4 +87,5 @@ async def _objections(
         return state.finding.objections
     newest = series.config
     wanted = newest.body if newest and newest.version.hash != config.version.hash else None
-    return await driver_of(series.dialect).trace(client, Refusal(error, config.body, wanted, state.accepted))
+    accepted = bytes(state.accepted) if state.accepted else None
+    return await driver_of(series.dialect).trace(client, Refusal(error, config.body, wanted, accepted))

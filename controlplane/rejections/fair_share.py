@@ -65,7 +65,7 @@ class FairShare:
         state = self._state(series)
         # Another proxy may be refusing a config that has been dealt with.
         if config.version.number > state.decided_at or _is_current(series, config.version):
-            state.refusal = _Refusal(config.version, len(config.body), is_fatal, spares_served)
+            state.refusal = _Refusal(config.version, config.size, is_fatal, spares_served)
             state.is_news = True
 
     def accepted(self, series: ConfigSeries, version: ConfigVersion, proven: list[Outcome]) -> bool:
@@ -76,7 +76,7 @@ class FairShare:
             return False
         state.accepted = version.number
         if series.config and _is_current(series, version):
-            state.accepted_size = len(series.config.body)
+            state.accepted_size = series.config.size
         if version.number > state.decided_at and not state.is_news:
             state.refusal, state.rounds = None, 0
             state.on_trial.clear()
@@ -202,7 +202,7 @@ def _fitting(
 ) -> Iterator[Decision]:
     """Those that there is room for now, oldest first."""
     assert series.config
-    size = len(series.config.body)
+    size = series.config.size
 
     def age(key: Key) -> tuple[object, ...]:
         outcome = translator.outcomes.get(key)

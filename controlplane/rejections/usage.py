@@ -20,7 +20,7 @@ class Usage:
 
     def __init__(self, series: ConfigSeries, translator: Translator) -> None:
         assert series.config
-        self.size = len(series.config.body)
+        self.size = series.config.size
         self.outcomes: dict[Key, Outcome] = {}
         self._fleet, self._upstreams = series.fleet, translator.upstreams
         # What a namespace's objects share counts once.

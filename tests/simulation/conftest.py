@@ -2,6 +2,13 @@ import pytest
 import structlog
 
 from controlplane.util import tasks
+from tests.simulation.proxies import ABSENT, LIVE
+from tests.simulation.world import World
+
+
+@pytest.fixture(params=[ABSENT, LIVE], ids=["whole", "live"])
+def whole_or_live(request, monkeypatch):
+    monkeypatch.setattr(World, "plugins", (request.param,))
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from tests.simulation.replica import NAMESPACE
 from tests.simulation.story import simulate, story
 from tests.support.sandbox import manifests as m
 
-pytestmark = pytest.mark.usefixtures("logs")
+pytestmark = pytest.mark.usefixtures("logs", "whole_or_live")
 
 FIRST, _, LAST = os.environ.get("FLEETGATE_SEEDS", "0-14").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)

@@ -8,7 +8,7 @@ from controlplane.release.options import RolloutOptions
 from tests.simulation.proxies import REFUSED
 from tests.simulation.story import story
 
-pytestmark = pytest.mark.usefixtures("logs")
+pytestmark = pytest.mark.usefixtures("logs", "whole_or_live")
 
 
 async def refuse_an_edit_of_shop(world):

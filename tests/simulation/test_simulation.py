@@ -6,16 +6,19 @@ import os
 import pytest
 import structlog
 
+from controlplane.fleet.news import News
 from controlplane.fleet.proxy_task import ProxyTask
 from controlplane.fleet.sync import ProxySync
 from controlplane.status import programmed
 from controlplane.util import tasks
 from tests.simulation.checks import FalseStatus, Flap, NoConvergence, Violation
-from tests.simulation.world import simulate
+from tests.simulation.proxies import ABSENT, ASIDE, LIVE
+from tests.simulation.world import World, simulate
 
 FIRST, _, LAST = os.environ.get("FLEETGATE_SEEDS", "0-99").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
 BATCH = 50
+MIXED = (LIVE, LIVE, LIVE, LIVE, ASIDE, ABSENT)
 
 
 @pytest.fixture(autouse=True)
@@ -27,8 +30,10 @@ def interleave_everything(monkeypatch):
     assert not [each for each in logs if "Fleetgate failed on it" in each.get("cause", "")]
 
 
+@pytest.mark.parametrize("plugins", [(ABSENT,), MIXED], ids=["whole", "mixed"])
 @pytest.mark.parametrize("first", SEEDS[::BATCH])
-def test_status_is_true_never_flaps_and_converges(first):
+def test_status_is_true_never_flaps_and_converges(first, plugins, monkeypatch):
+    monkeypatch.setattr(World, "plugins", plugins)
     claims = 0
     for seed in range(first, min(first + BATCH, SEEDS.stop)):
         try:
@@ -55,7 +60,29 @@ def test_status_is_true_never_flaps_and_converges(first):
 )
 def test_a_planted_bug_is_caught(monkeypatch, owner, name, bug, caught_as):
     monkeypatch.setattr(owner, name, bug)
+    assert_caught_as(caught_as)
 
+
+@pytest.mark.parametrize(
+    ("owner", "name", "bug", "caught_as"),
+    [
+        pytest.param(
+            ProxySync,
+            "_note_serving",
+            lambda _, loaded, state: setattr(loaded, "is_served", True),
+            FalseStatus,
+            id="taking stored for served",
+        ),
+        pytest.param(News, "listen", lambda *_: None, NoConvergence, id="never listening"),
+    ],
+)
+def test_a_planted_bug_is_caught_on_live_proxies(monkeypatch, owner, name, bug, caught_as):
+    monkeypatch.setattr(World, "plugins", (LIVE,))
+    monkeypatch.setattr(owner, name, bug)
+    assert_caught_as(caught_as)
+
+
+def assert_caught_as(caught_as):
     def violation(seed):
         try:
             simulate(seed)

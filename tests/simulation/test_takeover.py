@@ -14,7 +14,7 @@ from tests.simulation.story import story
 from tests.support import objects as o
 from tests.support.sandbox import manifests as m
 
-pytestmark = pytest.mark.usefixtures("logs")
+pytestmark = pytest.mark.usefixtures("logs", "whole_or_live")
 
 takeover = story(RolloutOptions(), o.plugin("auth", "key-auth", namespace=NAMESPACE))
 A_WHILE = 20

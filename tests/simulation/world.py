@@ -5,11 +5,12 @@ from random import Random
 
 from controlplane.app.settings.settings import Settings
 from controlplane.resources.base import Key
+from dataplane_client.errors import DeltaRefused, ProxyBusy, ProxyServerError, ProxyUnreachable
 from tests.simulation.api_server import ApiServer
 from tests.simulation.checks import ROUTE_KINDS, Checks, NoConvergence
 from tests.simulation.clock import VirtualLoop
 from tests.simulation.documents import Document, ReleaseState, RevisionCopies
-from tests.simulation.proxies import Network, Proxy
+from tests.simulation.proxies import ABSENT, LIVE, Network, Proxy
 from tests.simulation.replica import ADMIN, NAMESPACE, PUBLISH, Replica
 from tests.support.sandbox import manifests as m
 
@@ -25,6 +26,8 @@ def simulate(seed):
 
 
 class World:
+    plugins = (ABSENT,)  # Each start of a proxy draws one.
+
     def __init__(self, seed, **settings):
         self.random = Random(seed)
         self.settings = Settings(
@@ -54,6 +57,8 @@ class World:
             self.heal: 2,
             self.fail_over: 2,
         }
+        if LIVE in self.plugins:
+            self.actions[self.fail_deltas] = 3
 
     async def run(self):
         await self.set_up()
@@ -92,7 +97,7 @@ class World:
 
     async def join(self, address=None):
         if free := [address] if address else [each for each in ADDRESSES if each not in self.network.at]:
-            proxy = Proxy(f"pod-{len(self.pods)}", self.random.choice(free), self.random)
+            proxy = Proxy(f"pod-{len(self.pods)}", self.random.choice(free), self.random, self._any_plugin())
             for earlier in self.pods.values():
                 if earlier.address == proxy.address and not earlier.successor:
                     earlier.successor = proxy
@@ -120,6 +125,7 @@ class World:
 
     async def restart(self):
         for proxy in self._any_proxy():
+            proxy.plugin = self._any_plugin()
             proxy.restart(self.random.choice([b"", proxy.loaded]))
 
     async def drift(self):
@@ -133,6 +139,16 @@ class World:
     async def lose_replies(self):
         for proxy in self._any_proxy():
             proxy.loses_replies = True
+
+    async def fail_deltas(self):
+        faults = [
+            *(DeltaRefused(reason, "no") for reason in ("base", "invalid", "size")),
+            ProxyBusy("busy", 1),
+            ProxyServerError("500"),
+            ProxyUnreachable("connection reset", maybe_delivered=True),
+        ]
+        for proxy in self._any_proxy():
+            proxy.delta_faults += self.random.sample(faults, 2)
 
     async def heal(self):
         for proxy in self.network.at.values():
@@ -186,13 +202,16 @@ class World:
                 raise NoConvergence(f"still behind: {lacking}" if lacking else "it never fell silent")
 
     def _activity(self):
-        return self.server.status_writes, [proxy.pushes for proxy in self.listed]
+        return self.server.status_writes, [proxy.pushes + proxy.deltas for proxy in self.listed]
 
     def _start_replica(self):
         return Replica(self)
 
     def _any_route(self):
         return self.random.choice([*ROUTE_KINDS, "HTTPRoute"]), self.random.choice("xy")
+
+    def _any_plugin(self):
+        return self.random.choice(self.plugins) if self.plugins[1:] else self.plugins[0]
 
     def _any_proxy(self):
         running = list(self.network.at.values())

@@ -9,14 +9,15 @@ from controlplane.model.lowering import Lowering
 from controlplane.proxies.caddy import render
 from controlplane.proxies.caddy.lowering import CaddyLowering
 from controlplane.proxies.caddy.matching import CaddyTrial
-from controlplane.proxies.contents import Contents
+from controlplane.proxies.contents import Contents, Diff
 from controlplane.proxies.driver import AdminApi, Objections, Refusal, SchemaCheck
 from controlplane.proxies.loading import FirstStep, Vitals
 from controlplane.proxies.matching import Request, RouteChoice
 from controlplane.proxies.renderer import Renderer
 from controlplane.resources.base import Key
 from dataplane_client.caddy import CaddyClient
-from dataplane_client.client import ProxyClient
+from dataplane_client.client import Identity, ProxyClient
+from dataplane_client.live import LiveClient
 from dataplane_client.options import ClientOptions
 
 
@@ -37,6 +38,12 @@ class CaddyDriver:
     def client(self, fleet: FleetSpec, url: str, options: ClientOptions) -> ProxyClient:
         # The credentials among the options are Kong's, and for Kong alone.
         return CaddyClient(url, ClientOptions(timeout=options.timeout, push_timeout=options.push_timeout))
+
+    def live_client(self, client: ProxyClient, identity: Identity) -> LiveClient | None:
+        return None
+
+    def delta(self, dialect: Dialect, base: str, hash: str, diff: Diff) -> bytes | None:
+        return None
 
     async def vitals(self, client: ProxyClient) -> Vitals:
         """Caddy is one process, and states no limit."""

@@ -10,7 +10,7 @@ from controlplane.model.entity import Entity
 from controlplane.model.fleets import FleetSpec
 from controlplane.model.lowering import Lowering
 from controlplane.model.routes import Route
-from controlplane.proxies.contents import Contents
+from controlplane.proxies.contents import Contents, Diff
 from controlplane.proxies.driver import AdminApi, Objections, Refusal, SchemaCheck
 from controlplane.proxies.kong import render, schemas
 from controlplane.proxies.kong.answers.reader import KongReader
@@ -26,7 +26,8 @@ from controlplane.proxies.loading import FirstStep, Vitals
 from controlplane.proxies.matching import Request, RouteChoice
 from controlplane.proxies.renderer import Renderer
 from controlplane.resources.base import Key
-from dataplane_client.client import ProxyClient
+from dataplane_client import live
+from dataplane_client.client import Identity, ProxyClient
 from dataplane_client.errors import ProxyIncompatible
 from dataplane_client.kong import KongClient
 from dataplane_client.options import ClientOptions
@@ -54,6 +55,15 @@ class KongDriver:
             # The name that Kong Ingress Controller verifies, so its certificates keep working.
             options = replace(options, server_name=f"pod.{service.name}.{service.namespace}.svc")
         return KongClient(url, options)
+
+    def live_client(self, client: ProxyClient, identity: Identity) -> live.LiveClient | None:
+        return cast(KongClient, client) if live.PLUGIN in (identity.plugins or ()) else None
+
+    def delta(self, dialect: Dialect, base: str, hash: str, diff: Diff) -> bytes | None:
+        if len(diff.upserts) + len(diff.deletes) > live.MAX_DELTA_ENTITIES:
+            return None
+        delta = live.encode_delta(base, hash, diff.upserts.items(), diff.deletes)
+        return None if 0 < dialect.size_limits.body < len(delta) else delta
 
     async def vitals(self, client: ProxyClient) -> Vitals:
         return vitals_of(await cast(KongClient, client).get("/"))

@@ -28,11 +28,10 @@ def vitals_of(root: dict[str, Any]) -> Vitals:
     )
 
 
-def _overflow(store: int, body: bytes, contents: Contents) -> str | None:
+def _overflow(store: int, size: int, contents: Contents) -> str | None:
     """Kong would take one config that all but fills its store, and then refuse even small ones."""
-    entities = sum(len(bucket.ids) for section in contents.sections.values() for bucket in section.values())
-    if store and COPIES * (len(body) + LEAST_PER_ENTITY * entities) > store:
-        return f"the config's {len(body):,} bytes would fill Kong's store: raise lmdb_map_size"
+    if store and COPIES * (size + LEAST_PER_ENTITY * contents.count) > store:
+        return f"the config's {size:,} bytes would fill Kong's store: raise lmdb_map_size"
     return None
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from controlplane.model.fleets import EVERY_FLEET
-from controlplane.model.plugins import Plugin
+from controlplane.model.plugins import OWN_PLUGIN, Plugin
 from controlplane.resources.base import Key
 from controlplane.resources.kong import KongClusterPlugin, PluginResource
 from controlplane.translate.core.accepted import Part, accepted_part, check_lists
@@ -58,6 +58,8 @@ def _check(view: View, resource: PluginResource) -> None:
     name, installed = resource.plugin, view.dialect.plugins
     if not _NAME.fullmatch(name):
         raise Invalid(f"{quoted(name)} is not the name of a plugin")
+    if name == OWN_PLUGIN:
+        raise Invalid(f"plugin {name} is Fleetgate's own, and cannot be configured")
     if name in view.options.denied_plugins:
         raise Invalid(f"the operator has denied plugin {name}")
     if not view.capabilities.runs_plugins:

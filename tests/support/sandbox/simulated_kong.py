@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -10,10 +11,12 @@ import re
 import ssl
 import uuid
 from typing import NamedTuple
+from urllib.parse import parse_qsl
 
 from dataplane_client import beacon
 from tests.support.sandbox import network, pki
 from tests.support.sandbox.simulated_http import Response, Server
+from tests.support.sandbox.simulated_plugin import applied
 
 NO_CONFIG = "0" * 32
 BUNDLED_PLUGINS = """
@@ -39,6 +42,16 @@ REFUSALS = {
     429: Response(429, {"message": "Currently loading previous configuration"}, {"Retry-After": 10}),
     500: CRASH,
     503: Response(503, {"message": "Kong currently exiting"}),
+}
+DELTA_REFUSALS = {
+    reason: Response(status, {"reason": reason, "message": f"refused: {reason}"}, headers)
+    for reason, status, headers in (
+        ("base", 409, {}),
+        ("busy", 503, {"Retry-After": 1}),
+        ("invalid", 400, {}),
+        ("protocol", 400, {}),
+        ("size", 413, {}),
+    )
 }
 NO_CLIENT_CERTIFICATE = Response(
     400, "<html><head><title>400 No required SSL certificate was sent</title></head></html>"
@@ -80,9 +93,15 @@ class SimulatedKong:
         load_time=0.0,
         lag=0.0,
         echo=True,
+        live=False,
+        stands_aside="",
+        protocol=1,
     ):
         self.flavour, self.workers, self.version, self.database = flavour, workers, version, database
         self.plugins = set(BUNDLED_PLUGINS.split() if plugins is None else plugins)
+        # `live` gives it the plugin, which the other two keep from being used.
+        self.live, self.stands_aside, self.protocol = live, stands_aside, protocol
+        self.deltas, self._next_deltas, self._news = [], collections.deque(), asyncio.Event()
         self.address, self.http_port = address or network.address(), http_port
         self.admin_port = 8444 if admin_tls else 8001
         admin_address = admin_address or self.address
@@ -160,6 +179,7 @@ class SimulatedKong:
     def wipe(self):
         self._config = Config()
         self._routers = dict.fromkeys(range(self.workers), self._config)
+        self._announce()
 
     def load(self, config):
         self._store(_parse(json.dumps(config).encode() if isinstance(config, dict) else config))
@@ -194,8 +214,12 @@ class SimulatedKong:
     def lose_push(self, times=1):
         self._next_pushes += ["lose push"] * times
 
+    def fail_deltas(self, *faults):
+        """Each is "lose reply", "lose push", or a key of DELTA_REFUSALS."""
+        self._next_deltas += faults
+
     def recover(self):
-        for faults in (self._rejected, self._crashing, self._fatal, self._next_pushes):
+        for faults in (self._rejected, self._crashing, self._fatal, self._next_pushes, self._next_deltas):
             faults.clear()
         for server in self._servers:
             server.recover()
@@ -217,7 +241,7 @@ class SimulatedKong:
         )
         if not (digest and is_probe):
             return Response(404, {"message": "no Route matched with those values"})
-        if host == beacon.host(digest):
+        if host == beacon.host(digest) and (digest != self.hash or self._state()["served"]):
             return Response(beacon.SERVING, "", {"Location": f"https://{host}{request.path}"})
         return Response(beacon.NOT_SERVING, {"message": "Please use HTTPS protocol"})
 
@@ -234,7 +258,9 @@ class SimulatedKong:
             case "GET", ["config"]:
                 return Response(200, {"config": self.body.decode()})
             case "POST", ["config"]:
-                return await self._push(request)
+                return await self._push(_parse(request.body), "check_hash=1" not in request.query)
+            case _, ["fleetgate", endpoint] if self.live:
+                return await self._plugin(endpoint, request)
             case "POST", ["schemas", collection, "validate"]:
                 return self._validate(collection, json.loads(request.body))
             case "GET", ["routes", name] if self.holds(f'"name":"{name}"'):
@@ -259,7 +285,9 @@ class SimulatedKong:
             "hostname": self.name,
             "node_id": self.node_id,
             "pids": {"master": 1, "workers": [2 + self.deaths + each for each in range(self.workers)]},
-            "plugins": {"available_on_server": {name: {"version": self.version} for name in self.plugins}},
+            "plugins": {
+                "available_on_server": {name: {"version": self.version} for name in self._all_plugins()}
+            },
             "configuration": {
                 "database": self.database,
                 "role": "traditional",
@@ -275,9 +303,75 @@ class SimulatedKong:
         status = {"memory": {"lua_shared_dicts": dicts}, "server": {"total_requests": self.requests.total()}}
         return status | ({"configuration_hash": self.hash} if self.database == "off" else {})
 
-    async def _push(self, request):
+    def _all_plugins(self):
+        return self.plugins | {"fleetgate"} if self.live else self.plugins
+
+    async def _plugin(self, endpoint, request):
+        query = dict(parse_qsl(request.query))
+        if self.stands_aside:
+            aside = {"protocol": self.protocol, "live": False, "cause": self.stands_aside}
+            return Response(200 if endpoint == "state" else 501, aside)
+        match request.method, endpoint:
+            case "GET", "state":
+                await self._until(
+                    lambda state: state["revision"] != query.get("after"), float(query.get("wait", 0))
+                )
+                return Response(200, self._state())
+            case "POST", "config":
+                return await self._push(_named(request.body, query["hash"]), "force" in query)
+            case "POST", "delta":
+                return await self._delta(request.body)
+        return NOT_FOUND
+
+    def _state(self):
+        lagging = [
+            f"http worker {worker}" for worker, each in self._routers.items() if each is not self._config
+        ]
+        return {
+            "protocol": self.protocol,
+            "live": True,
+            "hash": None if self.hash == NO_CONFIG else self.hash,
+            "served": not lagging,
+            "lagging": lagging or {},
+            "revision": f"{self.node_id} {self.deaths} {self.hash} {not lagging}",
+        }
+
+    def _announce(self):
+        self._news.set()
+        self._news = asyncio.Event()
+
+    async def _until(self, holds, seconds):
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not holds(self._state()):
+                    await self._news.wait()
+
+    async def _delta(self, body):
+        delta = json.loads(body)
+        self.deltas.append(Push(asyncio.get_running_loop().time(), delta["hash"], len(body)))
+        fault = self._next_deltas.popleft() if self._next_deltas else None
+        if fault in DELTA_REFUSALS or fault == "lose push":
+            return DELTA_REFUSALS.get(fault)
+        if delta["hash"] != self.hash:
+            if self.in_flight or not self._state()["served"]:
+                return DELTA_REFUSALS["busy"]
+            if delta["base"] != self.hash:
+                return DELTA_REFUSALS["base"]
+            if any(text.encode() in body for text in self._fatal):
+                self._lose_a_worker()
+                return None
+            if self._judge(json.dumps(delta["upserts"]).encode()) or not (result := applied(self.body, body)):
+                return DELTA_REFUSALS["invalid"]
+            self._store(_named(result, delta["hash"]))
+        await self._until(lambda state: state["served"], 1)
+        return None if fault == "lose reply" else Response(200, self._state())
+
+    def _lose_a_worker(self):
+        self.deaths += 1
+        self._announce()
+
+    async def _push(self, config, force):
         arrived = asyncio.get_running_loop().time()
-        config = _parse(request.body)
         self.pushes.append(Push(arrived, config.hash, len(config.body)))
         self._changed.set()
         if self.on_push:
@@ -290,9 +384,9 @@ class SimulatedKong:
         if self.max_body_size and len(config.body) > self.max_body_size:
             return REFUSALS[413]
         if any(text.encode() in config.body for text in self._fatal):
-            self.deaths += 1
+            self._lose_a_worker()
             return None
-        if "check_hash=1" in request.query and config.hash == self.hash != NO_CONFIG:
+        if not force and config.hash == self.hash != NO_CONFIG:
             return Response(304, [])
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
@@ -306,6 +400,8 @@ class SimulatedKong:
         self.loads += 1
         if fault == "lose reply":
             return None
+        if config.digest == config.hash:
+            return Response(201, {})
         # Like Kong's, the reply is four times the config and repeats its secrets.
         return Response(201, [b'{"entities":[', *[config.body, b","] * 4 * self.echo, b"{}]}"])
 
@@ -314,14 +410,19 @@ class SimulatedKong:
         lags = self.lag if isinstance(self.lag, list | tuple) else [self.lag] * self.workers
         for worker, lag in enumerate(lags):
             if lag:
-                asyncio.get_running_loop().call_later(lag, routers.update, {worker: config})
+                asyncio.get_running_loop().call_later(lag, self._swap_router, routers, worker, config)
             else:
                 routers[worker] = config
+        self._announce()
+
+    def _swap_router(self, routers, worker, config):
+        routers[worker] = config
+        self._announce()
 
     def _judge(self, body):
         if any(text.encode() in body for text in self._crashing):
             return CRASH
-        if not self._rejected and not _has_plugins(body) and not self._wrong_router(body):
+        if not self._rejected and not _has_others_plugins(body) and not self._wrong_router(body):
             return None
         blamed = [
             {
@@ -347,7 +448,7 @@ class SimulatedKong:
 
     def _errors(self, collection, entity):
         errors = [error for text, error in self._rejected.items() if text in json.dumps(entity)]
-        if collection == "plugins" and (name := entity.get("name")) not in self.plugins:
+        if collection == "plugins" and (name := entity.get("name")) not in self._all_plugins():
             errors.append(
                 ("name", f"plugin '{name}' not enabled; add it to the 'plugins' configuration property")
             )
@@ -400,8 +501,22 @@ def _parse(body):
     return Config(body, hashlib.md5(body).hexdigest(), next(filter(None, reversed(list(labels))), None))
 
 
+@functools.lru_cache(maxsize=8)
+def _named(body, hash):
+    return Config(body, hash, hash)
+
+
 def _has_plugins(body):
     return re.search(rb'"plugins":\s*\[\s*\{', body)
+
+
+@functools.lru_cache(maxsize=8)
+def _has_others_plugins(body):
+    return _has_plugins(body) and [each.get("name") for each in _plugins_in(body)] != ["fleetgate"]
+
+
+def _plugins_in(body):
+    return (entity for collection, entity in _entities(json.loads(body)) if collection == "plugins")
 
 
 def _entities(parent):

@@ -1,9 +1,13 @@
-"""The beacon's two routes, above all others. `other` must never take a probe that `serving` matches."""
+"""The beacon's two routes, above all others. `other` must never take a probe that `serving` matches.
+
+A live Kong's plugin answers the beacon, so there it is one route, which is the same in every config.
+"""
 
 from typing import Any, NamedTuple
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.ids import entity_id
+from controlplane.model.plugins import OWN_PLUGIN
 from dataplane_client import beacon
 
 _TOP_EXPRESSION = 2**46 - 1
@@ -43,11 +47,29 @@ def beacon_routes(dialect: Dialect, digest: str, kinds: BeaconKinds = USUAL_KIND
     ]
 
 
+def live_beacon(dialect: Dialect, kinds: BeaconKinds) -> dict[str, dict[str, Any]]:
+    """By section."""
+    if dialect.router == "expressions":
+        expression = f'http.host =^ "{beacon.HOST_SUFFIX}" && {_any_scheme(dialect)}'
+        match = {"expression": expression, "priority": _TOP_EXPRESSION}
+    else:
+        serving, other = _traditional(dialect, "", kinds)
+        match = serving | {"hosts": other["hosts"]}
+    name = "fleetgate-beacon~serving"
+    route = {"id": entity_id("routes", name), "name": name, "protocols": ["http", "https"], **match}
+    plugin = {"name": OWN_PLUGIN, "route": route["id"], "config": {"beacon": True}}
+    return {"routes": route, "plugins": {"id": entity_id("plugins", name), **plugin}}
+
+
+def _any_scheme(dialect: Dialect) -> str:
+    """Kong caches matches by the fields in use, less the scheme. These two tell HTTP's from HTTPS's."""
+    always = 'http.path ^= "/"' if dialect.is_before(3, 6) else "net.dst.port >= 0"
+    return f'({always} || tls.sni != "")'
+
+
 def _expressions(dialect: Dialect, host: str) -> tuple[_Match, _Match]:
     """They share no request, since some builds of LuaJIT keep all of a priority in compiled code only."""
-    # Kong caches matches by the fields in use, less the scheme. These two tell HTTP's from HTTPS's.
-    always = 'http.path ^= "/"' if dialect.is_before(3, 6) else "net.dst.port >= 0"
-    rest = f'({always} || tls.sni != "")'
+    rest = _any_scheme(dialect)
     serving = f'http.host == "{host}" && {rest}'
     other = f'http.host =^ "{beacon.HOST_SUFFIX}" && http.host != "{host}" && {rest}'
     return (

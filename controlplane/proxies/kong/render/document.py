@@ -9,7 +9,8 @@ import orjson
 
 from controlplane.model.dialect import Dialect
 from controlplane.proxies.contents import Bucket, Contents, bucket_number
-from controlplane.proxies.kong.render.beacon import USUAL_KINDS, BeaconKinds, beacon_routes
+from controlplane.proxies.kong.render.beacon import USUAL_KINDS, BeaconKinds, beacon_routes, live_beacon
+from controlplane.proxies.kong.render.named import OPENING, Namer, section_pieces
 from controlplane.proxies.renderer import Rendered
 
 
@@ -41,6 +42,10 @@ class Document:
         # The pieces of the last rendering, and the hash as it stood before each and after the last.
         self._pieces: list[bytes] = []
         self._hashes = [hashlib.md5(usedforsecurity=False)]
+        self._namer = Namer()
+        self._beacon_kinds: BeaconKinds | None = (
+            None  # Of a live Kong's beacon, once it is among the contents.
+        )
 
     def put(self, section: str, id_: str, fragment: bytes) -> None:
         self._edits[section, bucket_number(id_)].edit(id_, fragment)
@@ -53,13 +58,19 @@ class Document:
         self._edits["routes", bucket_number(route_id)].priorities[route_id] = priority
 
     def rendered(self, beacon_kinds: BeaconKinds = USUAL_KINDS) -> Rendered:
+        if self._dialect.is_live and beacon_kinds != self._beacon_kinds:
+            self._beacon_kinds = beacon_kinds
+            for section, fields in live_beacon(self._dialect, beacon_kinds).items():
+                self.put(section, fields["id"], orjson.dumps(fields))
         self._apply_edits()
+        return self._namer.rendered(self._contents) if self._dialect.is_live else self._joined(beacon_kinds)
+
+    def _joined(self, beacon_kinds: BeaconKinds) -> Rendered:
         # Routes come last and end with the beacon, so one pass gives both its digest and the hash.
-        pieces = [b'{"_format_version":"3.0"']
+        pieces = [OPENING]
         for section in sorted(self._contents.sections.keys() - {"routes"}):
-            joined = self._joined(section)
-            pieces += [b',"%b":[' % section.encode(), *joined[:-1], joined[-1][:-1], b"]"]
-        pieces += [b',"routes":[', *self._joined("routes")]
+            pieces += section_pieces(self._contents, section)
+        pieces += [b',"routes":[', *(bucket.joined for bucket in self._contents.buckets("routes"))]
         md5 = self._hash(pieces).copy()
         digest = md5.hexdigest()
         ending = orjson.dumps(beacon_routes(self._dialect, digest, beacon_kinds))[1:] + b"}"
@@ -82,6 +93,3 @@ class Document:
             place, edits = self._edits.popitem()
             buckets[place] = edits.applied_to(self._contents.bucket(*place))
         self._contents = self._contents.with_buckets(buckets)
-
-    def _joined(self, section: str) -> list[bytes]:
-        return [bucket.joined for bucket in self._contents.buckets(section)]
