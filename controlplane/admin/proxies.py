@@ -26,6 +26,7 @@ def overview(replica: Replica, fleet: str = "") -> pb.Overview:
             total=max((len(each.outcomes) for each in engine.builder.translators.values()), default=0),
             pending=len(engine.status.waiting),
             broken=len(engine.status.broken),
+            warned=engine.status.warned,
         ),
         notices=list(_notices(replica)),
     )

@@ -1,7 +1,7 @@
 """Objects and their verdicts, as messages."""
 
 import asyncio
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from grpc import StatusCode
 
@@ -121,7 +121,7 @@ async def list_resources(engine: Engine, request: pb.ListResourcesRequest) -> pb
     kind = kind_named(request.kind).kind if request.kind else ""
     keys = sorted(
         key
-        for key in _candidates(engine, request.verdicts)
+        for key in _candidates(engine, request)
         if key > start
         and kind in ("", key.kind)
         and request.namespace in ("", key.namespace)
@@ -141,5 +141,7 @@ async def list_resources(engine: Engine, request: pb.ListResourcesRequest) -> pb
     return reply
 
 
-def _candidates(engine: Engine, verdicts: Collection[int]) -> Iterable[Key]:
-    return engine.status.broken if set(verdicts) == {pb.VERDICT_BROKEN} else engine.builder.keys()
+def _candidates(engine: Engine, request: pb.ListResourcesRequest) -> Iterable[Key]:
+    if request.warned:
+        return engine.status.troubled.keys() - engine.status.broken
+    return engine.status.broken if set(request.verdicts) == {pb.VERDICT_BROKEN} else engine.builder.keys()

@@ -25,10 +25,12 @@ class Role:
         self.synced = asyncio.Event()
         self.has_read_decisions = False
         self.on_change: list[Callable[[], None]] = []
+        # Each says whether something has yet to be done before this replica may push or write.
+        self.must_wait: list[Callable[[], bool]] = []
         self._election = election
         self._has_read_as_leader = False
         if election:
-            election.on_change.append(self._changed)
+            election.on_change.append(self.note_change)
 
     def is_leader(self) -> bool:
         return self._election.is_leader() if self._election else not self.is_shadow
@@ -38,12 +40,16 @@ class Role:
         """Whether it has heard of every pin and rollout that an earlier leader decided on."""
         return self._has_read_as_leader or (self.has_read_decisions and not self.is_leader())
 
+    @property
+    def may_act(self) -> bool:
+        return not self.is_shadow and self.is_informed and not any(each() for each in self.must_wait)
+
     def may_write(self) -> bool:
-        return self.synced.is_set() and not self.is_shadow and self.is_leader() and self.is_informed
+        return self.synced.is_set() and self.is_leader() and self.may_act
 
     def note_synced(self) -> None:
         self.synced.set()
-        self._changed()
+        self.note_change()
 
     def note_decisions_read(self, *, as_leader: bool) -> None:
         """`as_leader` is whether it led when the reading began."""
@@ -51,9 +57,9 @@ class Role:
         self.has_read_decisions = True
         self._has_read_as_leader |= as_leader and self.is_leader()
         if not was_informed:
-            self._changed()
+            self.note_change()
 
-    def _changed(self) -> None:
+    def note_change(self) -> None:
         self._has_read_as_leader &= self.is_leader()
         for notify in self.on_change:
             notify()

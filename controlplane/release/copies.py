@@ -40,10 +40,15 @@ class ConfigMapCopies:
         self._owner = hashlib.sha256(key.name.encode()).hexdigest()[:16]
 
     async def save(self, snapshot: Snapshot) -> None:
-        packed = await asyncio.to_thread(state.pack, snapshot)
-        labels = MANAGED_LABELS | {OWNER_LABEL: self._owner, REVISION_LABEL: snapshot.id}
+        await self.put(snapshot.id, await asyncio.to_thread(state.pack, snapshot))
+
+    async def load(self, id: str) -> Snapshot:
+        return await asyncio.to_thread(state.unpack, await self.get(id), id)
+
+    async def put(self, id: str, packed: bytes) -> None:
+        labels = MANAGED_LABELS | {OWNER_LABEL: self._owner, REVISION_LABEL: id}
         for number, start in enumerate(range(0, len(packed), PART_BYTES)):
-            name = f"{self.key.name}-{snapshot.id}-{number:03}"
+            name = f"{self.key.name}-{id}-{number:03}"
             part = b64encode(packed[start : start + PART_BYTES]).decode()
             body = {"metadata": {"name": name, "labels": labels}, "binaryData": {PART_KEY: part}}
             try:
@@ -53,16 +58,15 @@ class ConfigMapCopies:
                     raise
                 await self._api.request("PUT", f"{self._collection}/{name}", body=body)
 
-    async def load(self, id: str) -> Snapshot:
+    async def get(self, id: str) -> bytes:
         found = await self._list(labelSelector=f"{OWNER_LABEL}={self._owner},{REVISION_LABEL}={id}")
         if not found:
             raise state.Unreadable(f"the ConfigMaps {self.key.name}-{id}-* are missing")
         found.sort(key=lambda each: each["metadata"]["name"])
         try:
-            packed = b"".join(b64decode((each.get("binaryData") or {}).get(PART_KEY, "")) for each in found)
+            return b"".join(b64decode((each.get("binaryData") or {}).get(PART_KEY, "")) for each in found)
         except ValueError:
             raise state.Unreadable(state.DAMAGED_COPY) from None
-        return await asyncio.to_thread(state.unpack, packed, id)
 
     async def keep_only(self, ids: Collection[str]) -> None:
         others = "".join(f",{REVISION_LABEL}!={id}" for id in ids)

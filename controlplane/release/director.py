@@ -54,7 +54,7 @@ class ReleaseDirector:
 
     def may_push(self) -> bool:
         role = self._role
-        return (role.is_leader() or role.is_sidecar) and not role.is_shadow and role.is_informed
+        return (role.is_leader() or role.is_sidecar) and role.may_act
 
     def recognise(self, member: Member, hash: str) -> ConfigVersion | None:
         all_series = [self._selector.series_of(member)]

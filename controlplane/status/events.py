@@ -54,7 +54,7 @@ class Events:
         self._work_queue = WorkQueue()
         self._sent: dict[Key, set[Event]] = {}
         self._push_results: dict[str, str] = {}
-        self._unsent_pushes: dict[str, Event] = {}
+        self._unsent_of_pod: dict[str, Event] = {}
         status_tracker.on_problems.append(lambda key: self._work_queue.add_after(key, SETTLING_TIME))
 
     def check_everything(self) -> None:
@@ -65,7 +65,7 @@ class Events:
         """One Event when a proxy first takes a config, and one each time that it stops or starts again."""
         if not present:
             self._push_results.pop(member.id, None)
-            self._unsent_pushes.pop(member.id, None)
+            self._unsent_of_pod.pop(member.id, None)
             return
         if member.state is State.SYNCED:
             reason, message = "KongConfigurationSucceeded", f"{member.name} serves its config"
@@ -75,8 +75,14 @@ class Events:
             return
         if self._pod and member.last_push_at is not None and self._push_results.get(member.id) != reason:
             self._push_results[member.id] = reason
-            self._unsent_pushes[member.id] = Event(self._pod, "", str(member.last_push_at), reason, message)
+            self._unsent_of_pod[member.id] = Event(self._pod, "", str(member.last_push_at), reason, message)
             self._work_queue.add_to_backlog(self._pod)
+
+    def announce(self, reason: str, message: str) -> None:
+        """Warn of something that concerns a whole fleet."""
+        if self._pod:
+            self._unsent_of_pod[f"{reason} {message}"] = Event(self._pod, "", timestamp(), reason, message)
+            self._work_queue.add(self._pod)
 
     async def run(self) -> NoReturn:
         while True:
@@ -91,16 +97,16 @@ class Events:
         while True:
             key = await self._work_queue.take()
             try:
-                await (self._send_push() if key == self._pod else self._send_problems(key))
+                await (self._send_of_pod() if key == self._pod else self._send_problems(key))
             except (ApiError, ApiUnreachable):
                 self._work_queue.add_after(key, RETRY_AFTER)
             finally:
                 self._work_queue.done(key)
             await asyncio.sleep(0)
 
-    async def _send_push(self) -> None:
-        if self._unsent_pushes:
-            event = self._unsent_pushes.pop(next(iter(self._unsent_pushes)))
+    async def _send_of_pod(self) -> None:
+        if self._unsent_of_pod:
+            event = self._unsent_of_pod.pop(next(iter(self._unsent_of_pod)))
             await self._send(event)
             self._work_queue.add_to_backlog(event.about)
 
@@ -135,7 +141,7 @@ class Events:
                 "name": about.name,
                 "uid": event.uid,
             },
-            "type": "Warning" if event.reason.endswith("Failed") else "Normal",
+            "type": "Normal" if event.reason.endswith("Succeeded") else "Warning",
             "reason": event.reason,
             "message": event.message[:MAX_MESSAGE],
             "source": {"component": "kong-client"},

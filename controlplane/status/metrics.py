@@ -3,6 +3,7 @@
 from prometheus_client import Counter, Gauge, Histogram
 
 OBJECTS = Gauge("fleetgate_objects", "Objects of ours, by whether every proxy serves them.", ["state"])
+WARNED = Gauge("fleetgate_objects_with_warnings", "Objects that have warnings and are not broken.")
 CONVERGENCE = Histogram(
     "fleetgate_convergence_duration_seconds",
     "From seeing a new version of an object to every proxy serving it.",

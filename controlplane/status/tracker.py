@@ -68,6 +68,11 @@ class StatusTracker:
         return len(self.broken.union(lacking))
 
     @property
+    def warned(self) -> int:
+        """The objects that have only warnings."""
+        return len(self.troubled) - len(self.broken)
+
+    @property
     def rejected(self) -> int:
         return sum(any(it.rejected for it in self.troubled.get(key, ())) for key in self.broken)
 
@@ -188,6 +193,7 @@ class StatusTracker:
     def _count(self) -> None:
         broken, waiting = len(self.broken), len(self.waiting)
         metrics.OBJECTS.labels("broken").set(broken)
+        metrics.WARNED.set(self.warned)
         metrics.OBJECTS.labels("pending").set(waiting)
         metrics.OBJECTS.labels("settled").set(max(0, len(self._parents) - broken - waiting))
 

@@ -131,10 +131,13 @@ class Overview(_message.Message):
     FLEETS_FIELD_NUMBER: _builtins.int
     RESOURCES_FIELD_NUMBER: _builtins.int
     NOTICES_FIELD_NUMBER: _builtins.int
+    DELETION_HELD_FIELD_NUMBER: _builtins.int
     leader: _builtins.str
     """The holder of the Lease. Empty while there is none."""
     answered_by: _builtins.str
     """The replica whose view this is: the leader, unless no Fleetgate leads or this one is a shadow."""
+    deletion_held: _builtins.bool
+    """A mass deletion is kept from the proxies until Resume is called."""
     @_builtins.property
     def unready(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Why that replica is not ready. Empty when it is."""
@@ -156,10 +159,11 @@ class Overview(_message.Message):
         fleets: _abc.Iterable[Global___Fleet] | None = ...,
         resources: Global___ResourceCounts | None = ...,
         notices: _abc.Iterable[_builtins.str] | None = ...,
+        deletion_held: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["resources", b"resources"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered_by", b"answered_by", "fleets", b"fleets", "leader", b"leader", "notices", b"notices", "resources", b"resources", "unready", b"unready"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered_by", b"answered_by", "deletion_held", b"deletion_held", "fleets", b"fleets", "leader", b"leader", "notices", b"notices", "resources", b"resources", "unready", b"unready"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -175,12 +179,18 @@ class Fleet(_message.Message):
     PROXIES_FIELD_NUMBER: _builtins.int
     SYNCED_PROXIES_FIELD_NUMBER: _builtins.int
     REVISIONS_FIELD_NUMBER: _builtins.int
+    ROUTES_FIELD_NUMBER: _builtins.int
+    ROUTES_LOST_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`default`, or the `namespace/name` of the Gateway that it belongs to."""
     proxies: _builtins.int
     """The proxies that Programmed waits for: all but those that are terminating or excused."""
     synced_proxies: _builtins.int
     """Those of them that serve the newest config."""
+    routes: _builtins.int
+    """The combinations of host and match that it serves."""
+    routes_lost: _builtins.int
+    """Those that it has lost in a sharp fall, for as long as that is reported."""
     @_builtins.property
     def revisions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Revision]:
         """One for each dialect in use."""
@@ -192,10 +202,12 @@ class Fleet(_message.Message):
         proxies: _builtins.int = ...,
         synced_proxies: _builtins.int = ...,
         revisions: _abc.Iterable[Global___Revision] | None = ...,
+        routes: _builtins.int = ...,
+        routes_lost: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "proxies", b"proxies", "revisions", b"revisions", "synced_proxies", b"synced_proxies"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "proxies", b"proxies", "revisions", b"revisions", "routes", b"routes", "routes_lost", b"routes_lost", "synced_proxies", b"synced_proxies"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -240,19 +252,23 @@ class ResourceCounts(_message.Message):
     TOTAL_FIELD_NUMBER: _builtins.int
     PENDING_FIELD_NUMBER: _builtins.int
     BROKEN_FIELD_NUMBER: _builtins.int
+    WARNED_FIELD_NUMBER: _builtins.int
     total: _builtins.int
     pending: _builtins.int
     broken: _builtins.int
+    warned: _builtins.int
+    """Those that have warnings and are not broken."""
     def __init__(
         self,
         *,
         total: _builtins.int = ...,
         pending: _builtins.int = ...,
         broken: _builtins.int = ...,
+        warned: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["broken", b"broken", "pending", b"pending", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broken", b"broken", "pending", b"pending", "total", b"total", "warned", b"warned"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -539,6 +555,7 @@ class ListResourcesRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     VERDICTS_FIELD_NUMBER: _builtins.int
+    WARNED_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """500 if unset, and at most 1,000."""
     page_token: _builtins.str
@@ -546,6 +563,8 @@ class ListResourcesRequest(_message.Message):
     """Each filter that is set must hold."""
     namespace: _builtins.str
     name: _builtins.str
+    warned: _builtins.bool
+    """Only those that have warnings and are not broken."""
     @_builtins.property
     def verdicts(self) -> _containers.RepeatedScalarFieldContainer[Global___Verdict.ValueType]: ...
     def __init__(
@@ -557,10 +576,11 @@ class ListResourcesRequest(_message.Message):
         namespace: _builtins.str = ...,
         name: _builtins.str = ...,
         verdicts: _abc.Iterable[Global___Verdict.ValueType] | None = ...,
+        warned: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "name", b"name", "namespace", b"namespace", "page_size", b"page_size", "page_token", b"page_token", "verdicts", b"verdicts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "name", b"name", "namespace", b"namespace", "page_size", b"page_size", "page_token", b"page_token", "verdicts", b"verdicts", "warned", b"warned"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -106,6 +106,12 @@ def _bound(text: str) -> float:
     raise ValueError("is not a number")
 
 
+def _share(text: str) -> float:
+    if not (found := re.fullmatch(r"([0-9]{1,2}) *%", text)) or not int(found[1]):
+        raise ValueError("is not a share from 1% to 99%, or `off`")
+    return int(found[1]) / 100
+
+
 def _url(text: str) -> str:
     try:
         parts = urlsplit(text)
@@ -152,6 +158,7 @@ PEM = Syntax("PEM", str)
 COUNT = Syntax("N", _count)
 NUMBER = Syntax("N", _number)
 BOUND = optional(Syntax("N", _bound))
+SHARE = optional(Syntax("N%", _share), "off")
 DURATION = Syntax("DURATION", _duration)
 PERIOD = Syntax("DURATION", _period)
 URL = Syntax("URL", _url)

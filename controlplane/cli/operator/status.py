@@ -1,6 +1,7 @@
 """`fleetgate status`"""
 
 import contextlib
+import itertools
 import queue
 import sys
 import threading
@@ -21,15 +22,21 @@ from controlplane.cli.operator.status_view import Picture, status_lines
 
 REDRAW_INTERVAL = 0.5
 RECONNECT_INTERVAL = 1.0
+# A watch reads them again with each change, and a cluster can have thousands.
+WATCHED_WARNINGS = 50
 
 
 @click.command()
 @click.option("-w", "--watch", is_flag=True, help="Keep the view current, until Ctrl-C.")
 @click.option("--all", "everything", is_flag=True, help="List every row, even if the terminal is too short.")
-@click.option("--check", is_flag=True, help="Exit with 1 if a proxy is behind or an object is not served.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Exit with 1 if a proxy is behind, an object is not served, or many routes have gone.",
+)
 @click.option(
     "-n", "--namespace", default="", metavar="NS", shell_complete=listing.complete_namespace,
-    help="List only this namespace's broken objects.",
+    help="List only this namespace's broken objects and warnings.",
 )  # fmt: skip
 @listing.fleet_option("Show only this fleet's proxies.")
 @output_option("wide")
@@ -37,7 +44,7 @@ RECONNECT_INTERVAL = 1.0
 def command(
     server: Server, watch: bool, everything: bool, check: bool, namespace: str, fleet: str, output: str
 ) -> None:
-    """Show the leader, the revision, each proxy and the broken objects."""
+    """Show the leader, the revision, each proxy, the broken objects and the warnings."""
     if watch and check:
         raise click.UsageError("--check looks once, so it does not go with --watch.")
     with server.channel() as channel:
@@ -48,7 +55,9 @@ def command(
             return
         overview = api.GetFleet(pb.GetFleetRequest(), timeout=CALL_TIMEOUT).overview
         proxies = list(listing.proxies(api, pb.ListProxiesRequest(fleet=fleet)))
-        picture = Picture(_only(fleet, overview), proxies, _broken(api, namespace))
+        picture = Picture(
+            _only(fleet, overview), proxies, _broken(api, namespace), _warned(api, overview, namespace)
+        )
     if output == "json":
         show_json(picture.as_json())
     else:
@@ -79,6 +88,15 @@ def _broken(api: FleetServiceStub, namespace: str) -> list[pb.Resource]:
     )
 
 
+def _warned(
+    api: FleetServiceStub, overview: pb.Overview, namespace: str, most: int | None = None
+) -> list[pb.Resource]:
+    if not overview.resources.warned:
+        return []
+    request = pb.ListResourcesRequest(namespace=namespace, warned=True, page_size=most or 0)
+    return list(itertools.islice(listing.resources(api, request), most))
+
+
 def _pictures(api: FleetServiceStub, fleet: str, namespace: str) -> Iterator[Picture | None]:
     """Each state of the fleet, and None when contact is lost. Once it has had an answer, it keeps trying."""
     answered = False
@@ -90,8 +108,9 @@ def _pictures(api: FleetServiceStub, fleet: str, namespace: str) -> Iterator[Pic
                 for proxy in reply.departed_proxies:
                     del proxies[proxy.fleet, proxy.id]
                 broken = _broken(api, namespace) if reply.overview.resources.broken else []
+                warned = _warned(api, reply.overview, namespace, WATCHED_WARNINGS)
                 answered = True
-                yield Picture(_only(fleet, reply.overview), list(proxies.values()), broken)
+                yield Picture(_only(fleet, reply.overview), list(proxies.values()), broken, warned)
         except grpc.RpcError as error:
             if not answered or code_of(error) not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
                 raise

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from rich.text import Text
@@ -10,6 +11,7 @@ from controlplane.admin.v1 import fleet_pb2 as pb
 from controlplane.cli.operator.output import as_json, bar, columns, count, name_of, plain, span, state_of
 
 SHORT_HASH = 8
+ROOM_FOR_A_LIST = 5
 
 
 @dataclass
@@ -17,18 +19,21 @@ class Picture:
     overview: pb.Overview = field(default_factory=pb.Overview)
     proxies: list[pb.Proxy] = field(default_factory=list)
     broken: list[pb.Resource] = field(default_factory=list)
+    warned: list[pb.Resource] = field(default_factory=list)
 
     @property
     def is_healthy(self) -> bool:
         overview = self.overview
         synced = all(0 < fleet.proxies == fleet.synced_proxies for fleet in overview.fleets)
         waiting = overview.unready or overview.resources.pending
-        return synced and not waiting and not self.broken and overview.leader == overview.answered_by
+        losing = overview.deletion_held or any(fleet.routes_lost for fleet in overview.fleets)
+        return synced and not (waiting or losing or self.broken) and overview.leader == overview.answered_by
 
     def as_json(self) -> dict[str, object]:
         return as_json(self.overview) | {
             "proxies": [as_json(proxy) for proxy in self.proxies],
             "broken": [as_json(resource) for resource in self.broken],
+            "warned": [as_json(resource) for resource in self.warned],
         }
 
 
@@ -36,8 +41,12 @@ def status_lines(picture: Picture, *, wide: bool, height: int | None) -> list[Te
     """With a `height`, rows are left out so that the summary stays in sight. Trouble comes first."""
     summary = _summary(picture)
     room = None if height is None else max(height - len(summary), 10)
-    broken = _broken(picture.broken, room and room // 2 if picture.proxies else room)
-    return summary + _proxies(picture, wide, room and room - len(broken)) + broken
+    left = room and room // 2 if picture.proxies else room
+    objects = _objects("BROKEN", "red", [(it, it.reasons) for it in picture.broken], left)
+    # The summary counts the warnings, so they can give way.
+    if left is None or (left := left - len(objects)) >= ROOM_FOR_A_LIST:
+        objects += _objects("WARNINGS", "yellow", [(it, it.warnings) for it in picture.warned], left)
+    return summary + _proxies(picture, wide, room and room - len(objects)) + objects
 
 
 def _summary(picture: Picture) -> list[Text]:
@@ -54,8 +63,15 @@ def _summary(picture: Picture) -> list[Text]:
             )
             for it in fleet.revisions
         ]
+        if fleet.routes or fleet.routes_lost:
+            lost = f", {fleet.routes_lost:,} lost" if fleet.routes_lost else ""
+            rows.append(("Routes", plain(f"{fleet.routes:,}").append(lost, "red")))
     objects = plain(f"{counts.total:,}")
-    for number, word, style in ((counts.pending, "pending", "yellow"), (counts.broken, "broken", "red")):
+    for number, word, style in (
+        (counts.pending, "pending", "yellow"),
+        (counts.broken, "broken", "red"),
+        (counts.warned, "with warnings", "yellow"),
+    ):
         if number:
             objects.append(", ").append(f"{number:,} {word}", style)
     rows.append(("Objects", objects))
@@ -148,14 +164,16 @@ def _proxies(picture: Picture, wide: bool, room: int | None) -> list[Text]:
     return lines
 
 
-def _broken(broken: list[pb.Resource], room: int | None) -> list[Text]:
-    if not broken:
+def _objects(
+    title: str, style: str, objects: Sequence[tuple[pb.Resource, Sequence[str]]], room: int | None
+) -> list[Text]:
+    if not objects:
         return []
-    lines = [Text(), plain("BROKEN", "bold")]
-    for index, resource in enumerate(broken):
-        if room is not None and index and len(lines) + 2 + len(resource.reasons) > room:
-            more = count(len(broken) - index, "more object")
+    lines = [Text(), plain(title, "bold")]
+    for index, (resource, causes) in enumerate(objects):
+        if room is not None and index and len(lines) + 2 + len(causes) > room:
+            more = count(len(objects) - index, "more object")
             return [*lines, plain(f"and {more}; `fleetgate status --all` lists them", "dim")]
-        lines.append(plain(name_of(resource.ref), "red"))
-        lines += [plain(f"  {reason}") for reason in resource.reasons]
+        lines.append(plain(name_of(resource.ref), style))
+        lines += [plain(f"  {cause}") for cause in causes]
     return lines

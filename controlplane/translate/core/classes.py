@@ -7,6 +7,8 @@ from controlplane.resources.networking import IngressClass
 from controlplane.translate.core.view import View
 
 CLASS_ANNOTATION = "kubernetes.io/ingress.class"
+# On the IngressClass that is held when a change of --ingress-class would take the routes away.
+FORMER_CLASS_ANNOTATION = "fleetgate.io/held-class"
 _DEFAULT_ANNOTATION = "ingressclass.kubernetes.io/is-default-class"
 
 
@@ -14,13 +16,23 @@ def has_our_class(view: View, resource: Resource, class_name: str | None = None)
     if isinstance(resource, Assignable) and resource.spec.control_plane_ref.type != "kic":
         return False
     if named := resource.metadata.annotations.get(CLASS_ANNOTATION) or class_name:
-        return named == view.options.ingress_class
+        return _is_our_name(view, named)
     return view.derive(_is_default)
 
 
 def has_no_other_class(view: View, resource: Resource) -> bool:
     """For kinds that need not name a class."""
-    return resource.metadata.annotations.get(CLASS_ANNOTATION, "") in ("", view.options.ingress_class)
+    named = resource.metadata.annotations.get(CLASS_ANNOTATION)
+    return not named or _is_our_name(view, named)
+
+
+def _is_our_name(view: View, name: str) -> bool:
+    return name == view.options.ingress_class or name == view.derive(_former_class)
+
+
+def _former_class(view: View) -> str | None:
+    ours = view.get(IngressClass, "", view.options.ingress_class)
+    return ours.metadata.annotations.get(FORMER_CLASS_ANNOTATION) if ours else None
 
 
 def _is_default(view: View) -> bool:

@@ -9,10 +9,13 @@ from controlplane.translate.gateway.conditions import ACCEPTED, refused
 
 FLEET_ANNOTATION = "fleetgate.io/fleet"
 PER_GATEWAY = "per-gateway"
+# On a class that is held when a change of --gateway-api-controller-name would take its routes away.
+HELD_FOR_ANNOTATION = "fleetgate.io/held-for"
 
 
 def is_ours(view: View, gateway_class: GatewayClass) -> bool:
-    return gateway_class.spec.controller_name == view.options.gateway_controller_name
+    names = gateway_class.spec.controller_name, gateway_class.metadata.annotations.get(HELD_FOR_ANNOTATION)
+    return view.options.gateway_controller_name in names
 
 
 def class_refusal(gateway_class: GatewayClass) -> Condition | None:
