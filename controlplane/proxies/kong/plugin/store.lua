@@ -88,6 +88,13 @@ end
 -- entities[section][id] is the new entity, or false to delete it. Returns the new version.
 function Store.write_delta(base, hash, entities)
   local writing, changes, serial = transaction.begin(64), {}, uuid()
+  -- LMDB fails on a key that is not there, and a CA that Kong holds under two ids has one key for its digest.
+  local deleting = {
+    set = function(_, key)
+      writing:set(key, "")
+      writing:set(key, nil)
+    end,
+  }
   -- Every deletion comes first, since a unique value may pass from one entity to another.
   for section, by_id in pairs(entities) do
     changes[section] = {}
@@ -95,7 +102,7 @@ function Store.write_delta(base, hash, entities)
       local old = Store.entity(section, id)
       changes[section][id] = old and journalled(old) or false
       if old then
-        assert(declarative.delete_entity_for_txn(writing, section, old))
+        assert(declarative.delete_entity_for_txn(deleting, section, old))
       end
     end
   end
