@@ -9,7 +9,7 @@ from controlplane.history.versions import Snapshot
 from controlplane.resources.base import OUR_ANNOTATIONS, Frozen
 from controlplane.resources.gateway import FrontendTls, PolicyTarget, PortTls, Reference
 from controlplane.resources.kinds import KINDS
-from controlplane.resources.networking import IngressPath
+from controlplane.resources.networking import IngressPath, ParametersReference
 from controlplane.resources.routes import Filter
 
 _KIND_ORDER = {kind.kind: at for at, kind in enumerate(KINDS)}
@@ -54,6 +54,8 @@ def export(
         else:
             for model, written in _parts(snapshot.objects[key].resource(), manifest):
                 written |= _REQUIRED.get(type(model), {}) | written
+                if isinstance(model, ParametersReference) and model.namespace:
+                    written["scope"] = "Namespace"
                 if isinstance(model, Filter) and written.keys() == {"type"}:
                     lack = f"lacks the settings of its {model.type} filter, which Fleetgate does not read"
                     result.caveats.append(f"{key} {lack}. Add them, or it will be refused.")
