@@ -1,6 +1,8 @@
 """A route's handling as configs of Kong's bundled plugins.
 
-Lua is the last resort. It is constant code, and users' text enters it through `lua_string` alone.
+On a live Kong a part can go to our own plugin instead, as `(OWN_PLUGIN, {feature: settings})`. A route's
+parts are joined into one instance, and each feature is a field of `plugin/schema.lua`.
+Elsewhere Lua is the last resort. It is constant code, and users' text enters it through `lua_string` alone.
 """
 
 import re
@@ -8,6 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from controlplane.model.dialect import Dialect
+from controlplane.model.plugins import OWN_PLUGIN
 from controlplane.model.routes import Cors, HeaderChanges, Host, Path, PathChange, Redirect, Route
 from controlplane.proxies.kong.render.expressions import can_negate
 from controlplane.proxies.kong.render.fitting.shapes import Fitted
@@ -48,8 +51,7 @@ def filters_of(dialect: Dialect, route: Route) -> dict[str, Config]:
     if handling.redirect:
         parts.append(_redirect(dialect, route, handling.redirect))
     elif route.failing_share and route.service:
-        fail = f"if math.random() < {float(route.failing_share)!r} then return kong.response.error(500) end"
-        parts.append(("post-function", {"access": [fail]}))
+        parts.append(_failing_share(dialect, float(route.failing_share)))
     configs: dict[str, Config] = {}
     for name, config in parts:
         if config:
@@ -64,6 +66,13 @@ def combined(first: Any, second: Any) -> Any:
     if isinstance(first, list) and isinstance(second, list):
         return first + second
     return second if first is None or type(first) is type(second) else first
+
+
+def _failing_share(dialect: Dialect, share: float) -> tuple[str, Config]:
+    if dialect.is_live:
+        return OWN_PLUGIN, {"failing_share": share}
+    fail = f"if math.random() < {share!r} then return kong.response.error(500) end"
+    return "post-function", {"access": [fail]}
 
 
 def _host_guard(dialect: Dialect, route: Route) -> str:

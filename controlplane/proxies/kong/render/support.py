@@ -13,7 +13,7 @@ from controlplane.model.backends import Service, Upstream
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.origin import Origin
-from controlplane.model.plugins import Consumer, Plugin, Vault
+from controlplane.model.plugins import OWN_PLUGIN, Consumer, Plugin, Vault
 from controlplane.model.routes import FieldMatch, Handling, HeaderChanges, Route, StreamRoute
 from controlplane.model.tls import Listener, Sni
 from controlplane.proxies.kong.render.entities import CREDENTIAL_SECTIONS, MAX_TIMEOUT_MS
@@ -202,7 +202,7 @@ def _filters(dialect: Dialect, route: Route) -> Faults:
         is_lua = name.endswith("-function") or (
             name == "request-transformer" and b"$(" in orjson.dumps(config)
         )
-        if not dialect.has_plugin(name):
+        if name != OWN_PLUGIN and not dialect.has_plugin(name):
             yield f"This route needs Kong's {name} plugin, which the proxy does not have."
         elif is_lua and not dialect.runs_lua:
             yield f"This route needs Lua in Kong's {name} plugin, and the proxy has untrusted_lua off."

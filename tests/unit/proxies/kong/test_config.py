@@ -173,6 +173,7 @@ def test_an_older_kong_is_given_only_what_it_has():
         (NO_LUA, {"handling": TO_NEW}, None),
         (NO_LUA, {"handling": {"rewrite_path": PathChange("prefix", ("/a",))}}, "untrusted_lua"),
         (NO_LUA, {"failing_share": 0.5}, "untrusted_lua"),
+        (NO_LUA | {"live_protocol": 1}, {"failing_share": 0.5}, None),
     ],
 )
 def test_what_is_refused(dialect, fields, cause):
