@@ -10,6 +10,7 @@ import ssl
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakSet
 
 import httpx
 import orjson
@@ -20,8 +21,9 @@ from dataplane_client.options import ClientOptions, Tls
 
 # Nginx closes an idle connection after 75 s.
 LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=1, keepalive_expiry=60)
-# TLS copies what it is given into a buffer that never shrinks, so a config goes out in pieces.
-PIECE_SIZE = 64 * 1024
+# TLS copies what it is given into a buffer that never shrinks, so a config goes out in pieces. Each piece
+# costs as much as encrypting 100 KiB, so they are as large as the number of proxies allows.
+SMALLEST_PIECE, LARGEST_PIECE, PIECES_OF_ALL_PROXIES = 64 * 1024, 512 * 1024, 2 * 1024 * 1024
 MAX_REPLY_SIZE = 256 * 1024 * 1024
 # An unwanted reply this short is read all the same, if it comes at once, as that saves the connection.
 SHORT_REPLY_SIZE, SHORT_REPLY_TIME = 64 * 1024, 0.1
@@ -29,6 +31,7 @@ DEFAULT_RETRY_AFTER = 1.0
 MAX_RETRY_AFTER = 60.0
 CLOSED = "the connection was closed before the reply"
 
+_apis: WeakSet["AdminApi"] = WeakSet()
 _system_tls = functools.cache(Tls)
 # httpx wants a context for plain HTTP too, and would make one for each proxy.
 _UNUSED_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -55,8 +58,9 @@ class _Upload(httpx.AsyncByteStream):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         self.has_begun = True
-        for start in range(0, len(self._body), PIECE_SIZE):
-            yield self._body[start : start + PIECE_SIZE]
+        size = min(max(PIECES_OF_ALL_PROXIES // len(_apis), SMALLEST_PIECE), LARGEST_PIECE)
+        for start in range(0, len(self._body), size):
+            yield self._body[start : start + size]
 
 
 class AdminApi:
@@ -76,6 +80,7 @@ class AdminApi:
         self._transport: httpx.AsyncHTTPTransport | None = None
         self._in_flight: dict[asyncio.Timeout, httpx.AsyncHTTPTransport] = {}
         self._times_closed = 0
+        _apis.add(self)
 
     async def request(
         self,

@@ -1,5 +1,6 @@
 """`fleetgate run`, from the command line up to the point where it has settings and logs."""
 
+import gc
 import os
 import sys
 
@@ -49,6 +50,7 @@ def command(**arguments: tuple[str, ...]) -> None:
     for setting, reason in ignored:
         structlog.get_logger().warning("setting has no effect", setting=setting, reason=reason)
 
+    gc.disable()  # Importing makes no garbage. The replica turns it on again once it has started.
     # Imported last, so that --help and a wrong flag do not wait for the Kubernetes client to load.
     from controlplane.app.replica import run
 

@@ -10,7 +10,7 @@ from controlplane.kube.pacing import RateLimiter
 from controlplane.release.selector import RevisionSelector
 from controlplane.release.state import Pin
 from controlplane.resources.base import Key
-from controlplane.util.tasks import exhaust
+from controlplane.util.tasks import BACKGROUND_SLICE, exhaust
 
 # What arrives within this time, as the objects of one `kubectl apply` do, is one revision.
 GATHER_FOR = 0.05
@@ -41,7 +41,7 @@ class Recorder:
 
     async def flush(self) -> None:
         revision_selector = self._revision_selector
-        await exhaust(revision_selector.current_revision.refresh())
+        await exhaust(revision_selector.current_revision.refresh(), BACKGROUND_SLICE)
         cluster = revision_selector.current_revision.snapshot
         if self._follows_cluster:
             versions = {key: cluster.objects.get(key) for key in self._changed}

@@ -6,6 +6,8 @@ from typing import NoReturn
 
 # The longest that computing keeps the event loop from probes, renewals and pushes.
 TIME_SLICE = 0.01
+# For work that can wait. An election and a push take dozens of turns of the loop, and a slice goes between.
+BACKGROUND_SLICE = 0.0005
 
 
 async def essential(name: str, work: Awaitable[object]) -> NoReturn:
@@ -14,11 +16,11 @@ async def essential(name: str, work: Awaitable[object]) -> NoReturn:
     raise RuntimeError(f"{name} stopped before shutdown")
 
 
-async def exhaust(steps: Iterable[object]) -> None:
+async def exhaust(steps: Iterable[object], time_slice: float = TIME_SLICE) -> None:
     """Run a long computation, letting other tasks in between its steps."""
     clock = asyncio.get_running_loop().time
-    deadline = clock() + TIME_SLICE
+    deadline = clock() + time_slice
     for _ in steps:
         if clock() >= deadline:
             await asyncio.sleep(0)
-            deadline = clock() + TIME_SLICE
+            deadline = clock() + time_slice
