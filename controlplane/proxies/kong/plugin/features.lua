@@ -13,6 +13,10 @@ local Last = require("kong.plugins.fleetgate.last")
 local NAMES = {
   "beacon",
   "failing_share",
+  "backends",
+  "mirrors",
+  "timeout_ms",
+  "retry",
 }
 
 local function runner(step)

@@ -1,5 +1,73 @@
 local typedefs = require("kong.db.schema.typedefs")
 
+local function record(fields, required)
+  return { type = "record", required = required or false, fields = fields }
+end
+
+local function list(elements, default)
+  return { type = "array", elements = elements, default = default }
+end
+
+local function text()
+  return { type = "string", required = true, len_min = 0 }
+end
+
+local function timeout()
+  return typedefs.timeout({ default = 60000 })
+end
+
+-- A copy of Kong's service, so that a route's backends change all at once and cost no look-up.
+local function service()
+  return record({
+    { id = typedefs.uuid({ required = true, auto = false }) },
+    { name = text() },
+    { host = text() },
+    { port = typedefs.port({ default = 80 }) },
+    { protocol = { type = "string", one_of = { "http", "https", "grpc", "grpcs" }, default = "http" } },
+    { path = { type = "string" } },
+    { connect_timeout = timeout() },
+    { read_timeout = timeout() },
+    { write_timeout = timeout() },
+    { retries = { type = "integer", between = { 0, 32767 }, default = 5 } },
+    { client_certificate = record({ { id = text() } }) },
+    { tls_verify = { type = "boolean" } },
+    { tls_verify_depth = { type = "integer", between = { 0, 64 } } },
+    { ca_certificates = list({ type = "string" }) },
+    { server_name = { type = "string" } },
+    { names = list({ type = "string", match = "^%u+:." }) }, -- Such as DNS:a.example, or URI:spiffe://a/b.
+    { trust = { type = "string", len_min = 0, default = "" } }, -- A digest of the six fields above.
+  }, true)
+end
+
+local function header_changes()
+  local function headers()
+    return list(record({ { name = text() }, { value = text() } }), {})
+  end
+  return record({ { set = headers() }, { add = headers() }, { remove = list({ type = "string" }, {}) } })
+end
+
+local BACKEND = record({
+  { service = service() },
+  { weight = { type = "integer", gt = 0, default = 1 } },
+  { request_headers = header_changes() },
+  { response_headers = header_changes() },
+  { host = { type = "string" } },
+  -- The text takes the place of so many bytes of the path, or of all.
+  { path = record({ { text = text() }, { replaces = { type = "integer" } } }) },
+})
+
+local MIRROR = record({
+  { service = service() },
+  { share = { type = "number", between = { 0, 1 }, default = 1 } },
+  { only_with = { type = "string" } }, -- The id of the backend's service whose requests are copied.
+})
+
+local RETRY = record({
+  { attempts = { type = "integer", between = { 0, 32767 }, required = true } },
+  { codes = list({ type = "integer" }, {}) },
+  { backoff_ms = typedefs.timeout({ default = 0 }) },
+})
+
 return {
   name = "fleetgate",
   fields = {
@@ -11,6 +79,10 @@ return {
       fields = {
         { beacon = { type = "boolean", default = false } },
         { failing_share = { type = "number", between = { 0, 1 } } },
+        { backends = { type = "array", elements = BACKEND, len_min = 1 } },
+        { mirrors = list(MIRROR) },
+        { timeout_ms = { type = "integer", gt = 0 } },
+        { retry = RETRY },
       },
     } },
   },
