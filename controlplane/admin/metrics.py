@@ -13,6 +13,8 @@ from controlplane.admin.address import Address
 from controlplane.admin.http import serve_http
 from controlplane.admin.reviews import Reviews, bearer_token
 from controlplane.kube.client import Api, ApiError, ApiUnreachable
+from controlplane.rejections.metrics import USE
+from controlplane.util.tasks import BACKGROUND_SLICE, exhaust
 
 log = structlog.get_logger()
 
@@ -34,6 +36,7 @@ async def serve_metrics(address: Address | None, checked_by: Api | None = None) 
     async def metrics(request: web.Request) -> web.Response:
         if reviews:
             await _admit(reviews, bearer_token(request.headers.get("Authorization", "")))
+        await exhaust(USE.measure(), BACKGROUND_SLICE)
         # On the loop, not in a thread: collectors read live state that only the loop may touch.
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
         return web.Response(body=encode(REGISTRY), headers={"Content-Type": content_type})

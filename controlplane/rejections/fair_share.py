@@ -97,6 +97,8 @@ class FairShare:
         # Withholding may have changed no byte, and then no proxy would refuse again.
         if refusal and (is_news or _is_current(series, refusal.version)):
             usage = Usage(series, translator)
+            for _ in usage.measure():
+                pass
             if not (decided := list(_withholding(state, series, translator, usage, refusal))):
                 state.refusal = None
             if decided or _is_current(series, refusal.version):

@@ -3,7 +3,7 @@
 import operator
 import weakref
 from collections import Counter as Tally
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 
 from prometheus_client import REGISTRY, Counter, Gauge
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -38,7 +38,7 @@ _Sample = tuple[str, tuple[str, ...], float]
 
 
 class _Use(Collector):
-    """Measured when scraped, once for each config. Of a fleet's dialects, the worst off counts."""
+    """Gives what was last measured. Of a fleet's dialects, the worst off counts."""
 
     def __init__(self) -> None:
         self._builder: weakref.ref[Builder] | None = None
@@ -47,11 +47,25 @@ class _Use(Collector):
     def follow(self, builder: Builder) -> None:
         self._builder = weakref.ref(builder)
 
+    def measure(self) -> Iterator[None]:
+        """To be exhausted before a scrape. It reads every object, once for each config, and yields."""
+        builder = self._builder and self._builder()
+        for series in list(builder.all_series.values()) if builder else ():
+            translator = builder and builder.translators.get(series.dialect)
+            if (
+                translator
+                and series.config
+                and self._known.get(series, (0, []))[0] != series.config.version.number
+            ):
+                # What is measured during a build does not stand for any config.
+                number = 0 if translator.unpublished.outcomes else series.config.version.number
+                self._known[series] = number, (yield from _measure(series, translator))
+
     def collect(self) -> Iterator[Metric]:
         highest: dict[tuple[str, tuple[str, ...]], float] = {}
         if builder := self._builder and self._builder():
             for series in builder.all_series.values():
-                for name, labels, value in self._samples(series, builder.translators[series.dialect]):
+                for name, labels, value in self._known.get(series, (0, []))[1]:
                     highest[name, labels] = max(value, highest.get((name, labels), 0))
         families = {
             name: GaugeMetricFamily(f"fleetgate_{name}", text, labels=labels)
@@ -61,22 +75,13 @@ class _Use(Collector):
             families[name].add_metric(labels, value)
         yield from families.values()
 
-    def _samples(self, series: ConfigSeries, translator: Translator) -> list[_Sample]:
-        if series.config is None:
-            return []
-        number, samples = self._known.get(series, (0, []))
-        if number != series.config.version.number:
-            samples = list(_measure(series, translator))
-            if not translator.unpublished.outcomes:  # Else a build is under way.
-                self._known[series] = series.config.version.number, samples
-        return samples
 
-
-def _measure(series: ConfigSeries, translator: Translator) -> Iterator[_Sample]:
+def _measure(series: ConfigSeries, translator: Translator) -> Generator[None, None, list[_Sample]]:
     usage, fleet, view = Usage(series, translator), series.fleet, translator.view
-    yield "config_bytes", (fleet,), usage.size
+    yield from usage.measure()
+    samples: list[_Sample] = [("config_bytes", (fleet,), usage.size)]
     for name, limit in series.dialect.size_limits._asdict().items():
-        yield "config_limit_ratio", (fleet, name), usage.size / limit if limit else 0
+        samples.append(("config_limit_ratio", (fleet, name), usage.size / limit if limit else 0))
     withheld, asked = Tally[str](), dict[str, Use]()
     for key, outcome in usage.outcomes.items():
         if outcome.use != NO_USE:
@@ -86,12 +91,16 @@ def _measure(series: ConfigSeries, translator: Translator) -> Iterator[_Sample]:
             withheld[key.namespace] += any(
                 each and each.cause == outcome.problems[0].message for each in facts
             )
+        yield
     for namespace in {key.namespace for key in usage.outcomes}:
-        yield "namespace_config_bytes", (fleet, namespace), round(usage.by_namespace.get(namespace, 0))
-        yield "namespace_withheld_objects", (fleet, namespace), withheld[namespace]
+        samples.append(
+            ("namespace_config_bytes", (fleet, namespace), round(usage.by_namespace.get(namespace, 0)))
+        )
+        samples.append(("namespace_withheld_objects", (fleet, namespace), withheld[namespace]))
         limits: Mapping[str, int] = view.options.limits.for_a_namespace._asdict()
         for name, used in asked.get(namespace, NO_USE)._asdict().items():
-            yield "namespace_limit_ratio", (namespace, name), used / max(limits[name], 1)
+            samples.append(("namespace_limit_ratio", (namespace, name), used / max(limits[name], 1)))
+    return samples
 
 
 USE = _Use()

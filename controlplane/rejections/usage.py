@@ -1,7 +1,7 @@
 """How much of a config each namespace and each object accounts for. No I/O."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping
 
 from controlplane.building.conflicts import Claim
 from controlplane.building.series import ConfigSeries
@@ -22,18 +22,24 @@ class Usage:
         assert series.config
         self.size = series.config.size
         self.outcomes: dict[Key, Outcome] = {}
-        self._fleet, self._upstreams = series.fleet, translator.upstreams
-        # What a namespace's objects share counts once.
-        distinct = defaultdict[str, dict[Hashable, Claim]](dict)
-        for key, outcome in translator.outcomes.items():
-            if any(each.fleet in (series.fleet, EVERY_FLEET) for each in outcome.placements):
-                self.outcomes[key] = outcome
-                for part in self.parts_of(outcome):
-                    name = id(part) if isinstance(part, Route) else (type(part).__name__, part.name)
-                    distinct[key.namespace][name] = part
-        estimates = {namespace: self._estimate(list(parts.values())) for namespace, parts in distinct.items()}
-        self.scale = self.size / max(sum(estimates.values()), 1)
-        self.by_namespace: Mapping[str, float] = {name: size * self.scale for name, size in estimates.items()}
+        self.scale = 1.0
+        self.by_namespace: Mapping[str, float] = {}
+        self._fleet, self._translator = series.fleet, translator
+
+    def measure(self) -> Iterator[None]:
+        """Fills in the figures, yielding after each object."""
+        estimates = Counter[str]()
+        counted = defaultdict[str, set[Hashable]](set)  # What a namespace's objects share counts once.
+        for key, outcome in self._translator.outcomes.copy().items():
+            if any(each.fleet in (self._fleet, EVERY_FLEET) for each in outcome.placements):
+                self.outcomes[key], known = outcome, counted[key.namespace]
+                named = {_name_of(part): part for part in self.parts_of(outcome)}
+                if new := [part for name, part in named.items() if name not in known]:
+                    estimates[key.namespace] += self._estimate(new)
+                    known.update(named)
+            yield
+        self.scale = self.size / max(estimates.total(), 1)
+        self.by_namespace = {name: size * self.scale for name, size in estimates.items()}
 
     def parts_of(self, outcome: Outcome) -> list[Claim]:
         own = (each for each in outcome.placements if each.fleet in (self._fleet, EVERY_FLEET))
@@ -44,5 +50,9 @@ class Usage:
         return self._estimate(self.parts_of(outcome)) * self.scale if outcome else 0
 
     def _estimate(self, parts: list[Claim]) -> int:
-        upstreams = (self._upstreams.get(each) for each in parts if isinstance(each, UpstreamRef))
+        upstreams = (self._translator.upstreams.get(each) for each in parts if isinstance(each, UpstreamRef))
         return size_of(parts).bytes + _TARGET_BYTES * sum(len(each.targets) for each in upstreams if each)
+
+
+def _name_of(part: Claim) -> Hashable:
+    return id(part) if isinstance(part, Route) else (type(part).__name__, part.name)

@@ -9,7 +9,7 @@ from prometheus_client import REGISTRY
 
 from controlplane.fleet.failures import ProxyDied
 from controlplane.model.dialect import Dialect, SizeLimits
-from controlplane.rejections import record
+from controlplane.rejections import metrics, record
 from controlplane.resources.base import Key
 from dataplane_client.errors import ConfigTooLarge
 from tests.support.rejecting_replica import Replica
@@ -77,6 +77,7 @@ async def test_the_large_newcomer_waits_until_there_is_room_and_small_ones_do_no
     assert site.broken().keys() == {"large"}
     assert "withheld until there is room" in site.broken()["large"].faults[0].message
     assert (site.routes("large"), site.routes("small"), site.routes("neighbour")) == ([], [True], [True])
+    list(metrics.USE.measure())
     sample = REGISTRY.get_sample_value
     labels = {"fleet": "default", "object_namespace": "hog"}
     assert sample("fleetgate_namespace_withheld_objects", labels) == 1
