@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import json
+import math
 import re
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ from dataplane_client.client import BeaconAddress, Identity
 from dataplane_client.errors import (
     BlamedEntity,
     ConfigRejected,
+    ConfigTooLarge,
     DeltaRefused,
     FieldError,
     ProxyBusy,
@@ -53,6 +55,9 @@ class Proxy:
         self.awake.set()
         self.pushes = self.refusals = self.deltas = 0
         self.delta_faults = []
+        self.body_limit, self.states_limit = math.inf, True
+        self.dies_on, self.worker = None, 1
+        self.lag = None  # Until it serves a config, in place of chance.
         self.named = None  # A body, and the hash that it was given.
         self.news = asyncio.Event()
         self.loaded = self.serving = b""
@@ -82,7 +87,7 @@ class Proxy:
         if self.plugin != LIVE:
             return LiveState(live=False, cause=f"its plugin is {self.plugin}")
         served = self.serving is self.loaded
-        revision = f"{self.name} {self._starts} {self.hash} {served}"
+        revision = f"{self.name} {self._starts} {self.worker} {self.hash} {served}"
         return LiveState(True, "", self.hash, served, () if served else ("http worker 0",), revision)
 
     async def until(self, holds, seconds):
@@ -115,6 +120,9 @@ class Proxy:
             await self.awake.wait()
             if starts != self._starts:
                 raise ProxyUnreachable("connection reset", maybe_delivered=True)
+            if len(body) > self.body_limit:
+                raise ConfigTooLarge("it is past the limit")
+            self._survive(body)
             if blamed := _refused_routes(body):
                 self.refusals += 1
                 raise ConfigRejected("declarative config is invalid", blamed)
@@ -132,6 +140,7 @@ class Proxy:
                 raise ProxyBusy("busy", 1)
             if change["base"] != self.hash:
                 raise DeltaRefused("base", "it holds another config")
+            self._survive(delta)
             if _refused_routes(body := applied(self.loaded, delta)):
                 raise DeltaRefused("invalid", "a route is invalid")
             self._store(body, change["hash"], self._random.choice([0, 0.005, 0.005, 0.05, 1.2]), is_abandoned)
@@ -140,6 +149,12 @@ class Proxy:
             raise ProxyUnreachable("connection reset", maybe_delivered=True)
         return state
 
+    def _survive(self, body):
+        if self.dies_on and self.dies_on in body:
+            self.worker += 1
+            self._announce()
+            raise ProxyUnreachable("connection reset", maybe_delivered=True)
+
     def _announce(self):
         self.news.set()
         self.news = asyncio.Event()
@@ -147,7 +162,7 @@ class Proxy:
     def _store(self, body, hash, lag, is_abandoned):
         self.loaded, self.named = body, (body, hash) if hash else None
         self._announce()
-        asyncio.get_running_loop().call_later(lag, self._swap_router, body, is_abandoned)
+        asyncio.get_running_loop().call_later(self.lag or lag, self._swap_router, body, is_abandoned)
 
     def _swap_router(self, body, is_abandoned):
         if self.loaded is body:
@@ -163,7 +178,9 @@ class Network:
     def __init__(self, random):
         self.at = {}
         self.random = random
+        self.delays = [0.001, 0.001, 0.02]
         self.loads = set()
+        self.reads = 0  # Of live states.
         self.bodies = {}  # By hash, every config that has been sent under a name.
         self.on_push = lambda address, body: None
 
@@ -187,6 +204,8 @@ class Client:
         return await self._call(read)
 
     async def read_state(self, *, after="", wait=0):
+        self._network.reads += 1
+
         async def read(proxy):
             state = await proxy.until(lambda state: not state.live or state.revision != after, wait)
             if self._network.at.get(self._address) is not proxy:
@@ -206,6 +225,10 @@ class Client:
         section, _, name = urlsplit(path).path.strip("/").partition("/")
 
         async def read(proxy):
+            if not section:
+                limit = proxy.body_limit if proxy.states_limit else None
+                settings = {"nginx_admin_client_max_body_size": limit}
+                return {"configuration": settings, "pids": {"workers": [proxy.worker]}}
             entities = json.loads(proxy.loaded or b"{}").get(section, [])
             if name and not (entities := [each for each in entities if each.get("name") == name]):
                 raise ProxyIncompatible("not found")
@@ -271,4 +294,4 @@ class Client:
             raise ProxyUnreachable("no answer in time", maybe_delivered=maybe_delivered) from None
 
     async def _travel(self):
-        await asyncio.sleep(self._network.random.choice([0.001, 0.001, 0.02]))
+        await asyncio.sleep(self._network.random.choice(self._network.delays))

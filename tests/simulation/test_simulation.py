@@ -15,7 +15,7 @@ from tests.simulation.checks import FalseStatus, Flap, NoConvergence, Violation
 from tests.simulation.proxies import ABSENT, ASIDE, LIVE
 from tests.simulation.world import World, simulate
 
-FIRST, _, LAST = os.environ.get("FLEETGATE_SEEDS", "0-99").partition("-")
+FIRST, _, LAST = os.environ.get("FLEETGATE_SEEDS", "0-149").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
 BATCH = 50
 MIXED = (LIVE, LIVE, LIVE, LIVE, ASIDE, ABSENT)
@@ -30,12 +30,11 @@ def interleave_everything(monkeypatch):
     assert not [each for each in logs if "Fleetgate failed on it" in each.get("cause", "")]
 
 
-@pytest.mark.parametrize("plugins", [(ABSENT,), MIXED], ids=["whole", "mixed"])
 @pytest.mark.parametrize("first", SEEDS[::BATCH])
-def test_status_is_true_never_flaps_and_converges(first, plugins, monkeypatch):
-    monkeypatch.setattr(World, "plugins", plugins)
+def test_status_is_true_never_flaps_and_converges(first, monkeypatch):
     claims = 0
     for seed in range(first, min(first + BATCH, SEEDS.stop)):
+        monkeypatch.setattr(World, "plugins", MIXED if seed % 3 == 2 else (ABSENT,))
         try:
             claims += simulate(seed).claims_checked
         except Exception as error:
