@@ -117,6 +117,20 @@ def fleet() -> dashboard.Dashboard:
             },
         ),
         graph(
+            "Live proxies",
+            "none",
+            {"{{mode}}": f"sum by (mode) {leaders('proxy_modes', FLEET)}"},
+            "Live ones take deltas. `fleetgate status` says why a plugin stands aside.",
+        ),
+        graph("Deltas", "ops", {"{{outcome}}": rate("deltas_total", "outcome", FLEET)}),
+        graph("Delta duration", "s", quantiles("delta_duration_seconds", FLEET)),
+        graph(
+            "Why whole configs were pushed",
+            "ops",
+            {"{{cause}}": rate("whole_pushes_total", "cause", FLEET)},
+            "Each that is accepted makes a proxy reload.",
+        ),
+        graph(
             "Repairs",
             "ops",
             {"{{cause}}": rate("repairs_total", "cause", FLEET)},

@@ -181,6 +181,7 @@ class Fleet(_message.Message):
     REVISIONS_FIELD_NUMBER: _builtins.int
     ROUTES_FIELD_NUMBER: _builtins.int
     ROUTES_LOST_FIELD_NUMBER: _builtins.int
+    LIVE_PROXIES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`default`, or the `namespace/name` of the Gateway that it belongs to."""
     proxies: _builtins.int
@@ -191,6 +192,8 @@ class Fleet(_message.Message):
     """The combinations of host and match that it serves."""
     routes_lost: _builtins.int
     """Those that it has lost in a sharp fall, for as long as that is reported."""
+    live_proxies: _builtins.int
+    """Those of `proxies` that are live."""
     @_builtins.property
     def revisions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Revision]:
         """One for each dialect in use."""
@@ -204,10 +207,11 @@ class Fleet(_message.Message):
         revisions: _abc.Iterable[Global___Revision] | None = ...,
         routes: _builtins.int = ...,
         routes_lost: _builtins.int = ...,
+        live_proxies: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "proxies", b"proxies", "revisions", b"revisions", "routes", b"routes", "routes_lost", b"routes_lost", "synced_proxies", b"synced_proxies"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["live_proxies", b"live_proxies", "name", b"name", "proxies", b"proxies", "revisions", b"revisions", "routes", b"routes", "routes_lost", b"routes_lost", "synced_proxies", b"synced_proxies"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -295,6 +299,9 @@ class Proxy(_message.Message):
     TERMINATING_FIELD_NUMBER: _builtins.int
     EXCUSED_FIELD_NUMBER: _builtins.int
     HASH_ONLY_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
+    WHY_NOT_LIVE_FIELD_NUMBER: _builtins.int
+    WHOLE_PUSH_CAUSE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The pod's UID, or else the address. Unique within a fleet."""
     fleet: _builtins.str
@@ -316,6 +323,14 @@ class Proxy(_message.Message):
     """Unreachable and unready for so long that Programmed no longer waits for it."""
     hash_only: _builtins.bool
     """Its hash alone is taken as proof: no request has confirmed that it routes by the config."""
+    live: _builtins.bool
+    """It takes changes as deltas, with no reload, and says itself what each of its workers serves."""
+    why_not_live: _builtins.str
+    """Set where it has the means to be live, and is not."""
+    whole_push_cause: _builtins.str
+    """Why its last whole push was not a delta, as in the label of `fleetgate_whole_pushes_total`.
+    Empty if this replica has made none.
+    """
     @_builtins.property
     def lag(self) -> _duration_pb2.Duration:
         """How long it has been behind. Unset when it is not."""
@@ -344,10 +359,13 @@ class Proxy(_message.Message):
         terminating: _builtins.bool = ...,
         excused: _builtins.bool = ...,
         hash_only: _builtins.bool = ...,
+        live: _builtins.bool = ...,
+        why_not_live: _builtins.str = ...,
+        whole_push_cause: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["behind_since", b"behind_since", "lag", b"lag", "last_push_time", b"last_push_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "behind_since", b"behind_since", "dialect", b"dialect", "excused", b"excused", "fleet", b"fleet", "hash_only", b"hash_only", "held_hash", b"held_hash", "id", b"id", "lag", b"lag", "last_error", b"last_error", "last_push_time", b"last_push_time", "pod", b"pod", "ready", b"ready", "state", b"state", "terminating", b"terminating", "version", b"version", "wanted_hash", b"wanted_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "behind_since", b"behind_since", "dialect", b"dialect", "excused", b"excused", "fleet", b"fleet", "hash_only", b"hash_only", "held_hash", b"held_hash", "id", b"id", "lag", b"lag", "last_error", b"last_error", "last_push_time", b"last_push_time", "live", b"live", "pod", b"pod", "ready", b"ready", "state", b"state", "terminating", b"terminating", "version", b"version", "wanted_hash", b"wanted_hash", "whole_push_cause", b"whole_push_cause", "why_not_live", b"why_not_live"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -56,6 +56,10 @@ def _summary(picture: Picture) -> list[Text]:
         if len(overview.fleets) > 1:
             rows.append(("Fleet", plain(fleet.name, "bold")))
         rows.append(("Proxies", _convergence(fleet, picture.proxies)))
+        if fleet.live_proxies:
+            rows.append(
+                ("Live", plain(f"{fleet.live_proxies:,}/{fleet.proxies:,} take changes without a reload"))
+            )
         rows += [
             (
                 "Revision",
@@ -106,6 +110,14 @@ def _trouble(proxy: pb.Proxy) -> str:
     return proxy.last_error if _is_behind(proxy) else ""
 
 
+def _liveness(proxy: pb.Proxy) -> str:
+    return "yes" if proxy.live else "aside" if proxy.why_not_live else "no"
+
+
+def _reload(proxy: pb.Proxy) -> str:
+    return proxy.whole_push_cause.replace("_", " ") or "-"
+
+
 def _proxies(picture: Picture, wide: bool, room: int | None) -> list[Text]:
     # An error is given once, and the rarest first, so that one outage cannot crowd out another fault.
     sharing = Counter(map(_trouble, picture.proxies))
@@ -131,7 +143,7 @@ def _proxies(picture: Picture, wide: bool, room: int | None) -> list[Text]:
     if not shown:
         return []
 
-    now = time.time()
+    now, shows_liveness = time.time(), any(it.live or it.why_not_live for it in picture.proxies)
     cells: list[dict[str, str | Text]] = [
         {
             "POD": it.pod,
@@ -143,6 +155,7 @@ def _proxies(picture: Picture, wide: bool, room: int | None) -> list[Text]:
             "PUSHED": f"{span(now - it.last_push_time.ToMilliseconds() / 1000)} ago"
             if it.HasField("last_push_time")
             else "-",
+            **({"LIVE": _liveness(it), "LAST RELOAD": _reload(it)} if shows_liveness else {}),
             **(
                 {"ADDRESS": it.address, "DIALECT": it.dialect or "-", "READY": str(it.ready).lower()}
                 if wide
