@@ -6,6 +6,7 @@ from typing import NoReturn
 import structlog
 
 from controlplane.kube.client import Api, ApiError, ApiUnreachable
+from controlplane.kube.leadership import Role
 from controlplane.release import metrics
 from controlplane.resources.base import Key
 
@@ -23,8 +24,14 @@ class PinRights:
     def notices(self) -> list[str]:
         return [self.obstacle] if self.obstacle else []
 
-    async def run(self) -> NoReturn:
+    async def run(self, role: Role) -> NoReturn:
+        changed = asyncio.Event()
+        role.on_change.append(changed.set)
         while True:
+            # A review is a POST, and a standby or a shadow only reads.
+            while not role.is_leader():
+                changed.clear()
+                await changed.wait()
             try:
                 self._report([verb for verb in _VERBS if not await self._allows(verb)])
                 wait = RECHECK_LACKING if self.obstacle else RECHECK_GRANTED

@@ -68,8 +68,8 @@ class ReleaseService:
             role.on_change.append(archive.wake)
             self._parts["history archive"] = archive.run
             self._notices.append(archive.notices)
-        if rights and not role.is_shadow:
-            self._parts["rights"] = rights.run
+        if rights:
+            self._parts["rights"] = lambda: rights.run(role)
             self._notices.append(rights.notices)
         self._export()
 
