@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import fnmatch
 import json
 import logging
 import os
@@ -17,8 +18,10 @@ from pathlib import Path
 import psutil
 
 from tests.bench import changes, cold_start, failover, in_process, proxies, real_proxies, report, secret_costs
+from tests.bench.live.estate import Estate
+from tests.bench.live.rows import ROWS as LIVE_ROWS
 from tests.bench.site import empty_site
-from tests.support.sandbox import kong, namespace
+from tests.support.sandbox import kic, kong, namespace
 
 # In the order of the routes that they need.
 ROWS = {
@@ -38,17 +41,19 @@ ROWS = {
 }
 ROWS_WITH_OWN_SITE = {"large-start": cold_start.large_start}
 ROWS_WITH_OWN_CLUSTER = {"failover": failover.measure, "secrets": secret_costs.measure}
-NAMES = [*ROWS, *ROWS_WITH_OWN_SITE, *ROWS_WITH_OWN_CLUSTER]
+NAMES = [*ROWS, *ROWS_WITH_OWN_SITE, *ROWS_WITH_OWN_CLUSTER, *LIVE_ROWS]
 
 
 def _arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"all by default: {', '.join(NAMES)}")
+    parser.add_argument(
+        "rows", nargs="*", metavar="ROW", help=f"names or patterns; all by default: {', '.join(NAMES)}"
+    )
     parser.add_argument("--results", type=Path, default=namespace.REPOSITORY / "build" / "bench.json")
     parser.add_argument("--scale", type=float, default=1, help="shrink every size, to try the harness")
     parser.add_argument("--publish", action="store_true", help="run nothing; write the results into docs/")
     arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - set(NAMES):
+    if unknown := [each for each in arguments.rows if not fnmatch.filter(NAMES, each)]:
         parser.error(f"there is no row named {', '.join(sorted(unknown))}")
     return arguments
 
@@ -79,6 +84,11 @@ async def _run(names, scale, file):
     for name, measure in ROWS_WITH_OWN_CLUSTER.items():
         if name in names:
             await record(name, measure)
+    if chosen := [name for name in LIVE_ROWS if name in names]:
+        async with empty_site(scale) as site:
+            estate = Estate(site)
+            for name in chosen:
+                await record(name, partial(LIVE_ROWS[name], estate))
     return failed
 
 
@@ -98,13 +108,16 @@ def main():
     # It warns each time that a simulated proxy's reply is dropped unread.
     logging.getLogger("asyncio").setLevel(logging.ERROR)
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    names = arguments.rows or NAMES
+    names = [name for each in arguments.rows or "*" for name in fnmatch.filter(NAMES, each)]
     if not kong.is_installed():
         print("There is no kong on PATH, so the rows that need it are not measured.", file=sys.stderr)
-        names = [name for name in names if not name.startswith("kong-")]
+        names = [name for name in names if name == "live-idle" or not name.startswith(("kong-", "live-"))]
+    if not kic.is_installed():
+        print(f"There is no {kic.PROGRAM} on PATH, so it is not measured.", file=sys.stderr)
+        names = [name for name in names if not name.startswith("live-kic-")]
     arguments.results.parent.mkdir(parents=True, exist_ok=True)
     failed = asyncio.run(_run(names, arguments.scale, arguments.results))
-    print(report.table(report.load(arguments.results)))
+    print(*report.tables(report.load(arguments.results)).values(), sep="\n\n")
     return 1 if failed else 0
 
 

@@ -57,3 +57,9 @@ async def steadily(action, per_second, seconds):
             await asyncio.sleep(began + number / per_second - time.monotonic())
             started.append(tasks.create_task(action(number)))
     return [task.result() for task in started]
+
+
+def duration(seconds):
+    if seconds >= 1:
+        return f"{seconds:.1f} s"
+    return f"{seconds * 1000:.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.1f} ms"

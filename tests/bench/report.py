@@ -1,9 +1,11 @@
 """The table of figures beside their baselines and targets, made from the results file."""
 
 import json
-import re
 from typing import NamedTuple
 
+from tests.bench.live import report as live_report
+from tests.bench.live.rows import ROWS as LIVE_ROWS
+from tests.bench.meters import duration
 from tests.bench.real_proxies import ROUTERS
 from tests.support.sandbox.namespace import REPOSITORY
 
@@ -22,18 +24,30 @@ def load(file):
     return json.loads(file.read_text()) if file.exists() else {}
 
 
-def table(results):
-    rows = [("Row", "Work", "Fleetgate", "Baseline", "Target", "Met"), ("---",) * 6]
+def tables(results):
+    """By the mark that each has in the page. One that has no figure is left out."""
+    live = {name: each for name, each in results.items() if name in LIVE_ROWS}
+    others = {name: each for name, each in results.items() if name not in live}
+    live_lines = live_report.lines({name: each["figures"] for name, each in live.items()})
+    parts = {
+        "table": (("Row", "Work", "Fleetgate", "Baseline", "Target", "Met"), _lines(others), others),
+        "live table": (live_report.HEADINGS, live_lines, live),
+    }
+    return {mark: _table(*part) for mark, part in parts.items() if part[-1]}
+
+
+def _lines(results):
     for name, lines_of in LINES.items():
         lines = lines_of(results[name]["figures"]) if name in results else [Line("", "not measured")]
-        for number, (*cells, met) in enumerate(lines):
-            rows.append(
-                ("" if number else f"`{name}`", *cells, {True: "yes", False: "**no**", None: ""}[met])
-            )
+        for number, line in enumerate(lines):
+            yield ("" if number else f"`{name}`", *line)
+
+
+def _table(headings, lines, results):
+    rows = [headings, ("---",) * len(headings)]
+    rows += [(*cells, {True: "yes", False: "**no**", None: ""}[met]) for *cells, met in lines]
     text = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     runs = [result["run"] for result in results.values()]
-    if not runs:
-        return text
     machines = "; ".join(sorted({run["machine"] for run in runs}))
     loads = [run["load"] for run in runs]
     shrunk = " Some sizes were shrunk, so the targets do not apply." * any(run["scale"] != 1 for run in runs)
@@ -43,25 +57,23 @@ def table(results):
 
 
 def publish(results):
-    from tests.bench import plot  # Slow to import.
+    for mark, text in tables(results).items():
+        before, opening, rest = PAGE.read_text().partition(f"<!-- {mark} -->\n")
+        PAGE.write_text(f"{before}{opening}{text}\n{rest[rest.index(f'<!-- /{mark} -->') :]}")
+        if mark == "table":
+            from tests.bench import plot  # Slow to import.
 
-    between_marks = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- /table -->)", re.DOTALL)
-    PAGE.write_text(between_marks.sub(lambda _: table(results) + "\n", PAGE.read_text()))
-    plot.draw(results, PAGE.with_suffix(".png"))
+            plot.draw(results, PAGE.with_suffix(".png"))
 
 
 def by_size(figures):
     return {int(size): each for size, each in figures.items()}
 
 
-def _time(seconds):
-    if seconds >= 1:
-        return f"{seconds:.1f} s"
-    return f"{seconds * 1000:.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.1f} ms"
-
-
 def _within(work, ours, bare, times):
-    return Line(work, f"{_time(ours)} ({ours / bare:.2f}x)", _time(bare), f"{times}x", ours <= times * bare)
+    return Line(
+        work, f"{duration(ours)} ({ours / bare:.2f}x)", duration(bare), f"{times}x", ours <= times * bare
+    )
 
 
 def _change(figures):
@@ -85,16 +97,20 @@ def _translation(figures):
     for kind, what in (("HTTPRoute", "a route"), ("EndpointSlice", "an endpoint")):
         work = f"CPU to translate {what} change among {many:,} routes (in process)"
         ratio = large[kind] / small[kind]
-        ours, bare = f"{_time(large[kind])} ({ratio:.2f}x)", f"{_time(small[kind])} at {few:,}"
+        ours, bare = f"{duration(large[kind])} ({ratio:.2f}x)", f"{duration(small[kind])} at {few:,}"
         yield Line(work, ours, bare, "flat (1.25x)", ratio <= 1.25)
     ours, bare = f"{large['calls']:,}", f"{small['calls']:,} at {few:,}"
     yield Line(
         "Function calls for one of each", ours, bare, "flat (1.05x)", large["calls"] <= 1.05 * small["calls"]
     )
     work = f"CPU to join and hash its {large['bytes'] / 1e6:.0f} MB"
-    yield Line(work, _time(large["join_and_hash"]), f"{_time(small['join_and_hash'])} at {few:,}", "may grow")
     yield Line(
-        "A full garbage collection", _time(large["collection"]), f"{_time(small['collection'])} at {few:,}"
+        work, duration(large["join_and_hash"]), f"{duration(small['join_and_hash'])} at {few:,}", "may grow"
+    )
+    yield Line(
+        "A full garbage collection",
+        duration(large["collection"]),
+        f"{duration(small['collection'])} at {few:,}",
     )
 
 
@@ -102,15 +118,17 @@ def _cold_start(figures):
     work = f"Process start to the first push, {figures['routes']:,} routes"
     seconds = figures["seconds"]
     yield _within(work, seconds, figures["bare_seconds"], 3)
-    yield Line("The same", _time(seconds), "", "8 s", seconds <= 8)
+    yield Line("The same", duration(seconds), "", "8 s", seconds <= 8)
 
 
 def _large_start(figures):
     *smaller, (many, large) = by_size(figures).items()
     for routes, each in smaller:
-        yield Line(f"The same at {routes:,} routes", _time(each["seconds"]), _time(each["bare_seconds"]))
+        yield Line(
+            f"The same at {routes:,} routes", duration(each["seconds"]), duration(each["bare_seconds"])
+        )
     yield _within(f"The same at {many:,} routes", large["seconds"], large["bare_seconds"], 3)
-    yield Line("Fleetgate's own CPU in that", _time(large["cpu_seconds"]))
+    yield Line("Fleetgate's own CPU in that", duration(large["cpu_seconds"]))
     yield Line("Peak memory", f"{large['peak_mib']:,.0f} MiB", f"{large['bare_mib']:,.0f} MiB")
 
 
@@ -119,8 +137,8 @@ def _fleet(figures):
     bare, extra = all_["bare"], all_["peak_mib"] - one["peak_mib"]
     work = f"One change to {count:,} proxies, {figures['bytes'] / 1e6:.1f} MB each"
     yield _within(work, all_["change"]["median"], bare["change"]["median"], 2)
-    yield Line("CPU for that", _time(all_["change_cpu"]["median"]), _time(bare["change_cpu"]["median"]))
-    yield Line(f"Growing the fleet to {count:,}, until all are synced", _time(all_["join_seconds"]))
+    yield Line("CPU for that", duration(all_["change_cpu"]["median"]), duration(bare["change_cpu"]["median"]))
+    yield Line(f"Growing the fleet to {count:,}, until all are synced", duration(all_["join_seconds"]))
     idle = all_["idle_cpu"]
     yield Line(f"Idle with {count:,} proxies", f"{idle:.0f}% of a core", "", "35%", idle <= 35)
     bare_extra = f"{bare['peak_mib'] - one['bare']['peak_mib']:.0f} MiB"
@@ -145,12 +163,18 @@ def _churn(figures):
     delay = figures["delay"]
     yield Line(
         "A change among them, until the proxy has it",
-        f"{_time(delay['median'])}; at worst {_time(delay['worst'])}",
+        f"{duration(delay['median'])}; at worst {duration(delay['worst'])}",
     )
     failed, gap = figures["failed_renewals"], figures["longest_renewal_gap"]
-    yield Line("Failed Lease renewals", f"{failed:.0f}; at most {_time(gap)} apart", "", "none", not failed)
     yield Line(
-        f"Slowest of {probe['samples']:,} probes", _time(probe["worst"]), "", "100 ms", probe["worst"] <= 0.1
+        "Failed Lease renewals", f"{failed:.0f}; at most {duration(gap)} apart", "", "none", not failed
+    )
+    yield Line(
+        f"Slowest of {probe['samples']:,} probes",
+        duration(probe["worst"]),
+        "",
+        "100 ms",
+        probe["worst"] <= 0.1,
     )
     yield Line("Peak memory, start included", f"{peak:.0f} MiB", "", "280 MiB", peak <= 280)
     yield Line("Growth in memory while the history fills", f"{figures['filling_mib']:+.1f} MiB")
@@ -162,7 +186,7 @@ def _attach(figures):
     routes, writes = figures["routes"], figures["writes"]
     work, limit = f"Status writes for attaching {routes:,} routes", round(1.1 * routes)
     yield Line(
-        work, f"{writes:,} in {_time(figures['seconds'])}", f"{routes:,}", f"{limit:,}", writes <= limit
+        work, f"{writes:,} in {duration(figures['seconds'])}", f"{routes:,}", f"{limit:,}", writes <= limit
     )
 
 
@@ -176,13 +200,13 @@ def _sharing(figures):
         ):
             seconds = figures[router][name]["median"]
             target = ("2x faster", apart >= 2 * seconds) if name == "combined" else ()
-            yield Line(work, f"{_time(seconds)} ({apart / seconds:.2f}x faster)", _time(apart), *target)
+            yield Line(work, f"{duration(seconds)} ({apart / seconds:.2f}x faster)", duration(apart), *target)
 
 
 def _traffic(proxy):
     def lines(figures):
         ours, bare = (
-            f"{each['failed']:,} of {each['samples']:,} failed; slowest {_time(each['worst'])}"
+            f"{each['failed']:,} of {each['samples']:,} failed; slowest {duration(each['worst'])}"
             for each in (figures["churning"], figures["quiet"])
         )
         routes, pushes = figures["routes"], figures["pushes"]
@@ -194,7 +218,9 @@ def _traffic(proxy):
 
 def _failover(figures):
     for signal in ("sigterm", "sigkill"):
-        yield Line(f"No leader after {signal.upper()}, at worst", _time(figures[f"{signal}_worst_seconds"]))
+        yield Line(
+            f"No leader after {signal.upper()}, at worst", duration(figures[f"{signal}_worst_seconds"])
+        )
 
 
 def _secrets(figures):

@@ -1,5 +1,6 @@
 """A real DB-less Kong, from PATH, that starts with no config."""
 
+import contextlib
 import json
 import shutil
 
@@ -91,6 +92,13 @@ class Kong(Proxy):
         family = psutil.Process(self.pid).children(recursive=True) if self.running else []
         await super().kill()
         await eventually(lambda: not any(member.is_running() for member in family))
+
+    def worker_processes(self):
+        found = []
+        for child in psutil.Process(self.pid).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found += [child] * " ".join(child.cmdline()).startswith("nginx: worker process")
+        return found
 
     async def config_hash(self):
         response = await self.admin.get("/status")

@@ -1,0 +1,97 @@
+"""The table of the live rows. A line draws on several of them, and shows what has been measured."""
+
+from tests.bench.live.rows import GUARDED, PLAIN
+from tests.bench.meters import duration
+from tests.bench.real_proxies import ROUTERS
+
+HEADINGS = ("Router", "Work", "With the plugin", "Whole load", "KIC", "Target", "Met")
+WORK = {
+    "endpoint": "An endpoint change",
+    "route": "A new route",
+    "guarded_route": "A new guarded route",
+    "plugin_edit": "A plugin edit",
+    "key": "A new key",
+    "certificate": "A new certificate",
+}
+LEVEL_WITHIN = 0.05
+
+
+def lines(figures):
+    for router in ROUTERS:
+        suffix = f"-{router}"
+        own = {name.removesuffix(suffix): each for name, each in figures.items() if name.endswith(suffix)}
+        for number, line in enumerate([*_changes(own), *_scale(own), *_churn(own.get("live-churn"))]):
+            yield ("" if number else f"`{router}`", *line)
+    if idle := figures.get("live-idle"):
+        work = f"Fleetgate's CPU for {idle['proxies']:,} idle proxies"
+        yield ("Simulated", work, f"{idle['cpu']:.1f}% of a core", "", "", "under 5%", idle["cpu"] < 5)
+
+
+def _changes(own):
+    for name, kinds, times in (("5000", PLAIN, 100), ("plugins", GUARDED, 20)):
+        if not (row := own.get(f"live-{name}")):
+            continue
+        live, whole, kic = row["live"], row["whole"], own.get(f"live-kic-{name}", {}).get("kic", {})
+        among = f" among {row['routes']:,} routes" + f" and {row['routes'] // 2:,} plugins" * (
+            kinds is GUARDED
+        )
+        for kind in kinds:
+            # Without the plugin a guarded route takes two loads, and the target is against one.
+            load = whole["plugin_edit" if kind == "guarded_route" else kind]["median"]
+            ratio = load / live[kind]["median"]
+            yield (
+                WORK[kind] + among * (kind == kinds[0]),
+                f"{duration(live[kind]['median'])} ({ratio:.0f}x); at worst {duration(live[kind]['worst'])}",
+                duration(whole[kind]["median"]) + " (two loads)" * (kind == "guarded_route"),
+                duration(kic[kind]["median"]) if kic else "",
+                f"{times}x faster",
+                ratio >= times and not live["whole_pushes"],
+            )
+        if kinds is PLAIN:
+            cpu = (duration(each["route"]["kong_cpu"]) for each in (live, whole))
+            yield ("Kong's CPU for a new route", *cpu, "", "", None)
+            peaks = (f"{each['peak_mib']:,.0f} MiB" if each else "" for each in (live, whole, kic))
+            yield ("Kong's workers at their peak", *peaks, "", None)
+            losses = (_losses(each["redeploy"]) if each else "" for each in (live, whole, kic))
+            yield (
+                "Failed requests as a one-pod app is redeployed",
+                *losses,
+                "none",
+                not live["redeploy"]["failed"],
+            )
+
+
+def _losses(redeploy):
+    return f"{redeploy['failed']:,} of {redeploy['requests']:,}"
+
+
+def _scale(own):
+    small, large = own.get("live-1000"), own.get("live-20000")
+    for kind in PLAIN if small and large else ():
+        few, many = (each["live"][kind]["median"] for each in (small, large))
+        work = f"{WORK[kind]} among {large['routes']:,} routes, against {small['routes']:,}"
+        ours = f"{duration(many)} against {duration(few)} ({many / few:.2f}x)"
+        yield (work, ours, "", "", "2x", many <= 2 * few)
+
+
+def _churn(row):
+    if not row:
+        return
+    resting, churning = row["resting"]["p99"], row["churning"]["p99"]
+    work = f"Other routes' p99 during {row['seconds']} s of 20 changes a second"
+    ours = f"{duration(churning)} against {duration(resting)} at rest ({churning / resting:.2f}x)"
+    yield (work, ours, "", "", "2x", churning <= 2 * resting)
+    failed = f"{row['churning']['failed']:,} of {row['churning']['samples']:,}"
+    pushes = f"{row['deltas']:,.0f} deltas and {row['whole_pushes']:,.0f} whole pushes"
+    yield (f"Failed requests in that, over {pushes}", failed, "", "", "none", not row["churning"]["failed"])
+    fifths = row["mib_by_fifth"]
+    ours = ", ".join(f"{each:,.0f}" for each in fifths) + " MiB"
+    is_level = fifths[4] <= (1 + LEVEL_WITHIN) * fifths[2]
+    yield (
+        "Kong's workers in each fifth of it",
+        ours,
+        "",
+        "",
+        f"last within {LEVEL_WITHIN:.0%} of third",
+        is_level,
+    )

@@ -1,0 +1,52 @@
+"""Steady requests, and the pods that answer them, in a process that does nothing else."""
+
+import asyncio
+import gc
+import itertools
+import json
+import sys
+import time
+
+# Each is used in its turn, so a stall of up to half a second delays no later request.
+CONNECTIONS, REQUESTS_A_SECOND = 50, 100
+WARMING_ROUNDS = 10
+POD_PORT = 8080
+
+
+class Pod(asyncio.Protocol):
+    def connection_made(self, transport):
+        self._transport = transport
+
+    def data_received(self, data):
+        self._transport.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n" * data.count(b"\r\n\r\n"))
+
+
+async def _ask(connection, host):
+    reader, writer = connection
+    began = time.monotonic()
+    writer.write(f"HEAD / HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
+    head = await reader.readuntil(b"\r\n\r\n")
+    return int(head.split()[1]), time.monotonic() - began
+
+
+async def main(address, port, hosts, seconds):
+    """Print each request's status and seconds. The first line says that they have begun."""
+    await asyncio.get_running_loop().create_server(Pod, "0.0.0.0", POD_PORT)  # The sandbox's own addresses.
+    connections = [await asyncio.open_connection(address, port) for _ in range(CONNECTIONS)]
+    for number, (host, _) in enumerate(itertools.product(hosts, range(WARMING_ROUNDS))):
+        await _ask(connections[number % CONNECTIONS], host)
+    gc.disable()
+    print("begun", flush=True)
+    began, answers = time.monotonic(), []
+
+    async def take_turns(first):
+        for number in range(first, round(seconds * REQUESTS_A_SECOND), CONNECTIONS):
+            await asyncio.sleep(began + number / REQUESTS_A_SECOND - time.monotonic())
+            answers.append(await _ask(connections[first], hosts[number * 37 % len(hosts)]))
+
+    await asyncio.gather(*map(take_turns, range(CONNECTIONS)))
+    print(json.dumps(answers))
+
+
+if __name__ == "__main__":
+    asyncio.run(main(**json.loads(sys.argv[1])))
