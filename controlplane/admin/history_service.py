@@ -111,7 +111,9 @@ class HistoryService:
         async with self._changing:
             await self._require_lead()
             with _storing():
-                return pb.ResumeResponse(resumed=await self._releases.resume(_caller(request.claimed_caller)))
+                caller = _caller(request.claimed_caller)
+                was_held = await self._replica.engine.deletions.resume(caller)
+                return pb.ResumeResponse(resumed=await self._releases.resume(caller) or was_held)
 
     async def _check(self, target: Snapshot) -> tuple[RollbackCheck, pb.RollbackResponse]:
         releases = self._releases

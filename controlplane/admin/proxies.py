@@ -29,6 +29,7 @@ def overview(replica: Replica, fleet: str = "") -> pb.Overview:
             warned=engine.status.warned,
         ),
         notices=list(_notices(replica)),
+        deletion_held=engine.deletions.is_holding,
     )
 
 
@@ -52,6 +53,8 @@ def _fleet(engine: Engine, fleet: Fleet) -> pb.Fleet:
         proxies=len(counted),
         synced_proxies=sum(member.state is State.SYNCED for member in counted),
         revisions=[revision(series.dialect, series.config) for series in all_series if series.config],
+        routes=engine.deletions.falls.routes.get(fleet.spec.name, 0),
+        routes_lost=engine.deletions.falls.lost(fleet.spec.name),
     )
 
 

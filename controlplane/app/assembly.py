@@ -26,7 +26,12 @@ from controlplane.kube.store import Store
 from controlplane.proxies.drivers import DRIVERS
 from controlplane.rejections.store import RejectionStore
 from controlplane.rejections.tracker import RejectionTracker
+from controlplane.release.certificates import EXPIRY
 from controlplane.release.copies import RevisionCopies
+from controlplane.release.deletions.falls import FallWatch
+from controlplane.release.deletions.guard import DeletionGuard
+from controlplane.release.deletions.keeper import DeletionKeeper, PackedCopies, retire
+from controlplane.release.deletions.service import DeletionService
 from controlplane.release.director import Gate, ReleaseDirector
 from controlplane.release.prometheus import breach
 from controlplane.release.query_judge import Ask
@@ -72,6 +77,7 @@ class Ports:
     random: Random = field(default_factory=Random)
     history_record: StateDocument | None = None
     pin_rights: PinRights | None = None
+    deletion_record: tuple[StateDocument, PackedCopies] | None = None
 
 
 class Assembly(NamedTuple):
@@ -110,6 +116,9 @@ def assemble(settings: Settings, ports: Ports) -> Assembly:
         takeover = Takeover(fleets, builder, selector.series_of, scope, ports.connector, settings.shadow)
         gates.append(takeover)
         tasks["takeover"] = takeover.run
+    deletions = _deletions(settings, ports, selector, scope, role, barrier, tasks)
+    gates += filter(None, [deletions.guard])
+    EXPIRY.follow(selector)
     director = ReleaseDirector(selector, gates, role, fleets, rejections)
     releases = _releases(settings, ports, selector, fleets, role, barrier)
 
@@ -118,8 +127,9 @@ def assemble(settings: Settings, ports: Ports) -> Assembly:
     status = StatusTracker(sources, options)
     convergence = ConvergenceWatch(sources, status, role)
 
-    reconciler = Reconciler(store, barrier, selector, rejections, fleets, status, role)
+    reconciler = Reconciler(store, barrier, selector, rejections, fleets, status, role, deletions.guard)
     reconciler.on_build += [lambda: ports.watches.want(selector.wanted()), convergence.follow_addresses]
+    reconciler.on_build.append(deletions.falls.look)
     convergence.on_recheck.append(record.wake)
 
     engine = Engine(
@@ -135,6 +145,7 @@ def assemble(settings: Settings, ports: Ports) -> Assembly:
         status,
         reconciler,
         takeover,
+        deletions,
     )
     tasks |= {
         "watches": ports.watches.run,
@@ -176,6 +187,30 @@ def _releases(
     )
 
 
+def _deletions(
+    settings: Settings,
+    ports: Ports,
+    selector: RevisionSelector,
+    scope: WatchScope,
+    role: Role,
+    barrier: Barrier,
+    tasks: Tasks,
+) -> DeletionService:
+    share = wiring.held_share(settings)
+    falls = FallWatch(selector, role, share)
+    if settings.shadow or not ports.deletion_record:
+        return DeletionService(falls)
+    document, copies = ports.deletion_record
+    if not share:
+        tasks["deletions"] = partial(retire, document, role)
+        return DeletionService(falls)
+    flags = wiring.serving_flags(settings)
+    guard = DeletionGuard(selector.newest, scope, role, share, flags)
+    keeper = DeletionKeeper(document, copies, guard, selector.newest, role, barrier)
+    tasks["deletions"] = keeper.run
+    return DeletionService(falls, guard, keeper)
+
+
 def _writers(settings: Settings, ports: Ports, engine: Engine, convergence: ConvergenceWatch) -> Tasks:
     may_write = engine.role.may_write
     writer = Writer(
@@ -191,6 +226,7 @@ def _writers(settings: Settings, ports: Ports, engine: Engine, convergence: Conv
     )
     convergence.on_recheck += [writer.check_everything, events.check_everything]
     engine.fleets.on_member.append(events.member_changed)
+    engine.deletions.announce_by(events.announce)
     return {"status": writer.run, "events": events.run}
 
 

@@ -1,5 +1,6 @@
 """Settings, as the options that each part takes."""
 
+import hashlib
 import os
 import socket
 from pathlib import Path
@@ -17,6 +18,7 @@ from controlplane.history.redis_options import RedisOptions
 from controlplane.kube.client import KubeOptions
 from controlplane.kube.lease import ElectionOptions
 from controlplane.kube.watches import WatchOptions
+from controlplane.release.deletions.record import Flags
 from controlplane.release.options import Query, RolloutOptions
 from controlplane.resources.base import Key
 from controlplane.resources.kinds import KINDS
@@ -43,6 +45,32 @@ def broken_objects_map(settings: Settings) -> Key:
 
 def release_state_map(settings: Settings) -> Key:
     return Key("ConfigMap", own_namespace(settings), f"{settings.election_id}-serving")
+
+
+def deletions_map(settings: Settings) -> Key:
+    return Key("ConfigMap", own_namespace(settings), f"{settings.election_id}-deletions")
+
+
+def held_share(settings: Settings) -> float | None:
+    return getattr(settings, "hold_deletions", None)
+
+
+def serving_flags(settings: Settings) -> Flags:
+    others = (
+        sorted(watched_namespaces(settings)),
+        sorted(watch_options(settings).disabled_switches),
+        sorted(settings.gateway_fleet_namespaces),
+        [
+            str(it)
+            for it in (settings.gateway_to_reconcile, settings.publish_service, settings.publish_service_udp)
+        ],
+        settings.secret_label_selector,
+    )
+    return Flags(
+        ingress_class=settings.ingress_class,
+        controller_name=settings.gateway_api_controller_name,
+        others=hashlib.sha256(repr(others).encode()).hexdigest()[:16],
+    )
 
 
 def kube_options(settings: Settings) -> KubeOptions:

@@ -34,6 +34,7 @@ from controlplane.rejections import store as rejection_store
 from controlplane.release import history_archive
 from controlplane.release import store as release_store
 from controlplane.release.copies import ConfigMapCopies
+from controlplane.release.deletions import record as deletion_record
 from controlplane.release.rights import PinRights
 from controlplane.util.tasks import essential
 
@@ -119,6 +120,10 @@ def _production(settings: Settings, api: Api) -> Tasks:
         ConfigMapCopies(api, wiring.release_state_map(settings)),
         history_record=ConfigMapDocument(api, history_map, history_archive.DATA_KEY),
         pin_rights=PinRights(api, wiring.release_state_map(settings)),
+        deletion_record=(
+            ConfigMapDocument(api, wiring.deletions_map(settings), deletion_record.DATA_KEY),
+            ConfigMapCopies(api, wiring.deletions_map(settings)),
+        ),
     )
     engine, tasks = assemble(settings, ports)
 

@@ -1,7 +1,7 @@
 """The series of versions for one dialect of one fleet."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from controlplane.building.bases import RecentBases
@@ -12,6 +12,7 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import DEFAULT_FLEET, EVERY_FLEET
 from controlplane.model.plugins import Consumer, Plugin, Vault
+from controlplane.model.routes import Route, StreamRoute
 from controlplane.proxies.contents import Contents
 from controlplane.proxies.renderer import Compiler, Rendered
 from controlplane.resources.base import Key
@@ -37,6 +38,7 @@ class ConfigSeries:
         self.dialect = dialect
         self.config: Config | None = None
         self.conflicts = ConflictResolver()
+        self.routes = 0
         self._compiler = compiler
         self._renderer = compiler.renderer(dialect)
         self._entries: dict[Key, _Entry] = {}
@@ -170,9 +172,11 @@ class ConfigSeries:
         if before is not None:
             self.conflicts.remove(key, before)
             self._plugin_users -= _has_plugins(before)
+            self.routes -= count_routes(before)
         if outcome and after is not None:
             self.conflicts.add(key, outcome.resource.seniority, after)
             self._plugin_users += _has_plugins(after)
+            self.routes += count_routes(after)
             self._entries[key] = _Entry(outcome, self._number + 1)
             self._unproven[key] = None
         return before is not None or after is not None
@@ -186,6 +190,10 @@ class ConfigSeries:
     def _draft(self, item: Claim) -> bool:
         # Consumers hold keys, and only plugins use them.
         return self.fleet == DEFAULT_FLEET or self._plugin_users > 0 or not isinstance(item, Consumer | Vault)
+
+
+def count_routes(items: Iterable[Claim]) -> int:
+    return len([item for item in items if type(item) is Route or type(item) is StreamRoute])
 
 
 def _has_plugins(items: set[Claim]) -> bool:

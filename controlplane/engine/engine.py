@@ -8,6 +8,7 @@ from controlplane.fleet.manager import FleetManager
 from controlplane.kube.leadership import Role
 from controlplane.kube.scope import WatchScope
 from controlplane.kube.store import Store
+from controlplane.release.deletions.service import DeletionService
 from controlplane.release.director import ReleaseDirector
 from controlplane.release.selector import RevisionSelector
 from controlplane.release.service import ReleaseService
@@ -30,7 +31,9 @@ class Engine:
     status: StatusTracker
     reconciler: Reconciler
     takeover: Takeover | None  # None where a lossy one is allowed.
+    deletions: DeletionService
 
     def notices(self) -> list[str]:
         """What is held back and why, for `fleetgate status`."""
-        return self.releases.notices() + [notice for gate in self.director.gates for notice in gate.notices()]
+        of_gates = [notice for gate in self.director.gates for notice in gate.notices()]
+        return self.releases.notices() + self.deletions.notices() + of_gates

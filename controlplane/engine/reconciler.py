@@ -17,6 +17,7 @@ from controlplane.kube.leadership import Role
 from controlplane.kube.store import Store
 from controlplane.model.fleets import DEFAULT_FLEET
 from controlplane.rejections.tracker import RejectionTracker
+from controlplane.release.deletions.guard import DeletionGuard
 from controlplane.release.selector import RevisionSelector
 from controlplane.resources.base import Key, Resource
 from controlplane.status.tracker import StatusTracker
@@ -33,6 +34,7 @@ class Reconciler:
         fleets: FleetManager,
         status: StatusTracker,
         role: Role,
+        guard: DeletionGuard | None = None,
     ) -> None:
         self.on_build: list[Callable[[], None]] = []
         self._store = store
@@ -43,6 +45,7 @@ class Reconciler:
         self._fleets = fleets
         self._status = status
         self._role = role
+        self._guard = guard
         self._changes = set(store.objects)
         self._changes_ahead: set[Key] = set()  # Translated, and yet to be built.
         self._is_building = False
@@ -55,6 +58,7 @@ class Reconciler:
             rejections.on_news,
             fleets.on_fleets,
             fleets.on_dialects,
+            guard.holdings.on_due if guard else [],
         ):
             listeners.append(self._is_due.set)
 
@@ -110,6 +114,8 @@ class Reconciler:
     async def _reconcile(self) -> None:
         changes = self._take(self._changes | self._changes_ahead)
         self._changes_ahead.clear()
+        if self._guard:
+            changes = self._guard.admit(changes)
         before, clock = self._revisions(), asyncio.get_running_loop().time
         started = clock()
         held_back = await self._build(changes)
@@ -136,7 +142,11 @@ class Reconciler:
         required = self._required_series()
         self._builder.apply(changes)
         self._builder.require(required)
+        if self._guard:
+            await exhaust(self._guard.review(changes))
         await exhaust(self._builder.build())
+        if self._guard:
+            await exhaust(self._guard.published(self._builder.changed, changes))
         return await self._selector.follow(self._builder.changed | changes.keys(), required)
 
     async def _translate_ahead(self) -> None:

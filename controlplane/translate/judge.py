@@ -17,6 +17,7 @@ from controlplane.translate.gateway.http_routes import translate_http_route
 from controlplane.translate.gateway.policy_status import translate_policy
 from controlplane.translate.gateway.stream_ingresses import translate_stream_ingress
 from controlplane.translate.gateway.stream_routes import translate_stream_route
+from controlplane.translate.held import keep_guarded
 from controlplane.translate.ingress.ingresses import translate_ingress
 from controlplane.translate.ingress.unheeded import report_unheeded
 from controlplane.translate.kong_crds import unserved
@@ -60,4 +61,4 @@ def _translate(view: View, resource: Resource) -> Steps[Outcome | None]:
     if (translate := TRANSLATORS.get(resource.key.kind)) is None:
         return translate_publish_service(view, cast(Service, resource))
     outcome = yield from in_steps(translate(view, resource))
-    return outcome and report_unheeded(view, apart_from_gateway_routes(outcome))
+    return outcome and report_unheeded(view, apart_from_gateway_routes(keep_guarded(view, outcome)))

@@ -54,6 +54,7 @@ class Replica:
             world.copies,
             lambda query, pods: world.ask(query, pods),
             world.random,
+            deletion_record=world.deletion_record,
         )
         self.engine, tasks = assemble(world.settings, ports)
         self.releases = self.engine.releases

@@ -36,6 +36,7 @@ class World:
         self.rejection_record = Document("broken-objects", self.random)
         self.release_state = ReleaseState("serving", self.random)
         self.copies = RevisionCopies(self.random)
+        self.deletion_record = None
         self.server = ApiServer()
         self.network = Network(self.random)
         self.pods = {}  # Every one that there has been.

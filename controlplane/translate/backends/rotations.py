@@ -21,7 +21,7 @@ def note_rotation(view: View, draft: OutcomeDraft, namespace: str, name: str) ->
 def translate_secret(view: View, secret: Secret) -> Outcome | None:
     # Most Secrets are never fetched, and need not wait to hear that they are in use.
     may_be_pair = secret.loaded_version and (secret.type == TLS_TYPE or secret.last_good or pair_of(secret))
-    in_use = may_be_pair and view.fact(InUse, secret.key)
+    in_use = view.fact(InUse, secret.key) if may_be_pair else None
     if not (in_use and (fault := _fault_of(view, secret))):
         return translate_labelled_ca(view, secret)
     draft = OutcomeDraft()

@@ -113,6 +113,11 @@ def global_faults(view: View) -> tuple[str, ...]:
     )
 
 
+def global_plugins(view: View) -> list[Plugin]:
+    parts = (usable_plugin(view, key) for key in view.derive(_global_winners).values())
+    return [part.value for part in parts if part.value]
+
+
 def _is_labelled_global(resource: PluginResource) -> bool:
     return resource.metadata.labels.get("global") == "true"
 
