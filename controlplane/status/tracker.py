@@ -65,7 +65,9 @@ class StatusTracker:
     def failed_for_kic(self) -> int:
         """The objects that KIC's metrics would count as broken: one missing reference is enough."""
         lacking = (key for key, problems in self.troubled.items() if any(it.unresolved for it in problems))
-        return len(self.broken.union(lacking))
+        # For a spoiled key pair it counts what uses the Secret, and not the Secret.
+        broken = {key for key in self.broken if not (key.kind == "Secret" and self._is_only_a_pair(key))}
+        return len(broken.union(lacking))
 
     @property
     def warned(self) -> int:
@@ -141,6 +143,9 @@ class StatusTracker:
         """The object has been deleted."""
         self.served_generation.pop(key, None)
         self._former_parents.pop(key, None)
+
+    def _is_only_a_pair(self, key: Key) -> bool:
+        return not any(each.placements for each in self._cluster.outcomes(key).values())
 
     def _follow_wait(self, key: Key, object_status: ObjectStatus | None) -> None:
         now = asyncio.get_running_loop().time()

@@ -15,7 +15,7 @@ def note_rotation(view: View, draft: OutcomeDraft, namespace: str, name: str) ->
     if secret and (fault := _fault_of(view, secret)):
         draft.uses.add(secret.key)
         if secret.last_good:
-            draft.warn(f"the last good certificate of {secret.key} is served: {fault}")
+            draft.unresolved(f"the last good certificate of {secret.key} is served: {fault}")
 
 
 def translate_secret(view: View, secret: Secret) -> Outcome | None:
