@@ -22,6 +22,7 @@ def parse_options():
     many = {"type": lambda text: text.split(","), "action": "extend", "default": [], "metavar": "A,B"}
     add("--proxy", choices=suite.PROFILES, default="kong" if kong.is_installed() else "caddy")
     add("--router", choices=("expressions", "traditional_compatible", "traditional"), default="expressions")
+    add("--no-plugin", action="store_true", help="run Kong without the fleetgate plugin")
     add("--profiles", **many, help="of http, grpc, tls, tcp and udp (default: all that the proxy has)")
     add("--core", action="store_true", help="leave out extended features")
     add("--tests", **many, help="only these tests, by name or regular expression")
@@ -47,7 +48,7 @@ async def main(options):
     try:
         async with Cluster(build.CRDS) as cluster, asyncio.TaskGroup() as tasks:
             kube = Kube(cluster)
-            deployer = Deployer(kube, options.proxy, options.router)
+            deployer = Deployer(kube, options.proxy, options.router, live=not options.no_plugin)
             stand_ins = [tasks.create_task(kubelet.run(kube)), tasks.create_task(deployer.run())]
             await cluster.start_controllers()
             passed = await run_against_fleetgate(options, kube, deployer, report, logs)
@@ -56,6 +57,8 @@ async def main(options):
     finally:
         for program in process.started:
             shutil.copyfile(program.log_file, logs / f"{program.name}.log")
+    if kongs := [each for each in process.started if isinstance(each, kong.Kong) and each.live]:
+        print(f"{len(kongs)} Kongs with the plugin took {sum(each.deltas_taken() for each in kongs)} deltas")
     print(f"Report: {report}\nLogs: {logs}")
     return passed
 

@@ -19,8 +19,8 @@ SPARE_HTTP_PORT = 18000
 
 
 class Deployer:
-    def __init__(self, kube, proxy, router):
-        self._kube, self._proxy, self._router = kube, proxy, router
+    def __init__(self, kube, proxy, router, live):
+        self._kube, self._proxy, self._router, self._live = kube, proxy, router, live
         self._gateways = {}
         self._listener_sets = {}
         self._numbers = itertools.count(1)
@@ -38,6 +38,7 @@ class Deployer:
             return Caddy(address)
         return Kong(
             self._router,
+            live=self._live,
             address=address,
             http_ports=numbers("HTTP") or [SPARE_HTTP_PORT],
             https_ports=numbers("HTTPS"),

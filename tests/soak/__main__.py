@@ -15,9 +15,9 @@ from tests.support.sandbox.cluster import Cluster
 NOISE_MIB = 3
 
 
-async def soak(dialect, minutes, seed):
+async def soak(dialect, plugin, minutes, seed):
     async with Cluster() as cluster, cluster.scope() as kube:
-        site = Site(kube, dialect, Random(seed))
+        site = Site(kube, dialect, plugin, Random(seed))
         async with site.stack:
             await site.start()
             observers = Observers(site)
@@ -28,6 +28,8 @@ async def soak(dialect, minutes, seed):
     early, late = observers.memory_mib()
     return {
         **dict(sorted(observers.counts.items())),
+        "deltas": (deltas := sum(each.deltas_taken() for each in site.kongs)),
+        "plugin_went_unused": not deltas and any(each.live for each in site.kongs),
         "memory_mib": {"early": early, "late": late},
         "memory_grew": late - early > NOISE_MIB,
         "failed_requests": observers.failed_requests,
@@ -53,11 +55,15 @@ def main():
     parser.add_argument(
         "--proxy", choices=("kong", "caddy"), default="kong" if kong.is_installed() else "caddy"
     )
+    parser.add_argument(
+        "--plugin", choices=("some", "all", "none"), default="some", help="which Kongs have it"
+    )
     arguments = parser.parse_args()
     namespace.enter()
-    report = asyncio.run(soak(arguments.proxy, arguments.minutes, arguments.seed))
+    report = asyncio.run(soak(arguments.proxy, arguments.plugin, arguments.minutes, arguments.seed))
     print(json.dumps(report, indent=2))
-    return int(any(report[name] for name in ("failed_requests", "false_statuses", "memory_grew")))
+    faults = ("failed_requests", "false_statuses", "memory_grew", "plugin_went_unused")
+    return int(any(report[name] for name in faults))
 
 
 if __name__ == "__main__":

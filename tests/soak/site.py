@@ -27,8 +27,10 @@ FOREIGN_CONFIGS = {
 
 
 class Site:
-    def __init__(self, kube, dialect, random):
+    def __init__(self, kube, dialect, plugin, random):
+        """`plugin` says which Kongs have it: all, none or some."""
         self.kube, self.dialect, self.random = kube, dialect, random
+        self.plugin, self.kongs = plugin, []
         self.fleet = Fleet(kube)
         # What a load balancer would send requests to, and what is being asked now.
         self.in_rotation, self.requests = set(), {}
@@ -138,8 +140,18 @@ class Site:
         self.in_rotation.add(proxy)
 
     async def _start_proxy(self, address=None):
-        proxy = Kong("expressions", address=address) if self.dialect == "kong" else Caddy(address=address)
-        return await self.stack.enter_async_context(proxy)
+        if self.dialect == "caddy":
+            return await self.stack.enter_async_context(Caddy(address=address))
+        live = self._gets_the_plugin()
+        self.kongs.append(Kong("expressions", 2 if live else 1, live=live, address=address))
+        return await self.stack.enter_async_context(self.kongs[-1])
+
+    def _gets_the_plugin(self):
+        """A mixed fleet stays mixed, but a proxy's successor may be of the other kind."""
+        if self.plugin != "some":
+            return self.plugin == "all"
+        present = {each.live for each in self.kongs if each.running}
+        return self.random.choice(sorted({True, False} - present) or [True, False])
 
     async def _start_replica(self):
         return await self.stack.enter_async_context(Fleetgate(self.kube, *self.fleet.flags, *TIMINGS))

@@ -23,7 +23,7 @@ def canary(stable, new):
     return route("HTTPRoute", "web", to(*({"name": n, "port": 80, "weight": w} for n, w in weights.items())))
 
 
-@pytest.mark.parametrize("live", [False], ids=["whole"])
+@pytest.mark.parametrize("live", [False, True], ids=["whole", "deltas"])
 @pytest.mark.parametrize("flavour", ["expressions", "traditional_compatible"])
 async def test_a_canary_step_keeps_a_sick_pod_out(
     flavour, live, kube, fleet, start_kong, start_echo, start_fleetgate
@@ -51,3 +51,4 @@ async def test_a_canary_step_keeps_a_sick_pod_out(
 
     assert [sorted(each) for each in steps] == [["canary", "stable"]] * 3 + [["stable"]]
     assert steps[0]["canary"] < steps[2]["canary"]
+    assert (kong.deltas_taken() >= len(steps)) == live

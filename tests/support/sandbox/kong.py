@@ -93,6 +93,9 @@ class Kong(Proxy):
         await super().kill()
         await eventually(lambda: not any(member.is_running() for member in family))
 
+    def deltas_taken(self):
+        return self.logs.count('"POST /fleetgate/delta HTTP/1.1" 200')
+
     def worker_processes(self):
         found = []
         for child in psutil.Process(self.pid).children(recursive=True):
