@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from controlplane.building.config import Config, ConfigVersion
 from controlplane.proxies.contents import Contents
+from dataplane_client.live import LiveState
+
+SLOW_TO_SERVE = 10.0
 
 
 @dataclass(slots=True)
@@ -48,3 +51,15 @@ class Loaded:
     @property
     def beacon(self) -> str | None:
         return self.step.beacon if self.step else self.version.beacon if self.version else None
+
+    def note(self, state: LiveState, now: float) -> None:
+        """What a live proxy says of its workers."""
+        if self.is_served and not state.served:  # One has been replaced.
+            self.since = now
+        self.is_served, self.cause = state.served, ""
+        if state.served:
+            self.patience_until = -math.inf
+        elif self.hash and now - self.since > SLOW_TO_SERVE:
+            self.cause = (
+                f"it has stored the config, which is not yet served by {', '.join(state.lagging[:3])}"
+            )

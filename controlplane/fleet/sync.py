@@ -22,7 +22,7 @@ from controlplane.building.config import Config
 from controlplane.fleet import metrics
 from controlplane.fleet.deltas import Deltas, Turn
 from controlplane.fleet.failures import Deaths, Failures, ProxyDied
-from controlplane.fleet.loaded import Doubt, Loaded, Stepping
+from controlplane.fleet.loaded import SLOW_TO_SERVE, Doubt, Loaded, Stepping
 from controlplane.fleet.member import Member, State, WholePushCause
 from controlplane.fleet.news import News
 from controlplane.fleet.pacing import Pace, PushSlots
@@ -36,7 +36,6 @@ from dataplane_client.client import Identity, ProxyClient
 from dataplane_client.errors import (
     ConfigRejected,
     ConfigTooLarge,
-    DeltaRefused,
     ProxyError,
     ProxyIncompatible,
     ProxyUnreachable,
@@ -51,7 +50,6 @@ MIN_DOUBT, MAX_DOUBT, POLL_IN_DOUBT = 1.0, 10.0, 0.2
 MIN_PATIENCE, PATIENCE_IN_LOAD_TIMES, MAX_PATIENCE_DOUBLINGS = 1.0, 3, 3
 # The beacon is asked again after this share of the time that it has taken so far.
 ASK_AGAIN_AFTER, MIN_ASK_INTERVAL = 0.1, 0.005
-SLOW_TO_SERVE = 10.0
 # A first step waits this much longer for a beacon that answers, since going on early could open a route.
 STEP_PATIENCE = 30.0
 # A step that is ahead also serves what the last was for, which saves a load. But status waits meanwhile.
@@ -79,7 +77,7 @@ class ProxySync(ProxyTask):
         self._failures = Failures()
         self._deaths, self._vitals = Deaths(), Vitals()
         self._plan = Plan()  # Kept for the proxies that have yet to make the same change.
-        self._news, self._deltas = News(client, self.wake), Deltas()
+        self._news, self._deltas = News(client, self.wake), Deltas(member)
         self._before_silence: Loaded | None = None  # If it still holds that, a delta can start from it.
 
     @property
@@ -141,7 +139,7 @@ class ProxySync(ProxyTask):
         if wanted and wanted.version.hash == loaded.hash:
             loaded.contents = wanted.contents
         if goal and goal.hash == loaded.hash and loaded.is_served and not self._doubt:
-            self._repair = None
+            self._repair = self._deltas.owed = None
             self._failures = Failures()
             self._enter(State.SYNCED)
         elif goal and goal.hash == loaded.hash:
@@ -268,17 +266,10 @@ class ProxySync(ProxyTask):
 
     def _note_serving(self, loaded: Loaded, state: LiveState) -> None:
         now = self._loop.time()
-        if state.served and not loaded.is_served and loaded.patience_until > -math.inf:
+        if state.served and loaded.patience_until > -math.inf:
+            self._unconfirmed_pushes = 0
             metrics.confirmed(self.member, now - loaded.since)
-        if loaded.is_served and not state.served:  # A worker has been replaced.
-            loaded.since = now
-        loaded.is_served, loaded.cause = state.served, ""
-        if state.served:
-            loaded.patience_until, self._unconfirmed_pushes = -math.inf, 0
-        elif loaded.hash and now - loaded.since > SLOW_TO_SERVE:
-            loaded.cause = (
-                f"it has stored the config, which is not yet served by {', '.join(state.lagging[:3])}"
-            )
+        loaded.note(state, now)
 
     def _needs_beacon(self, beacon: str | None) -> bool:
         serves_late = self.identity is not None and self.identity.serves_late and not self.member.is_live
@@ -342,49 +333,39 @@ class ProxySync(ProxyTask):
         return self._turn(config).at if (config := self._due_config()) else math.inf
 
     def _turn(self, config: Config) -> Turn:
-        loaded, dialect = self._loaded, self.member.dialect
-        assert loaded and dialect
+        loaded = self._loaded
+        assert loaded
         retry_at = max(self._failures.retry_at(config.version.hash), self._deaths.rest_until)
         at = max(self._pace.next_push_at, retry_at, -math.inf if loaded.is_served else loaded.patience_until)
-        if not dialect.is_live:
+        if not self.member.is_live:
             return Turn(at, WholePushCause.NOT_LIVE)
         if self._is_forced:
             return Turn(at, WholePushCause.RESYNC)
-        at, way = self._deltas.turn(dialect, self._vitals, loaded, config, at, self._loop.time())
+        at, way = self._deltas.turn(self._vitals, loaded, config, at)
         if way is WholePushCause.UNKNOWN_BASE and self._repair:
             way = WholePushCause(self._repair)
         return Turn(max(at, retry_at), way)
 
     async def _push_delta(self, config: Config, delta: bytes) -> bool:
-        """Returns False if the proxy has refused it."""
-        member, client, base = self.member, self._news.live_client, self._last_hash
+        """Returns False if the proxy did not take it."""
+        client, base, hash = self._news.live_client, self._last_hash, config.version.hash
         assert client
         if not self._begin_push(config, None):
             return True
-        started = member.last_push_at = self._loop.time()
+        started = self.member.last_push_at = self._loop.time()
         try:
-            state = await client.push_delta(delta)
-        except ProxyError as error:
-            now = self._loop.time()
-            metrics.sent_delta(member, len(delta), now - started, error)
-            if isinstance(error, ProxyUnreachable):
-                if error.maybe_delivered:
-                    self._doubt = Doubt(
-                        config, config.version.hash, min(max(MIN_DOUBT, now - started), MAX_DOUBT)
-                    )
-                raise
-            log.info("delta was not taken", fleet=member.fleet, proxy=member.name, cause=str(error))
-            self._deltas.failed(config, error, started, now)
+            state = await self._deltas.send(client, config, delta)
+        except ProxyUnreachable as error:
+            if error.maybe_delivered:
+                self._doubt = Doubt(config, hash, min(max(MIN_DOUBT, self._loop.time() - started), MAX_DOUBT))
+            raise
+        except ProxyError:
             await self._read()
-            if isinstance(error, DeltaRefused) and error.reason == "base" and self._last_hash != base:
-                self._deltas.owed = None  # What it holds instead may be known too.
+            if self._last_hash != base:
+                self._deltas.owed = None  # That was the cause, and what it holds now may be known too.
             return False
-        now = self._loop.time()
-        metrics.sent_delta(member, len(delta), now - started)
-        log.debug("sent a delta", fleet=member.fleet, proxy=member.name, hash=config.version.hash)
-        self._deltas.accepted(started, now)
         self._record_load(
-            config, Loaded(config.version.hash, now, config.version, contents=config.contents), state
+            config, Loaded(hash, self._loop.time(), config.version, contents=config.contents), state
         )
         return True
 
@@ -418,7 +399,9 @@ class ProxySync(ProxyTask):
                 else:
                     self._record_success(config, step, started)
                     return
-                if not isinstance(failure, ConfigRejected | ConfigTooLarge):
+                # A step that is ahead has only the config's entities, so the next would be refused too.
+                is_proven = step and step.is_ahead and cause is WholePushCause.REFUSED
+                if not isinstance(failure, ConfigTooLarge if is_proven else ConfigRejected | ConfigTooLarge):
                     break
         try:
             await self._record_failure(config, step, started, failure)
@@ -426,10 +409,10 @@ class ProxySync(ProxyTask):
             del failure  # Its traceback holds this frame, and that cycle would hold the whole config.
 
     async def _tried_a_newer_delta(self) -> bool:
-        loaded, dialect, config = self._loaded, self.member.dialect, self._due_config()
-        if not (loaded and dialect and config and loaded.is_served) or self._is_forced:
+        loaded, config = self._loaded, self._due_config()
+        if not (loaded and self.member.is_live and config and loaded.is_served) or self._is_forced:
             return False
-        way = self._deltas.way(dialect, self._vitals, loaded, config)
+        way = self._deltas.way(self._vitals, loaded, config)
         return isinstance(way, bytes) and await self._push_delta(config, way)
 
     async def _send(self, body: bytes, hash: str, *, force: bool) -> None:
@@ -540,11 +523,11 @@ class ProxySync(ProxyTask):
 
     async def _report_rejection(self, config: Config, error: ProxyError) -> None:
         self._settle()
-        if isinstance(error, ConfigTooLarge | ProxyDied) and self.member.dialect:
-            self._deltas.could_not_load(self.member.dialect, self._vitals, config)
+        if isinstance(error, ConfigTooLarge | ProxyDied):
+            self._deltas.could_not_load(self._vitals, config)
         try:
             await self._director.rejected(self.member, config, self.client, error)
-            self._deltas.blamed(self._loop.time())
+            self._deltas.blamed()
         except ProxyError:
             self._failures.is_final = False
             raise

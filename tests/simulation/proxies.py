@@ -24,7 +24,7 @@ from tests.support.sandbox.simulated_kong import BUNDLED_PLUGINS
 from tests.support.sandbox.simulated_plugin import applied, entities_by_id
 
 TIMEOUT, PUSH_TIMEOUT = 2.0, 5.0
-REFUSED = "refused"  # A route with this word in it is one that no proxy takes.
+REFUSED = "refused"  # A route or plugin with this word in it is one that no proxy takes.
 LIVE, ASIDE, ABSENT = "live", "standing aside", "absent"  # What a proxy's plugin can be.
 WITH_PLUGIN = frozenset([*BUNDLED_PLUGINS.split(), PLUGIN])
 MARKER = re.compile(rb"marker-\w+-\w+")
@@ -34,11 +34,13 @@ def markers_in(body):
     return {found.decode() for found in MARKER.findall(body)}
 
 
-def _refused_routes(body):
-    routes = json.loads(body)["routes"] if REFUSED.encode() in body else ()
-    errors = (FieldError("paths", "not allowed"),)
+def _refused_entities(body):
+    config = json.loads(body) if REFUSED.encode() in body else {}
     return [
-        BlamedEntity("route", each["id"], errors=errors) for each in routes if REFUSED in json.dumps(each)
+        BlamedEntity(type_, each["id"], errors=(FieldError(field, "not allowed"),))
+        for type_, field in (("route", "paths"), ("plugin", "config"))
+        for each in config.get(f"{type_}s", ())
+        if REFUSED in json.dumps(each)
     ]
 
 
@@ -123,7 +125,7 @@ class Proxy:
             if len(body) > self.body_limit:
                 raise ConfigTooLarge("it is past the limit")
             self._survive(body)
-            if blamed := _refused_routes(body):
+            if blamed := _refused_entities(body):
                 self.refusals += 1
                 raise ConfigRejected("declarative config is invalid", blamed)
         self._store(body, hash, self._random.choice([0, 0.05, 0.6]), is_abandoned)
@@ -141,7 +143,7 @@ class Proxy:
             if change["base"] != self.hash:
                 raise DeltaRefused("base", "it holds another config")
             self._survive(delta)
-            if _refused_routes(body := applied(self.loaded, delta)):
+            if _refused_entities(body := applied(self.loaded, delta)):
                 raise DeltaRefused("invalid", "a route is invalid")
             self._store(body, change["hash"], self._random.choice([0, 0.005, 0.005, 0.05, 1.2]), is_abandoned)
         starts, state = self._starts, await self.until(lambda state: state.served, 1)

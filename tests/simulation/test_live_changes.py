@@ -136,7 +136,7 @@ async def test_a_change_of_too_many_entities_goes_whole_without_a_try(world):
     before = [(each.pushes + 1, each.deltas) for each in world.listed]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(live, "MAX_DELTA_ENTITIES", 0)
-        await edit(world, "b")
+        await edit(world, "large")  # No other test's proxies can still share this delta.
     assert [(each.pushes, each.deltas) for each in world.listed] == before
 
 
@@ -199,6 +199,18 @@ async def test_a_refused_object_costs_each_proxy_one_whole_push_while_others_go_
     await world.until_programmed("blog")
     assert world.serving("marker-shop-a") == world.serving("marker-blog-v59") == world.listed
     assert "not allowed" in world.condition("shop")["message"]
+    assert all(each.pushes <= most for each, most in zip(world.listed, before, strict=True))
+
+
+@plain
+async def test_a_refused_plugin_on_a_new_route_costs_one_whole_push_and_not_one_for_each_step(world):
+    before = [each.pushes + 1 for each in world.listed]
+    world.server.apply(o.plugin("bad", "key-auth", namespace=NAMESPACE, config={"key_names": [REFUSED]}))
+    world.server.apply(
+        m.httproute("admin", "web", namespace=NAMESPACE, annotations=o.annotated({"plugins": "bad"}))
+    )
+    await world.until(lambda: "not allowed" in world.condition("admin").get("message", ""), "admin is told")
+    await edit(world, "b")
     assert all(each.pushes <= most for each, most in zip(world.listed, before, strict=True))
 
 
