@@ -16,6 +16,7 @@ import httpx
 import orjson
 from yarl import URL
 
+from dataplane_client.client import Payload
 from dataplane_client.errors import ProxyBusy, ProxyIncompatible, ProxyServerError, ProxyUnreachable
 from dataplane_client.options import ClientOptions, Tls
 
@@ -52,7 +53,7 @@ class Reply:
 
 
 class _Upload(httpx.AsyncByteStream):
-    def __init__(self, body: bytes) -> None:
+    def __init__(self, body: bytes | Payload) -> None:
         self.has_begun = False
         self._body = body
 
@@ -87,7 +88,7 @@ class AdminApi:
         method: str,
         path: str,
         *,
-        body: bytes | None = None,
+        body: bytes | Payload | None = None,
         headers: Mapping[str, str] | None = None,
         timeout: float | None = None,
         discard_success: bool = False,

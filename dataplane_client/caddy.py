@@ -10,7 +10,7 @@ import orjson
 
 from dataplane_client import caddy_config
 from dataplane_client._admin_api import AdminApi, Reply
-from dataplane_client.client import Identity
+from dataplane_client.client import Identity, Payload
 from dataplane_client.errors import (
     ConfigRejected,
     ConfigTooLarge,
@@ -69,9 +69,9 @@ class CaddyClient:
             self._reading = last = _Reading(marker, connection, now + LONGEST_TRUST, digest)
         return last.hash
 
-    async def push(self, body: bytes, *, force: bool = False) -> None:
+    async def push(self, body: bytes | Payload, *, force: bool = False) -> None:
         """Keeps Caddy's own `admin` section, if it has one: without it the admin address might move."""
-        self._reading = None
+        self._reading, body = None, bytes(body)
         if admin := await self._read("/config/admin"):
             body = caddy_config.with_admin(body, admin.strip())
         # Closed, or a next request could be sent just as Caddy closes the connection.

@@ -9,6 +9,16 @@ from dataplane_client.errors import FieldError
 Router = Literal["expressions", "traditional_compatible", "traditional"]
 
 
+class Payload(Protocol):
+    """Stands for a config's bytes. Kong's client takes it a slice at a time, so it need never be whole."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, part: slice, /) -> bytes: ...
+
+    def __bytes__(self) -> bytes: ...
+
+
 class Listener(NamedTuple):
     port: int
     protocol: Literal["http", "https", "tcp", "tls", "udp"]
@@ -46,7 +56,7 @@ class ProxyClient(Protocol):
     async def read_hash(self) -> str | None:
         """The hash of the config that the proxy holds, or None if it holds none."""
 
-    async def push(self, body: bytes, *, force: bool = False) -> None:
+    async def push(self, body: bytes | Payload, *, force: bool = False) -> None:
         """Replace the whole config. A proxy that already holds it reloads only if forced."""
 
     async def confirm(self, digest: str) -> bool:

@@ -9,7 +9,7 @@ import orjson
 
 from dataplane_client import _kong_errors, _kong_identity, _kong_live, probe
 from dataplane_client._admin_api import AdminApi, Reply
-from dataplane_client.client import Identity
+from dataplane_client.client import Identity, Payload
 from dataplane_client.errors import (
     ConfigRejected,
     ConfigTooLarge,
@@ -66,11 +66,11 @@ class KongClient:
         await self.identify()  # It has the better explanation, a database above all.
         raise ProxyIncompatible("its /status reports no configuration hash")
 
-    async def push(self, body: bytes, *, force: bool = False) -> None:
+    async def push(self, body: bytes | Payload, *, force: bool = False) -> None:
         # Even for JSON: only then does Kong hash the bytes as they were sent.
         await self._load(f"/config?flatten_errors=1&check_hash={int(not force)}", body, "application/yaml")
 
-    async def push_named(self, body: bytes, hash: str, *, force: bool = False) -> None:
+    async def push_named(self, body: bytes | Payload, hash: str, *, force: bool = False) -> None:
         query = urlencode({"hash": hash} | ({"force": "1"} if force else {}))
         await self._load(f"/fleetgate/config?{query}", body, "application/json")
 
@@ -150,7 +150,7 @@ class KongClient:
     def _connections_opened(self) -> int:
         return self._api.connections_opened + self._waiting_api.connections_opened
 
-    async def _load(self, path: str, body: bytes, content_type: str) -> None:
+    async def _load(self, path: str, body: bytes | Payload, content_type: str) -> None:
         started = time.monotonic()
         reply = await self._api.request(
             "POST",
@@ -172,7 +172,7 @@ class KongClient:
         return reply
 
 
-def _refusal(reply: Reply, sent: bytes, verbatim: bool) -> ProxyError:
+def _refusal(reply: Reply, sent: bytes | Payload, verbatim: bool) -> ProxyError:
     too_large = f"the config's {len(sent):,} bytes are too many for Kong's"
     match reply.status, reply.json():
         case 413, dict():

@@ -10,6 +10,8 @@ from typing import Protocol
 
 import orjson
 
+from dataplane_client.client import Payload
+
 PLUGIN = "fleetgate"
 PROTOCOL = 1
 MAX_DELTA_ENTITIES = 5000
@@ -33,7 +35,7 @@ class LiveClient(Protocol):
     async def push_delta(self, delta: bytes) -> LiveState:
         """Stored whole, or not at all. It is safe to repeat. Raises `DeltaRefused`, among others."""
 
-    async def push_named(self, body: bytes, hash: str, *, force: bool = False) -> None:
+    async def push_named(self, body: bytes | Payload, hash: str, *, force: bool = False) -> None:
         """As `ProxyClient.push`, but the proxy reports this hash, and so can take a delta from it."""
 
 

@@ -12,9 +12,11 @@ from controlplane.resources.base import Key
 
 
 class Payload(Protocol):
-    """A body that knows its length, and is joined only if its bytes are asked for."""
+    """A body that knows its length, and is joined only as far as its bytes are asked for."""
 
     def __len__(self) -> int: ...
+
+    def __getitem__(self, part: slice, /) -> bytes: ...
 
     def __bytes__(self) -> bytes: ...
 
@@ -34,7 +36,7 @@ class Rendered(NamedTuple):
 
 
 class Renderer(Protocol):
-    """Keeps one fleet's entities as bytes, so that a change costs its own entities and one join.
+    """Keeps one fleet's entities as bytes, so that a change costs its own entities and a hash.
 
     The bytes depend on the set of entities alone, never on the order in which they came and went.
     """

@@ -10,7 +10,8 @@ import orjson
 from controlplane.model.dialect import Dialect
 from controlplane.proxies.contents import Bucket, Contents, bucket_number
 from controlplane.proxies.kong.render.beacon import USUAL_KINDS, BeaconKinds, beacon_routes, live_beacon
-from controlplane.proxies.kong.render.named import OPENING, Namer, section_pieces
+from controlplane.proxies.kong.render.named import Namer
+from controlplane.proxies.kong.render.pieces import OPENING, Pieces, section_pieces
 from controlplane.proxies.renderer import Rendered
 
 
@@ -43,9 +44,8 @@ class Document:
         self._pieces: list[bytes] = []
         self._hashes = [hashlib.md5(usedforsecurity=False)]
         self._namer = Namer()
-        self._beacon_kinds: BeaconKinds | None = (
-            None  # Of a live Kong's beacon, once it is among the contents.
-        )
+        # Of a live Kong's beacon, once it is among the contents.
+        self._beacon_kinds: BeaconKinds | None = None
 
     def put(self, section: str, id_: str, fragment: bytes) -> None:
         self._edits[section, bucket_number(id_)].edit(id_, fragment)
@@ -63,9 +63,9 @@ class Document:
             for section, fields in live_beacon(self._dialect, beacon_kinds).items():
                 self.put(section, fields["id"], orjson.dumps(fields))
         self._apply_edits()
-        return self._namer.rendered(self._contents) if self._dialect.is_live else self._joined(beacon_kinds)
+        return self._namer.rendered(self._contents) if self._dialect.is_live else self._hashed(beacon_kinds)
 
-    def _joined(self, beacon_kinds: BeaconKinds) -> Rendered:
+    def _hashed(self, beacon_kinds: BeaconKinds) -> Rendered:
         # Routes come last and end with the beacon, so one pass gives both its digest and the hash.
         pieces = [OPENING]
         for section in sorted(self._contents.sections.keys() - {"routes"}):
@@ -75,7 +75,7 @@ class Document:
         digest = md5.hexdigest()
         ending = orjson.dumps(beacon_routes(self._dialect, digest, beacon_kinds))[1:] + b"}"
         md5.update(ending)
-        return Rendered(b"".join([*pieces, ending]), md5.hexdigest(), digest, self._contents)
+        return Rendered(Pieces((*pieces, ending)), md5.hexdigest(), digest, self._contents)
 
     def _hash(self, pieces: list[bytes]) -> "hashlib._Hash":
         """Resumes at the first piece that differs from last time."""

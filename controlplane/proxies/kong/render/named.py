@@ -7,15 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from controlplane.proxies.contents import BUCKETS, Bucket, Contents
+from controlplane.proxies.kong.render.pieces import OPENING, Pieces, section_pieces
 from controlplane.proxies.renderer import Rendered
 
-OPENING = b'{"_format_version":"3.0"'
 _DIGEST_SIZE = 16
-
-
-def section_pieces(contents: Contents, section: str) -> list[bytes]:
-    joined = [bucket.joined for bucket in contents.buckets(section)]
-    return [b',"%b":[' % section.encode(), *joined[:-1], joined[-1][:-1], b"]"]
 
 
 @dataclass(frozen=True)
@@ -27,14 +22,17 @@ class UnjoinedBody:
         return self.size
 
     def __bytes__(self) -> bytes:
-        return self._joined
+        return bytes(self._pieces)
+
+    def __getitem__(self, part: slice, /) -> bytes:
+        return self._pieces[part]
 
     @cached_property
-    def _joined(self) -> bytes:
+    def _pieces(self) -> Pieces:
         pieces = (
             each for name in sorted(self.contents.sections) for each in section_pieces(self.contents, name)
         )
-        return b"".join([OPENING, *pieces, b"}"])
+        return Pieces((OPENING, *pieces, b"}"))
 
 
 class _Section(NamedTuple):
