@@ -58,8 +58,8 @@ class FleetService:
         self, request: pb.WaitForResourceRequest
     ) -> AsyncIterator[pb.WaitForResourceResponse]:
         self._replica.require_whole_view()
-        async for resource in waiting.progress(self._replica, waiting.key_of(self._replica, request.ref)):
-            yield pb.WaitForResourceResponse(resource=resource)
+        async for report in waiting.progress(self._replica, request):
+            yield report
 
     async def get_config(self, request: pb.GetConfigRequest) -> pb.GetConfigResponse:
         async with self._rendering:

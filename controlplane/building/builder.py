@@ -9,7 +9,7 @@ from controlplane.proxies.renderer import Compiler
 from controlplane.resources.base import Key, Resource
 from controlplane.translate.core.facts import Rejection
 from controlplane.translate.core.options import Options
-from controlplane.translate.core.outcome import Outcome
+from controlplane.translate.core.outcome import Outcome, UpstreamRef
 from controlplane.translate.core.view import View
 from controlplane.translate.translator import OutcomeChanges, Translator
 from controlplane.util.bugs import describe_bug
@@ -35,14 +35,19 @@ class Builder:
         self.own_fleets: dict[Key, FleetSpec] = {}  # By Gateway.
         # Objects whose outcome, or whose losses to others, changed. For the caller to drain.
         self.changed: set[Key] = set()
+        self.rounds = 0  # How often changes have been applied.
+        # For each Service, the last version of each series that its targets may have changed in.
+        self.retargeted: dict[Key, dict[SeriesId, int]] = {}
         self._prime = prime
         self._required: Set[SeriesId] = frozenset()
         self._whole: set[Dialect] = set()
 
     def apply(self, changes: Mapping[Key, Resource | None]) -> None:
+        self.rounds += 1
         for key, resource in changes.items():
             if resource is None:
                 self.objects.pop(key, None)
+                self.retargeted.pop(key, None)
             else:
                 self.objects[key] = resource
         for translator in self.translators.values():
@@ -106,7 +111,10 @@ class Builder:
     def _advance(self, dialect: Dialect, translator: Translator) -> Iterator[None]:
         delta = translator.unpublished
         for series in [series for series in self.all_series.values() if series.dialect == dialect]:
+            before = series.config
             yield from series.advance(delta, translator.upstreams)
+            if series.config and series.config is not before:
+                self._note_targets(series, series.config.version.number, delta.upstreams)
             self.changed |= series.conflicts.retold
             series.conflicts.retold.clear()
         for series_id in self._required - self.all_series.keys():
@@ -124,6 +132,11 @@ class Builder:
                 self.own_fleets[key] = outcome.own_fleet
             else:
                 self.own_fleets.pop(key, None)
+
+    def _note_targets(self, series: ConfigSeries, number: int, refs: Set[UpstreamRef]) -> None:
+        for backend in (backend for ref in refs for backend in ref.backends):
+            if (key := Key("Service", backend.namespace, backend.service)) in self.objects:
+                self.retargeted.setdefault(key, {})[series.fleet, series.dialect] = number
 
     def _reject_unrenderable(self, dialect: Dialect, translator: Translator) -> Iterator[None]:
         """Render each object alone. One that fails is treated as if a proxy had refused it."""
@@ -143,6 +156,8 @@ class Builder:
     def _retire(self) -> None:
         for series_id in self.all_series.keys() - self._required:
             del self.all_series[series_id]
+            for numbers in self.retargeted.values():
+                numbers.pop(series_id, None)
             self.changed |= self.translators[series_id[1]].outcomes.keys()
         for dialect in self.translators.keys() - {dialect for _, dialect in self._required}:
             del self.translators[dialect]

@@ -108,6 +108,10 @@ class Watches:
     def path(self, key: Key) -> str:
         return f"{collection_path(BY_NAME[key.kind], self._version(key.kind), key.namespace)}/{key.name}"
 
+    def selectors(self, kind: str) -> dict[str, str]:
+        label = {"Secret": self._options.secret_label, "ConfigMap": self._options.configmap_label}.get(kind)
+        return {"labelSelector": f"{label}=true"} if label else {}
+
     async def run(self) -> None:
         if self.unwatched_kinds:
             log.info("Not watching kinds that are switched off", kinds=sorted(self.unwatched_kinds))
@@ -169,12 +173,11 @@ class Watches:
 
     def _reflector(self, watch: _Watch, version: str) -> Reflector:
         kind, options = watch.kind, self._options
-        label = {"Secret": options.secret_label, "ConfigMap": options.configmap_label}.get(kind.kind)
         collection = Collection(
             kind.kind,
             collection_path(kind, version, watch.namespace),
             watch.described,
-            selectors={"labelSelector": f"{label}=true"} if label else {},
+            selectors=self.selectors(kind.kind),
             metadata_only=kind.on_demand,
             page_size=min(options.page_size, METADATA_PAGE_SIZE) if kind.on_demand else options.page_size,
             watch_timeout=options.watch_timeout,

@@ -139,7 +139,7 @@ class RolloutController:
     async def _begin(self, record: ReleaseState, base: Overlay) -> None:
         """Changes that were undone stay out, so that they hold up no others, until one of them is edited."""
         cluster = self._revision_selector.current_revision.snapshot
-        undone = tuple(each for each in record.undone if _stands(each, cluster))
+        undone = tuple(each for each in record.undone if each.stands(cluster))
         kept_out = {key for each in undone for key in each.digests}
         selector = self._revision_selector
         kept_out.update(
@@ -369,14 +369,6 @@ async def _losses(before: Builder, after: Builder) -> set[PluginLoss]:
         if new := after.translators.get(dialect):
             await exhaust(find_losses(dict(old.outcomes), dict(new.outcomes), set(), losses))
     return losses
-
-
-def _stands(undone: Undone, cluster: Snapshot) -> bool:
-    """Whether the cluster still asks for the very change that was undone."""
-    if not undone.objects:
-        return undone.revision == cluster.id
-    found = ((cluster.objects.get(key), digest) for key, digest in undone.digests.items())
-    return all((version.digest if version else "") == digest for version, digest in found)
 
 
 def _order(member: Member) -> tuple[bool, str, str]:

@@ -44,6 +44,7 @@ class RevisionSelector:
         self._filled = WeakSet[Member]()
         self._retold: set[Key] = set()
         self._has_begun = False
+        self._followed_round = 0
         self.current_revision.on_service.append(self._service_changed)
 
     def adopt(self, record: ReleaseState, snapshots: Mapping[str, Snapshot], unreadable: str = "") -> None:
@@ -92,6 +93,11 @@ class RevisionSelector:
     def is_built(self) -> bool:
         return not self.record.base or bool(self.unreadable or self.overlay(self.record.base))
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether every revision is built from the objects that `newest` has, with no build under way."""
+        return self._followed_round == self.newest.rounds
+
     def series_of(self, member: Member) -> ConfigSeries | None:
         """None while the proxy is to be left alone."""
         builder = self._builder_for(member)
@@ -117,6 +123,12 @@ class RevisionSelector:
         if key in base.held_in_part:
             return HeldInPart(*self._why_held(key, base))
         return self._why_held(key, base) if key in base.held_back else None
+
+    def stays_undone(self, key: Key) -> bool:
+        """Unlike `held_back`, this is false from the moment of an edit that earns a new rollout."""
+        base = self.overlay(self.record.base)
+        undone = self._undoing_of(key, base) if base and self.held_back(key) and not self.record.pin else None
+        return undone is not None and undone.stands(self.current_revision.snapshot)
 
     def _why_held(self, key: Key, base: Overlay) -> Condition:
         record = self.record
@@ -155,6 +167,11 @@ class RevisionSelector:
 
     async def follow(self, changed: Set[Key], required: Set[SeriesId]) -> set[Key]:
         """Called after each build of the newest objects. Returns those whose status it has affected."""
+        retold = await self._follow(changed, required)
+        self._followed_round = self.newest.rounds
+        return retold
+
+    async def _follow(self, changed: Set[Key], required: Set[SeriesId]) -> set[Key]:
         self.current_revision.note(changed)
         self._has_begun |= self.newest.complete
         if not self._has_begun or not (self._overlays or self.record.base):

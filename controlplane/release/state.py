@@ -49,6 +49,13 @@ class Undone(Frozen):
     def digests(self) -> dict[Key, str]:
         return {Key(kind, namespace, name): digest for kind, namespace, name, digest in self.objects}
 
+    def stands(self, cluster: Snapshot) -> bool:
+        """Whether the cluster still asks for the very change that was undone."""
+        if not self.objects:
+            return self.revision == cluster.id
+        found = ((cluster.objects.get(key), digest) for key, digest in self.digests.items())
+        return all((version.digest if version else "") == digest for version, digest in found)
+
 
 class FormerPort(Frozen):
     namespace: str

@@ -235,6 +235,15 @@ class View:
         """Have `settle` call it once no result is stale. It may set facts."""
         self._deferred[function, *args] = None
 
+    def looked_up_by(self, calls: Iterable[Call]) -> set[Key]:
+        """The objects that these computations depend on, found or not, be it through others."""
+        reached = _reached(calls, lambda token: node.reads if (node := self._nodes.get(token)) else ())
+        return {token for token in reached if isinstance(token, Key)}
+
+    def depending_on(self, key: Key) -> set[Call]:
+        """The computations that looked the object up, be it through others."""
+        return _reached([key], lambda token: (node.call for node in self._readers.get(token, ()))) - {key}
+
     def close(self) -> None:
         """Drop the computations, which refer back to their owner, so that freeing it needs no collector."""
         for nodes in (self._nodes, self._readers):
@@ -400,6 +409,15 @@ class View:
 def _token_of(fact_type: type, key: Key) -> Hashable:
     """A refusal counts as a change of its object, which saves each route a record of five lookups."""
     return key if fact_type in REFUSALS else (fact_type, key)
+
+
+def _reached(starts: Iterable[Any], neighbours: Callable[[Any], Iterable[Any]]) -> set[Any]:
+    reached, queue = set(), list(starts)
+    while queue:
+        if (token := queue.pop()) not in reached:
+            reached.add(token)
+            queue += neighbours(token)
+    return reached
 
 
 def _index_values(view: View, index: Index[Any], key: Key) -> frozenset[Hashable]:
