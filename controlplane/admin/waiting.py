@@ -151,12 +151,12 @@ class _Wait:
         """That of the first that is not served, if there is one."""
         whole = pb.Resource(ref=reference(self._key))
         users = sorted(users_of(self._engine.builder, self._key))
-        answerable = {user for user in users if user.kind in _SHARED} or set(users)
+        answerable = {self._key, *([user for user in users if user.kind in _SHARED] or users)}
         for count, user in enumerate((each for each in users if each not in self._finished_users), start=1):
             report = self._report_on(user)
             resource = report.resource
             for sentences in (resource.reasons, resource.warnings):
-                sentences[:] = [f"{user}: {each}" for each in sentences]
+                sentences[:] = [each if user == self._key else f"{user}: {each}" for each in sentences]
             if user not in answerable:
                 del resource.warnings[:]
             is_excused = resource.verdict == pb.VERDICT_BROKEN and user not in answerable

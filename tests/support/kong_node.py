@@ -107,7 +107,8 @@ class Pod:
 
     async def execute(self, *arguments):
         """Run one of Fleetgate's commands in the pod. Returns its exit code and what it printed."""
-        command = Process("exec", [*fleetgate.COMMAND, *arguments], pod_network=self._network, cwd=REPOSITORY)
+        argv, env = [*fleetgate.COMMAND, *arguments], fleetgate.no_kubeconfig()
+        command = Process("exec", argv, env=env, pod_network=self._network, cwd=REPOSITORY)
         async with command:
             return await command.wait(), command.logs
 

@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 import grpc
 from grpc import StatusCode
-from grpc_health.v1.health_pb2 import HealthCheckRequest
-from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from controlplane.admin.address import Address
 from controlplane.admin.relay_protocol import CallFailed
@@ -24,6 +22,7 @@ if TYPE_CHECKING:
 DEFAULT_ADDRESS = "127.0.0.1:10257"
 CALL_TIMEOUT = 30.0
 CONNECT_TIMEOUT = 5.0
+_HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
 # Exit codes. 2, for a mistake in the command, is also click's.
 NO, MISTAKE, NO_ANSWER, REFUSED = 1, 2, 3, 4
@@ -130,8 +129,9 @@ class Server:
     def _answers(self) -> bool:
         # By a whole call: `kubectl port-forward` may end when a connection is merely opened and dropped.
         with self._open() as channel:
+            check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_HEALTH_CHECK)
             try:
-                HealthStub(channel).Check(HealthCheckRequest(), timeout=2 * CONNECT_TIMEOUT)
+                check(b"", timeout=2 * CONNECT_TIMEOUT)
             except grpc.RpcError as error:
                 return not is_unreachable(error)
         return True

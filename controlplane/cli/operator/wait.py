@@ -55,7 +55,8 @@ _SERVED_IF_USED = (
 )
 
 Progress = Callable[[pb.Resource], None]
-Request, Reply = pb.WaitForResourceRequest, pb.WaitForResourceResponse
+Request = pb.WaitForResourceRequest
+Reply = pb.WaitForResourceResponse
 
 
 def _seconds(ctx: click.Context, param: click.Parameter, text: str) -> float:

@@ -126,7 +126,7 @@ async def test_errors_keep_their_codes_through_a_standby(rig):
             api.ListResources(pb.ListResourcesRequest(page_size=-1)),
             api.Explain(pb.ExplainRequest(url="ftp://shop.test")),
             api.WaitForResource(ref(rig, "pod", "a")),
-            api.WaitForResource(ref(rig, "secret", "a")),
+            api.WaitForResource(ref(rig, "endpointslice", "a")),
             api.WaitForResource(ref(rig, "ingress", "../secrets/a")),
         ],
         "NOT_FOUND": [
@@ -134,6 +134,7 @@ async def test_errors_keep_their_codes_through_a_standby(rig):
             api.GetConfig(pb.GetConfigRequest(dialect="caddy")),
             api.Resync(pb.ResyncRequest(pod="no-such")),
             api.WaitForResource(ref(rig, "ingress", "no-such")),
+            api.WaitForResource(ref(rig, "secret", "no-such")),
         ],
         "FAILED_PRECONDITION": [api.WaitForResource(ref(rig, "listenerset", "a"))],
     }

@@ -18,7 +18,7 @@ from tests.support.sandbox import manifests as m
 from tests.support.sandbox import network, pki, process, tools
 from tests.support.sandbox.api import Api, ApiError
 from tests.support.sandbox.echo import Echo
-from tests.support.sandbox.fleetgate import COMMAND, Fleetgate
+from tests.support.sandbox.fleetgate import COMMAND, Fleetgate, no_kubeconfig
 from tests.support.sandbox.namespace import REPOSITORY
 from tests.support.sandbox.waiting import eventually
 
@@ -42,7 +42,7 @@ def giving(**status):
 
 
 def isolated(**variables):
-    return {"HOME": process.workdir("home"), "KUBECONFIG": None, **variables}
+    return no_kubeconfig() | variables
 
 
 async def fleetgate(*arguments, **variables):
@@ -189,6 +189,9 @@ async def test_as_a_kubectl_plugin_it_follows_the_context_and_its_namespace(rig)
 
     assert f"Ingress {rig.shop}/web is served" in (await kubectl("wait", "ingress/web")).stdout
     assert (await rig.proxy.get(8000)).json()["name"] == "web"
+    await rig.kube.apply(m.ingress("typo", "wbe", host="typo.test", namespace=rig.shop))
+    late = await kubectl("wait", "ingress/typo", "--strict", "--timeout=3s")
+    assert late.returncode == 1 and "Timed out" in late.stderr, late.stderr
     elsewhere = await kubectl("status", "--context", "other")
     assert elsewhere.returncode == 3 and "No answer through the API server" in elsewhere.stderr
 

@@ -158,8 +158,11 @@ async def test_with_files_it_waits_for_all_that_was_applied(rig):
     assert "renewed.test" in str((await rig.kong.served_certificate("files.test")).extensions)
 
     mistyped = m.ingress("mistyped", "one", class_name="knog")
-    await rig.kube.apply(mistyped)
+    spoiled = m.secret("files", {"tls.crt": "none", "tls.key": "none"}, "kubernetes.io/tls")
+    await rig.kube.apply(mistyped, spoiled)
+    await eventually(lambda: "its last good certificate" in rig.gate.logs)
     for documents, code, words in (
+        ([spoiled], 1, "/files is broken"),
         ([mistyped], 1, "not of this Fleetgate's class"),
         ([m.ingress("unapplied", "one")], 1, "does not exist"),
         (objects[:1], 2, "no object that Fleetgate serves"),

@@ -30,7 +30,18 @@ async def test_an_install_runs_outside_the_checkout(venv, cluster, kube, fleet, 
     caddy, echo = await start_caddy(), await start_echo("web")
     await fleet.publish(caddy)
     await kube.apply(m.gateway_class(), m.gateway(), m.backend("web", echo), m.httproute("r", "web"))
-    elsewhere = ["env", "-i", "-C", str(process.workdir("elsewhere")), str(venv / "bin/fleetgate")]
+    home = process.workdir("elsewhere")
+    elsewhere = [
+        "env",
+        "-i",
+        "-C",
+        str(home),
+        f"HOME={home}",
+        "KUBECONFIG=/dev/null",
+        str(venv / "bin/fleetgate"),
+    ]
+    plugin = await process.run(*elsewhere[:-1], venv / "bin/kubectl-fleetgate", "--help")
+    assert plugin.stdout.startswith("Usage: kubectl fleetgate")
     flags = [
         *fleet.flags,
         f"--kubeconfig={cluster.controller_kubeconfig}",

@@ -11,6 +11,7 @@ from tests.support.chart import CHART, Pod, helm, publish
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox import network, pki, process
 from tests.support.sandbox.api import ApiError
+from tests.support.sandbox.fleetgate import no_kubeconfig
 from tests.support.sandbox.namespace import REPOSITORY
 from tests.support.sandbox.waiting import eventually
 
@@ -76,7 +77,7 @@ async def release(kube):
 async def status_from(pod):
     """As `kubectl exec` would run it."""
     command = [sys.executable, "-m", "controlplane", "status"]
-    cli = process.Process("status", command, pod_network=pod.pod_network, cwd=REPOSITORY)
+    cli = process.Process("status", command, env=no_kubeconfig(), pod_network=pod.pod_network, cwd=REPOSITORY)
     async with cli:
         await cli.wait()
     return cli.logs

@@ -13,6 +13,11 @@ COMMAND = (sys.executable, "-m", "controlplane")
 HEALTH_PORT, METRICS_PORT, GRPC_PORT, PEER_PORT = 10254, 10255, 10257, 10258
 
 
+def no_kubeconfig():
+    """Variables under which a command that is given no address finds no cluster."""
+    return {"HOME": process.workdir("home"), "KUBECONFIG": None}
+
+
 class Controller(Process):
     """What Fleetgate and KIC both serve."""
 
