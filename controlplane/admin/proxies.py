@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Hashable, Iterator
 
 from controlplane.admin.replica import Replica
@@ -41,8 +42,15 @@ def _notices(replica: Replica) -> Iterator[str]:
     elif not replica.engine.role.is_leader():
         yield "The leader is not a Fleetgate that standbys can call, so this is a standby's view."
     yield from replica.engine.notices()
-    members = (member for fleet in replica.fleets() for member in fleet.members.values())
+    members = [member for fleet in replica.fleets() for member in fleet.members.values()]
     yield from sorted({f"{member.caveat}." for member in members if member.caveat})
+    aside = defaultdict[str, list[str]](list)
+    for member in members:
+        if member.why_not_live:
+            aside[member.why_not_live].append(member.name)
+    for cause, names in sorted(aside.items()):
+        others = f" So it is with {len(names) - 1:,} more." * (len(names) > 1)
+        yield f"{min(names)} is not live: {cause.rstrip('.')}.{others}"
 
 
 def _fleet(engine: Engine, fleet: Fleet) -> pb.Fleet:
@@ -52,6 +60,7 @@ def _fleet(engine: Engine, fleet: Fleet) -> pb.Fleet:
         name=fleet.spec.name,
         proxies=len(counted),
         synced_proxies=sum(member.state is State.SYNCED for member in counted),
+        live_proxies=sum(member.is_live for member in counted),
         revisions=[revision(series.dialect, series.config) for series in all_series if series.config],
         routes=engine.deletions.falls.routes.get(fleet.spec.name, 0),
         routes_lost=engine.deletions.falls.lost(fleet.spec.name),
@@ -60,7 +69,7 @@ def _fleet(engine: Engine, fleet: Fleet) -> pb.Fleet:
 
 def revision(dialect: Dialect, config: Config) -> pb.Revision:
     number, hash = config.version.number, config.version.hash
-    return pb.Revision(dialect=dialect.name, number=number, hash=hash, size_bytes=len(config.body))
+    return pb.Revision(dialect=dialect.name, number=number, hash=hash, size_bytes=config.size)
 
 
 def members(replica: Replica, fleet: str = "") -> Iterator[Member]:
@@ -101,6 +110,9 @@ def _fields(engine: Engine, member: Member) -> dict[str, Hashable]:
         "terminating": member.terminating,
         "excused": member.excused,
         "hash_only": not member.confirms_serving,
+        "live": member.is_live,
+        "why_not_live": member.why_not_live,
+        "whole_push_cause": member.whole_push_cause.value if member.whole_push_cause else "",
     }
 
 

@@ -1,6 +1,7 @@
 """Starts every part of a replica, and stops them on a signal."""
 
 import asyncio
+import resource
 import signal
 import traceback
 from functools import partial
@@ -50,6 +51,8 @@ class CannotStart(Exception):
 
 def run(settings: Settings) -> int:
     size_buffers()
+    # A live proxy takes two connections, and some container runtimes start us with room for 1,024.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     exit_code = 1
     try:
         asyncio.run(_until_signalled(settings))
