@@ -32,7 +32,7 @@ from controlplane.model.dialect import Dialect, Listen, SizeLimits
 from controlplane.proxies.contents import Contents
 from controlplane.proxies.drivers import DRIVERS
 from controlplane.proxies.loading import FirstStep, Vitals
-from dataplane_client.client import Identity, ProxyClient
+from dataplane_client.client import Identity, Payload, ProxyClient
 from dataplane_client.errors import (
     ConfigRejected,
     ConfigTooLarge,
@@ -393,7 +393,7 @@ class ProxySync(ProxyTask):
                 self.member.whole_push_cause = cause
                 try:
                     with metrics.pushing(self.member, size, self._loop.time):
-                        await self._send(sent.body, hash, force=force)
+                        await self._send(sent.payload, hash, force=force)
                 except ProxyError as error:
                     failure = error
                 else:
@@ -415,7 +415,7 @@ class ProxySync(ProxyTask):
         way = self._deltas.way(self._vitals, loaded, config)
         return isinstance(way, bytes) and await self._push_delta(config, way)
 
-    async def _send(self, body: bytes, hash: str, *, force: bool) -> None:
+    async def _send(self, body: bytes | Payload, hash: str, *, force: bool) -> None:
         if self.member.is_live and (client := self._news.live_client):
             self._news.knows("")
             await client.push_named(body, hash, force=force)

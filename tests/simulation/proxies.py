@@ -238,11 +238,14 @@ class Client:
 
         return await self._call(read)
 
-    async def push(self, body):
+    async def push(self, payload):
+        body = bytes(payload)
         self._network.on_push(self._address, body)
         await self._write(lambda proxy, is_abandoned: proxy.load(body, None, is_abandoned))
 
-    async def push_named(self, body, hash, force=False):
+    async def push_named(self, payload, hash, force=False):
+        body = bytes(payload)
+
         async def load(proxy, is_abandoned):
             if proxy.plugin != LIVE:
                 raise ProxyIncompatible("not found")

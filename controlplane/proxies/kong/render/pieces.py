@@ -35,10 +35,6 @@ class Pieces:
         return b"".join(pieces)
 
     def __bytes__(self) -> bytes:
-        return self._joined
-
-    @cached_property
-    def _joined(self) -> bytes:
         return b"".join(self.pieces)
 
     @cached_property
