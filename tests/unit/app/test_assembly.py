@@ -97,7 +97,7 @@ async def test_a_fleet_that_never_answers_holds_up_the_start_for_one_timeout():
 async def test_a_bug_that_one_proxy_brings_on_is_that_proxys_alone():
     replica, attempts = Sidecar(), []
 
-    async def load(body, _):
+    async def load(body, *_):
         attempts.append(body)
         raise KeyError("hunter2")
 
