@@ -16,6 +16,7 @@ from controlplane.model.routes import Route
 from controlplane.proxies.kong.render.fitting import shapes
 from controlplane.proxies.kong.render.fitting.clashes import Clash, Clashes, clash, plain_http_clash
 from controlplane.proxies.kong.render.fitting.fit import Guards
+from controlplane.proxies.kong.render.fitting.nearby import PathIndex
 from controlplane.proxies.kong.render.fitting.overlap import OverlapIndex, meet, spot_of
 from controlplane.proxies.kong.render.order import Entry
 
@@ -38,6 +39,9 @@ class _Node(NamedTuple):
     families: tuple[str, ...]  # Its exact hosts. Wildcards and routes with no host are one family.
     is_plain: bool  # It matches plain HTTP only.
     is_secure: bool  # It is for HTTPS only.
+
+
+_Near = Callable[[str, int, int], Iterable[_Node]]  # As `PathIndex.near`.
 
 
 class _Step(NamedTuple):
@@ -75,11 +79,29 @@ class _Ladder:
         return max((step.height for step, _ in self.below(node)), default=-1)
 
 
+class _LargeFamily:
+    """What a change would otherwise have to read the whole family for."""
+
+    def __init__(self, nodes: Iterable[_Node]) -> None:
+        self.paths = PathIndex[Entry]()
+        self.linking = self.plain = self.secure = 0
+        for node in nodes:
+            self.count(node, 1)
+
+    def count(self, node: _Node, step: int) -> None:
+        edit = self.paths.add if step > 0 else self.paths.remove
+        edit(node.floor, node.floor.band, {path for _, path in node.spots})
+        self.linking += step * (len(node.families) > 1)
+        self.plain += step * node.is_plain
+        self.secure += step * node.is_secure
+
+
 class Levels:
     def __init__(self, dialect: Dialect, guards: Guards, clashes: Clashes) -> None:
         self._dialect, self._guards, self._clashes = dialect, guards, clashes
         self._named: dict[str, list[_Node]] = {}
         self._families: defaultdict[str, dict[Entry, _Node]] = defaultdict(dict)
+        self._large: dict[str, _LargeFamily] = {}  # Made at the first small change to one.
         self._found: dict[Entry, list[Clash]] = {}
         self._changed: defaultdict[str, list[_Node]] = defaultdict(list)  # By family.
 
@@ -88,7 +110,7 @@ class Levels:
             self._clashes.replace(self._found.pop(node.floor, ()), ())
             for family in node.families:
                 del self._families[family][node.floor]
-                self._changed[family].append(node)
+                self._note(family, node, -1)
 
     def add(self, name: str, merged: Iterable[Sequence[Entry]]) -> None:
         """Take the Kong routes of one name, each as its members with the floor last."""
@@ -105,13 +127,13 @@ class Levels:
             self._named.setdefault(name, []).append(node)
             for family in node.families:
                 self._families[family][node.floor] = node
-                self._changed[family].append(node)
+                self._note(family, node, 1)
 
     def settle(self, renumber: Callable[[str, int], None]) -> Iterator[None]:
         for family in list(self._changed):
             if family not in self._changed:
                 continue
-            nodes = sorted(_touched(*self._linked(family)), key=_place_in_order, reverse=True)
+            nodes = sorted(self._to_climb(family), key=_place_in_order, reverse=True)
             for node, level, found in self._climb(nodes) if nodes else ():
                 if node.floor.level != _KINDS_BITS | level:
                     node.floor.level = _KINDS_BITS | level
@@ -120,6 +142,26 @@ class Levels:
                 if found:
                     self._found[node.floor] = found
                 yield
+
+    def _note(self, family: str, node: _Node, step: int) -> None:
+        self._changed[family].append(node)
+        if len(self._families[family]) <= _MOST_TRACED:
+            self._large.pop(family, None)
+        elif large := self._large.get(family):
+            large.count(node, step)
+
+    def _to_climb(self, family: str) -> list[_Node]:
+        nodes, changed = self._families[family], self._changed[family]
+        if len(changed) <= _MOST_TRACED < len(nodes):
+            large = self._large[family] = self._large.get(family) or _LargeFamily(nodes.values())
+            is_linked = large.linking or any(len(node.families) > 1 for node in changed)
+            has_plain = large.plain or any(node.is_plain for node in changed)
+            has_secure = large.secure or any(node.is_secure for node in changed)
+            if not (is_linked or (has_plain and has_secure)):
+                del self._changed[family]
+                found = _traced(lambda *mark: (nodes[each] for each in large.paths.near(*mark)), changed)
+                return list(nodes.values()) if found is None else found
+        return _touched(*self._linked(family))
 
     def _linked(self, first: str) -> tuple[list[_Node], list[_Node]]:
         """The routes of a family and of those that Kong routes link to it, and any that came or went."""
@@ -206,11 +248,15 @@ def _touched(nodes: list[_Node], changed: list[_Node]) -> list[_Node]:
         return nodes
     if any(len(node.families) > 1 for node in changed):
         return nodes
-    above = _reached(nodes, changed, 1)
-    return nodes if above is None or (found := _reached(nodes, above, -1)) is None else found
+    return nodes if (found := _traced(lambda *_: nodes, changed)) is None else found
 
 
-def _reached(nodes: list[_Node], starts: list[_Node], direction: int) -> list[_Node] | None:
+def _traced(near: _Near, changed: list[_Node]) -> list[_Node] | None:
+    above = _reached(near, changed, 1)
+    return None if above is None else _reached(near, above, -1)
+
+
+def _reached(near: _Near, starts: list[_Node], direction: int) -> list[_Node] | None:
     """From one route to any near it whose band is no lower, or no higher. None once that is too many."""
     found: dict[Entry, _Node] = {}
     seen: set[tuple[int, tuple[str, str]]] = set()
@@ -221,7 +267,7 @@ def _reached(nodes: list[_Node], starts: list[_Node], direction: int) -> list[_N
         starts = [
             node
             for band, (host, path) in marks
-            for node in nodes
+            for node in near(path, band, direction)
             for own_host, own_path in node.spots
             if own_path.startswith(path) or path.startswith(own_path)
             if own_host.startswith(host) or host.startswith(own_host)
