@@ -52,6 +52,8 @@ class Contents:
         self._fetching: set[Key] = set()  # Queued or in flight, so that one key's fetches never overlap.
 
     def want(self, keys: Set[Key]) -> None:
+        if keys is self._wanted:
+            return
         before, self._wanted = self._wanted, frozenset(keys)
         for key in before ^ self._wanted:
             self._settle(key)

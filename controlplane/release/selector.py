@@ -44,6 +44,8 @@ class RevisionSelector:
         self._filled = WeakSet[Member]()
         self._retold: set[Key] = set()
         self._has_begun = False
+        self._wanted = frozenset[Key]()
+        self._wanted_edits: dict[View, int] = {}
         self._followed_round = 0
         self.current_revision.on_service.append(self._service_changed)
 
@@ -81,9 +83,14 @@ class RevisionSelector:
     def all_series(self) -> list[ConfigSeries]:
         return [series for each in self.builders for series in each.all_series.values()]
 
-    def wanted(self) -> set[Key]:
-        """The Secrets and ConfigMaps that any revision in use refers to."""
-        return set().union(*(each.wanted for each in self.builders))
+    def wanted(self) -> frozenset[Key]:
+        """The Secrets and ConfigMaps that any revision in use refers to. One object until they change."""
+        edits = {
+            each.view: each.view.wanted_edits for it in self.builders for each in it.translators.values()
+        }
+        if edits != self._wanted_edits:
+            self._wanted, self._wanted_edits = frozenset[Key]().union(*(view.wanted for view in edits)), edits
+        return self._wanted
 
     @property
     def serves_earlier_versions(self) -> bool:

@@ -109,6 +109,7 @@ class View:
         # On-demand objects that something refers to, and those of them that have not been fetched.
         self.wanted: set[Key] = set()
         self.awaited: set[Key] = set()
+        self.wanted_edits = 0  # Spares a caller from comparing the whole set after each build.
         self._objects: dict[Key, Resource] = {}
         self._facts: dict[tuple[type, Key], Any] = {}
         self._nodes: dict[Call, _Node] = {}
@@ -137,6 +138,7 @@ class View:
             return None  # Or it is unreadable.
         if isinstance(found, OnDemand):
             self._read(_Content(key))
+            self.wanted_edits += key not in self.wanted
             self.wanted.add(key)
             if not found.loaded_version:
                 self.awaited.add(key)
@@ -369,6 +371,7 @@ class View:
                 continue
             del self._readers[token]
             if isinstance(token, _Content):
+                self.wanted_edits += 1
                 self.wanted.discard(token.key)
                 self.awaited.discard(token.key)
             elif token in self._nodes:
