@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.plugins import Plugin
+from controlplane.model.routes import Host
 from controlplane.proxies.kong.render.order import Entry, Group
 
 E = TypeVar("E")
@@ -28,6 +29,7 @@ class Context:
     redact: bool
     entities: Mapping[type, Mapping[str, Entity]]
     groups: Mapping[Group, Sequence[Entry]]
+    respelt: Mapping[str, int]  # Routes by host: see `kic.overflow`.
     reads: set[Hashable] = field(default_factory=set)
     # The HTTP routes that were rendered, each as its members with the floor last.
     merged: list[list[Entry]] = field(default_factory=list)
@@ -39,6 +41,10 @@ class Context:
     def global_plugins(self) -> list[Plugin]:
         self.reads.add(Plugin)
         return cast(list[Plugin], list(self.entities[Plugin].values()))
+
+    def has_respelt(self, host: str) -> bool:
+        self.reads.add((Host, host))
+        return host in self.respelt
 
     def group(self, group: Group) -> Sequence[Entry]:
         self.reads.add(group)

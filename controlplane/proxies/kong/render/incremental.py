@@ -15,7 +15,7 @@ from controlplane.model.backends import Service
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.plugins import Plugin
-from controlplane.model.routes import Route, StreamRoute
+from controlplane.model.routes import Host, Route, StreamRoute
 from controlplane.proxies.kong.render.context import Context, Item
 from controlplane.proxies.kong.render.document import Document
 from controlplane.proxies.kong.render.entities import entity_items
@@ -25,6 +25,7 @@ from controlplane.proxies.kong.render.fitting.levels import Levels
 from controlplane.proxies.kong.render.kic import routes as kic
 from controlplane.proxies.kong.render.kic.categories import Categories
 from controlplane.proxies.kong.render.kic.order import KicEntry
+from controlplane.proxies.kong.render.kic.overflow import host_to_respell
 from controlplane.proxies.kong.render.order import Entry, Group
 from controlplane.proxies.kong.render.routes import route_items, unmatched_grpc_items, wildcard_order_items
 from controlplane.proxies.renderer import Rendered
@@ -57,6 +58,7 @@ class KongRenderer:
         self._grpc_routes = 0
         self._wildcards = Counter[str]()
         self._categories = Categories()
+        self._respelt = Counter[str]()
         self._document = Document(dialect)
         self._clashes = Clashes()
         self._fitter = Fitter(dialect, self._clashes)
@@ -150,6 +152,11 @@ class KongRenderer:
     def _regroup(self, entry: Entry, position: int, step: int) -> None:
         if isinstance(entry, KicEntry):
             self._categories.count(entry.route, step)
+            if respelt := host_to_respell(self._dialect, entry.route, entry.form):
+                self._respelt[respelt] += step
+                self._changed.add((Host, respelt))
+                if not self._respelt[respelt]:
+                    del self._respelt[respelt]
         elif isinstance(entry.route, Route) and entry.route.grpc:
             self._grpc_routes += step
             self._stale.add(_UNMATCHED_GRPC)
@@ -180,7 +187,7 @@ class KongRenderer:
 
     def _write(self, unit: Unit) -> Iterator[None]:
         type_, name = unit
-        context = Context(self._dialect, self._redact, self._entities, self._groups)
+        context = Context(self._dialect, self._redact, self._entities, self._groups, self._respelt)
         items: Iterable[Item]
         if unit == _UNMATCHED_GRPC and self._grpc_routes:
             items = unmatched_grpc_items(self._dialect)

@@ -8,7 +8,7 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.paths import decoded_path, normal_path
 from controlplane.model.routes import FieldMatch, KongPath, Route
 from controlplane.proxies.kong.render.expressions import any_of, compared
-from controlplane.proxies.kong.render.quoting import expression_string
+from controlplane.proxies.kong.render.quoting import expression_string, regex_literal
 from controlplane.proxies.kong.render.regexes import path_regex_fault
 
 # With a higher one `traditional_compatible` overflows, and may rank the route above the beacon.
@@ -50,6 +50,10 @@ def traditional_fields(dialect: Dialect, routes: Sequence[Route]) -> dict[str, A
         "regex_priority": _regex_priority(dialect, routes[0]),
     }
     return {name: value for name, value in fields.items() if value}
+
+
+def as_regexes(paths: Iterable[str]) -> list[str]:
+    return [path if path.startswith("~") else f"~{regex_literal(path)}" for path in paths]
 
 
 def regex_faults(dialect: Dialect, route: Route) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,7 @@ from controlplane.proxies.kong.render.context import Context, Item
 from controlplane.proxies.kong.render.kic import matches
 from controlplane.proxies.kong.render.kic.filters import filters_of
 from controlplane.proxies.kong.render.kic.order import KicEntry
+from controlplane.proxies.kong.render.kic.overflow import overflows, rank_as_regex
 from controlplane.proxies.kong.render.routes import common_fields, free_name, plugins_of
 
 
@@ -39,6 +40,7 @@ def _behaviour(context: Context, entry: KicEntry) -> Hashable:
     return (
         replace(route, origin=route.origin._replace(tags=()), match=conditions, precedence=(), kic=None),
         entry.form.priority,
+        rank_as_regex(context, route, entry.form),
         orjson.dumps(filters_of(context.dialect, route)),
     )
 
@@ -75,6 +77,10 @@ def _items(context: Context, name: str, members: list[KicEntry]) -> Iterator[Ite
         fields["expression"] = matches.expression(routes)
     else:
         fields |= matches.traditional_fields(dialect, routes)
+        if (rank := rank_as_regex(context, first.route, first.form)) is not None:
+            fields |= {"paths": matches.as_regexes(fields.get("paths", ["/"])), "regex_priority": rank}
+        elif "hosts" not in fields and overflows(dialect, first.route, first.form):
+            fields["hosts"] = []
     if dialect.router != "traditional_compatible":
         first.kong_id = entity_id("routes", name)
         fields["priority" if dialect.router == "expressions" else "created_at"] = first.priority(dialect)

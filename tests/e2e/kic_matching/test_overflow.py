@@ -1,0 +1,56 @@
+"""Routes with four kinds of match and no exact host, which KIC's form lets freeze `traditional_compatible`."""
+
+import json
+
+import pytest
+
+from tests.oracle import furniture as f
+from tests.oracle.probes import Probe
+from tests.oracle.replay import translate
+from tests.support.kic_cases import ingress
+
+pytestmark = [pytest.mark.kong, pytest.mark.parametrize("bench", ["traditional_compatible"], indirect=True)]
+
+CONDITIONS = {"methods": "GET", "headers.x-beta": "on"}
+BETA = (("x-beta", "on"),)
+
+
+def config_of(bench, *objects):
+    manifests = [*f.furniture(), *objects]
+    return json.loads(translate(manifests, [*f.FLAGS, "--matching=kic"], bench.dialect).body()), manifests
+
+
+@pytest.mark.parametrize(("host", "more"), [("*.wide.test", {}), (None, {"snis": "wide.test"})])
+async def test_kong_goes_on_rebuilding_its_router(bench, host, more, capsys):
+    """Enough of them for LuaJIT to compile the code between adding one and removing it."""
+    for count in (5, 150, 5, 150, 0):
+        objects = (
+            ingress(f"r{n}", host, ("ImplementationSpecific", f"/r{n}"), **CONDITIONS, **more)
+            for n in range(count)
+        )
+        await bench.load(config_of(bench, *objects)[0])
+    assert "can no longer rebuild" not in capsys.readouterr().err
+
+
+async def test_they_keep_their_order_and_their_paths(bench):
+    config, manifests = config_of(
+        bench,
+        ingress("root", "*.wide.test", ("Prefix", "/"), **CONDITIONS),
+        ingress("vault", "*.wide.test", ("ImplementationSpecific", "/v.ult"), plugins="auth", **CONDITIONS),
+        ingress("public", "*.wide.test", ("Prefix", "/v.ult/public"), to="two", **CONDITIONS),
+        ingress("exact", "own.wide.test", ("Prefix", "/own"), plugins="auth", **CONDITIONS),
+        ingress("plain", "a.wide.test", ("Prefix", "/longer/than/any/of/those"), to="two"),
+    )
+    expected = {
+        ("a.wide.test", "/x"): "shop/one",
+        ("a.wide.test", "/v.ultra"): 401,
+        ("a.wide.test", "/vault"): "shop/one",
+        ("a.wide.test", "/v.ult/public"): "shop/two",
+        ("a.wide.test", "/v.ult/public/x"): "shop/two",
+        ("a.wide.test", "/longer/than/any/of/those"): "shop/one",
+        ("own.wide.test", "/own/x"): 401,
+        ("own.wide.test", "/x"): "shop/one",
+    }
+    await bench.load(config)
+    answers = await bench.ask_all([Probe(*each, headers=BETA) for each in expected], manifests)
+    assert [each.backend or each.status for each in answers] == list(expected.values())
