@@ -84,6 +84,11 @@ class ConflictResolver:
             self.retold.update(owner for owner, _ in warnings.items() ^ self._warnings.items())
             self._warnings = warnings
 
+    def note(self, slot: Hashable, item: Claim, message: str) -> None:
+        """Right after the slot has settled, tell all that claim the item."""
+        told = {owner: self._losses[owner][slot] for owner in self._losers.get(slot, ())}
+        self._tell(slot, dict.fromkeys(self._rivals(slot)[item], message) | told)
+
     def settle(self) -> Iterator[tuple[Hashable, list[Claim]]]:
         """Yield what each touched slot now serves. Every route is served: its precedence does the rest."""
         while self._touched:

@@ -113,6 +113,8 @@ class ConfigSeries:
             )
             if after:
                 self._served[slot] = after
+                if isinstance(first := after[0], Upstream) and first.shortfall:
+                    self.conflicts.note(slot, items[0], first.shortfall)
             if before and after:
                 before, after = tuple(set(before) - set(after)), tuple(set(after) - set(before))
             removed += before
@@ -167,7 +169,9 @@ class ConfigSeries:
         after = self._items_of(outcome) if outcome else None
         if entry and outcome and before == after and entry.outcome.version == outcome.version:
             self._entries[key] = _Entry(outcome, entry.since)
-            return False
+            if outcome.faults or not entry.outcome.faults:
+                return False
+            # Its faults have gone, so it is yet to be accepted.
         self._unproven.pop(key, None)
         if before is not None:
             self.conflicts.remove(key, before)

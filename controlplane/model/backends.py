@@ -40,3 +40,6 @@ class Upstream:
     targets: tuple[Target, ...]  # Sorted, each address once.
     host_header: str | None = None
     balancing: str | None = None  # JSON with sorted keys, in the field names of Kong's upstream.
+    # How many each of its backends has, if any has more than a few.
+    endpoints: tuple[int, ...] = field(default=(), repr=False)
+    shortfall: str = field(default="", repr=False)  # For its owners, if it has only some of those.

@@ -1,6 +1,5 @@
 """What a driver hands to translation: what its proxy can do, and the nearest it has to what it cannot."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -49,6 +48,16 @@ class Timeouts(NamedTuple):
     retries: int | None = None
 
 
+class Comparisons(Protocol):
+    """Counts pairs of routes. The sum does not depend on the order in which routes come and go."""
+
+    def count_in(self, route: Route) -> float:
+        """Returns how many it adds."""
+
+    def count_out(self, route: Route) -> float:
+        """Returns how many it takes away."""
+
+
 class Lowering(Protocol):
     """For one dialect. Its answers depend on their arguments alone, since translation remembers them."""
 
@@ -67,8 +76,8 @@ class Lowering(Protocol):
     def host_header(self, hostname: str) -> str | None:
         """What an upstream must send as Host, if anything, for its backends to be verified as `hostname`."""
 
-    def comparisons(self, routes: Sequence[Route]) -> Iterator[int]:
-        """In small parts, how many pairs of these routes must be compared to keep them in order."""
+    def comparisons(self) -> Comparisons | None:
+        """A new count, if the proxy's routes must be compared to keep them in order."""
 
     def unsupported(self, entity: Entity) -> str | None:
         """Why the proxy cannot serve the entity."""

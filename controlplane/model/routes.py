@@ -48,6 +48,14 @@ class Match:
     # Hosts that belong to a more specific listener.
     except_hosts: tuple[Host, ...] = ()
 
+    @property
+    def bulk(self) -> int:
+        """How many times longer than usual it takes to compare, for its lists."""
+        listed = len(self.methods) + len(self.snis)
+        for header in self.headers:
+            listed += 4 + len(header.values)
+        return 1 + listed // 64
+
 
 class HeaderChanges(NamedTuple):
     set: tuple[tuple[str, str], ...] = ()

@@ -13,7 +13,10 @@ from controlplane.translate.core.facts import InUse, Rejection
 from controlplane.translate.core.options import Options
 from controlplane.translate.core.outcome import Outcome, UpstreamRef
 from controlplane.translate.core.view import Call, NotYetKnown, Raised, View
+from controlplane.translate.costs.outgrown import Outgrown
+from controlplane.translate.costs.overlaps import Crowds
 from controlplane.translate.costs.shares import Shares
+from controlplane.translate.costs.targets import Targets
 from controlplane.translate.judge import TRANSLATORS, judge
 
 _Way = tuple[str, str | None]  # A user's kind, and a fleet that it is in.
@@ -30,6 +33,8 @@ class Translator:
     def __init__(self, options: Options, lowering: Lowering) -> None:
         self.view = View(options, lowering)
         self.shares = Shares(self.view)
+        self._crowds, self._targets = Crowds(self.view), Targets(self.view)
+        self._outgrown = Counter[Key]()
         self.outcomes: dict[Key, Outcome] = {}
         self.upstreams: dict[UpstreamRef, Upstream] = {}
         self._users = Counter[UpstreamRef]()
@@ -67,8 +72,17 @@ class Translator:
             return
         self.unpublished.outcomes[key] = outcome
         self.shares.note(key, outcome)
+        self._crowds.note(key, outcome)
+        if (outcome and outcome.outgrown) or (earlier and earlier.outgrown):
+            self._count_outgrown(outcome, earlier)
         self._count_uses(outcome, earlier)
         self._count_upstreams(outcome, earlier)
+
+    def _count_outgrown(self, outcome: Outcome | None, earlier: Outcome | None) -> None:
+        before, after = (each.outgrown if each else () for each in (earlier, outcome))
+        self._outgrown = self._outgrown + Counter(after) - Counter(before)
+        for key in (*before, *after):
+            self.view.set_fact(Outgrown, key, Outgrown(users) if (users := self._outgrown[key]) else None)
 
     def _count_uses(self, outcome: Outcome | None, earlier: Outcome | None) -> None:
         before, after = _uses_of(earlier), _uses_of(outcome)
@@ -93,6 +107,7 @@ class Translator:
             if not self._users[ref]:
                 del self._users[ref]
                 self.upstreams.pop(ref, None)
+                self._targets.note(ref, None)
                 self.view.forget((upstreams.resolve, ref))
 
     def _resolved(self, call: Call, upstream: Upstream | Raised) -> None:
@@ -103,6 +118,7 @@ class Translator:
             self._reject_users(ref, f"{cause}; please report this")
             upstream = Upstream(ref.name, ref.origin, ())
         self.upstreams[ref] = upstream
+        self._targets.note(ref, upstream)
         self.unpublished.upstreams.add(ref)
 
     def _reject_users(self, ref: UpstreamRef, cause: str) -> None:

@@ -56,6 +56,31 @@ def _full_config():
     ]
 
 
+def endpoints(name, count):
+    service, listed = m.backend(name, "127.1.0.0")
+    return [
+        service,
+        listed | {"endpoints": [{"addresses": [f"127.1.{n >> 8}.{n & 255}"]} for n in range(count)]},
+    ]
+
+
+def splits(count):
+    """Each has an upstream of its own, with every endpoint of the Service `own`."""
+    for number in range(count):
+        backends = [{"name": "own", "port": 80, "weight": 9 + number}, {"name": "web", "port": 80}]
+        rule = {
+            "matches": [{"path": {"type": "PathPrefix", "value": f"/r{number}"}}],
+            "backendRefs": backends,
+        }
+        yield m.httproute(f"r{number}", hostnames=[HOST], rules=[rule])
+
+
+def _crowd():
+    """With three conditions, both traditional routers need each pair compared."""
+    conditions = {"methods": "GET", "headers.x-id": "1"}
+    return [ingress(numbered(f"/~/.*{name}-@", 100), name=name, **conditions) for name in numbered("r@", 10)]
+
+
 ROWS = {
     "word-regexes": lambda: [ingress(numbered(r"/~/r@/\w{1,128}$", 100))],
     "long-regexes": lambda: [ingress(numbered("/~/r@/" + "[a-z]{1000}" * 300, 20))],
@@ -76,4 +101,6 @@ ROWS = {
     "nested-paths": lambda: [ingress(["/a" * depth for depth in range(1, 900)])],
     "patches": _patches,
     "routes-by-consumers": _consumers,
+    "endpoints-by-routes": lambda: [*endpoints("own", 1000), *splits(100)],
+    "overlapping-objects": _crowd,
 }

@@ -152,7 +152,7 @@ class Settings:
     max_list_items: int = limit("list_items", "items in one field or annotation of an object")
     max_object_routes: int = limit("object_routes", "combinations of host and match in one object")
     max_object_overlaps: int = limit("object_overlaps", "pairs of overlapping routes in one object")
-    max_object_entities: int = limit("object_entities", "entities, plugins included, that one object makes")
+    max_object_entities: int = limit("object_entities", "entities, by weight, that one object makes")
     max_object_kibibytes: int = limit("object_kibibytes", "config that one object makes")
     max_plugin_kibibytes: int = limit("plugin_kibibytes", "config that one plugin or vault has")
     max_plugin_values: int = limit("plugin_values", "values in the config of one plugin or vault")
@@ -160,7 +160,9 @@ class Settings:
     max_namespace_regex_mebibytes: int = limit(
         "namespace_regex_mebibytes", "memory that the compiled regexes of one namespace take")
     max_namespace_consumer_plugins: int = limit(
-        "namespace_consumer_plugins", "plugins in one namespace that are for a consumer on a route")
+        "namespace_consumer_plugins", "plugins, by weight, that one namespace has for consumers on routes")
+    max_namespace_overlaps: int = limit("namespace_overlaps", "pairs of overlapping routes in one namespace")
+    max_namespace_targets: int = limit("namespace_targets", "targets that one namespace's upstreams repeat")
 
     publish_service: Key | None = status(
         SERVICE, "", "The Service in front of the proxies. Its addresses go into status.")

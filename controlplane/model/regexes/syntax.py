@@ -23,6 +23,9 @@ _TOKEN = re.compile(
 _IN_BRACKET = re.compile(r"\\.|\[\^?\]?|\]", re.DOTALL)
 _NO_PARENTHESIS = re.compile(rf"{_QUOTATION}|\\.|{_BRACKET}|[^()\\[]+", re.DOTALL)
 _CASE_FLAG = re.compile(r"\(\?[A-Za-z]*i")
+# Where taking more in one place can match less, or the tokens above are misread: look-around, atomic groups,
+# possessive repetition, references, verbs, free spacing, and classes inside classes.
+_ORDER_MATTERS = re.compile(r"\(\?(?:[!=>(R0-9]|<[!=]|[A-Za-z]*x)|\(\*|[*+?}]\+|\\[1-9gk]|\[[^][]*\[(?!:)")
 _SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 
@@ -108,6 +111,29 @@ def atoms(node: Node) -> Iterator[Atom]:
 def ignores_case(pattern: str) -> bool:
     """Anywhere in it."""
     return bool(_CASE_FLAG.search(pattern))
+
+
+def wider(pattern: str) -> Iterator[str]:
+    """Simpler patterns that match, from the start of a text, all that it does. The closest come first."""
+    if _ORDER_MATTERS.search(pattern):
+        return
+    pieces: list[str] = []  # At the top level, each with its repetition.
+    depth, has_branches = 0, False
+    for token in _TOKEN.finditer(pattern):
+        kind, text = token.lastgroup, token[0]
+        if kind == "repeat" and token["low"]:
+            text = "+" if int(token["low"]) else "*"
+        if not pieces or (depth == 0 and kind != "repeat"):
+            pieces.append("")
+        pieces[-1] += text
+        has_branches |= depth == 0 and kind == "bar"
+        depth += {"open": 1, "close": -1}.get(kind or "", 0)
+    if "".join(pieces) != pattern:
+        yield "".join(pieces)
+    kept = 0 if has_branches else len(pieces) - 1
+    while kept > 1:
+        yield "".join(pieces[:kept])
+        kept -= 1 + kept // 8
 
 
 def unbuilt(pattern: str) -> str:

@@ -1,11 +1,9 @@
 """What Caddy can do."""
 
-from collections.abc import Iterator, Sequence
-
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.lowering import Capabilities, Timeouts, shortest_timeout
-from controlplane.model.routes import Handling, Route
+from controlplane.model.routes import Handling
 from controlplane.proxies import features
 from controlplane.proxies.caddy.render import unsupported
 
@@ -42,8 +40,8 @@ class CaddyLowering:
     def host_header(self, hostname: str) -> str | None:
         return None
 
-    def comparisons(self, routes: Sequence[Route]) -> Iterator[int]:
-        return iter(())
+    def comparisons(self) -> None:
+        return None
 
     def unsupported(self, entity: Entity) -> str | None:
         return unsupported(self.dialect, entity)

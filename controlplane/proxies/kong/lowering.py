@@ -1,12 +1,11 @@
 """What each Kong can do, and what stands in for the rest."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.lowering import Capabilities, Inexpressible, Timeouts, shortest_timeout
-from controlplane.model.routes import Handling, HeaderChanges, Route
+from controlplane.model.routes import Handling, HeaderChanges
 from controlplane.proxies import features
 from controlplane.proxies.kong.render import unsupported
 from controlplane.proxies.kong.render.fitting.clashes import Clashes
@@ -64,9 +63,8 @@ class KongLowering:
     def host_header(self, hostname: str) -> str | None:
         return hostname
 
-    def comparisons(self, routes: Sequence[Route]) -> Iterator[int]:
-        fitted = [] if self.capabilities.has_full_router else [route for route in routes if not route.kic]
-        return ComparisonCounter(self.dialect, Clashes()).count(fitted)
+    def comparisons(self) -> ComparisonCounter | None:
+        return None if self.capabilities.has_full_router else ComparisonCounter(self.dialect, Clashes())
 
     def unsupported(self, entity: Entity) -> str | None:
         return unsupported(self.dialect, entity)

@@ -1,6 +1,8 @@
 """From backends to the addresses that take their traffic."""
 
+import hashlib
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from fractions import Fraction
 
@@ -11,6 +13,7 @@ from controlplane.translate.core.classes import class_parameters
 from controlplane.translate.core.outcome import Backend, UpstreamRef
 from controlplane.translate.core.values import Annotations, boolean
 from controlplane.translate.core.view import Index, View
+from controlplane.translate.costs.targets import FEW_ENDPOINTS, MostTargets, owner_of
 
 SERVICE_UPSTREAM = "ingress.kubernetes.io/service-upstream"
 SLICES = Index(EndpointSlice, lambda _view, each: ((each.metadata.namespace, each.service_name),))
@@ -27,10 +30,21 @@ def resolve(view: View, ref: UpstreamRef) -> Upstream:
     shares: dict[Address, Fraction] = defaultdict(Fraction)
     draining: set[Address] = set()
     weights: dict[Address, int | None] = {}
-    for backend in ref.backends:
+    counts, shortfall = [0] * len(ref.backends), ""
+    for number, backend in enumerate(ref.backends):
         if backend.weight == 0:
             continue
         ready, terminating = _addresses(view, backend)
+        count = counts[number] = len(ready) + len(terminating)
+        if count > FEW_ENDPOINTS and (most := view.fact(MostTargets, owner_of(ref))) and count > most.count:
+            rings = view.derive(_rings, backend._replace(weight=None))
+            ready = _some(rings[0], ref.name, most.count)
+            terminating = _some(rings[1], ref.name, most.count - len(ready))
+            shortfall = (
+                f"its requests go to only some of the endpoints of Service {backend.namespace}/"
+                f"{backend.service}, because the namespace's upstreams repeat too many, "
+                f"and the limit is {view.options.limits.stated('namespace_targets')}"
+            )
         draining |= terminating
         if len(ref.backends) == 1:
             weights = dict.fromkeys(ready)
@@ -39,7 +53,22 @@ def resolve(view: View, ref: UpstreamRef) -> Upstream:
             shares[address] += Fraction(backend.weight or 1, len(ready))
     weights = {**dict.fromkeys(draining, 0), **weights, **_whole_weights(shares)}
     targets = tuple(Target(*address, weights[address]) for address in sorted(weights))
-    return Upstream(ref.name, ref.origin, targets, ref.host_header, ref.balancing)
+    endpoints = tuple(counts) if max(counts, default=0) > FEW_ENDPOINTS else ()
+    return Upstream(ref.name, ref.origin, targets, ref.host_header, ref.balancing, endpoints, shortfall)
+
+
+def _rings(view: View, backend: Backend) -> list[list[tuple[int, Address]]]:
+    return [sorted((_place(each[0]), each) for each in found) for found in _addresses(view, backend)]
+
+
+def _some(ring: list[tuple[int, Address]], upstream: str, count: int) -> set[Address]:
+    """Each upstream takes its own stretch, which a pod's coming or going changes by one."""
+    start = bisect_left(ring, (_place(upstream),))
+    return {address for _, address in (ring[start:] + ring[:start])[:count]}
+
+
+def _place(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 
 
 def _whole_weights(shares: dict[Address, Fraction]) -> dict[Address, int]:

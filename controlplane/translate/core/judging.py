@@ -24,7 +24,13 @@ from controlplane.translate.core.view import NotYetKnown, Steps, View, in_steps
 from controlplane.translate.costs.closing import open_services_of
 from controlplane.translate.costs.enforcement import within_limits
 from controlplane.translate.costs.limits import NO_USE
-from controlplane.translate.costs.regexes import NO_REGEXES, Priced
+from controlplane.translate.costs.outgrown import (
+    PLUGIN_KINDS,
+    earlier_configs,
+    told_if_outgrown,
+    with_configs,
+)
+from controlplane.translate.costs.regexes import NO_REGEXES, Priced, has_free_conditions, small_regexes
 from controlplane.translate.costs.withholding import withhold, withholding_of
 from controlplane.util.bugs import describe_bug
 
@@ -40,8 +46,10 @@ _FEW_PARTS = 8
 
 def judge_with(view: View, key: Key, translate: Translate, unsupported: Unsupported) -> Steps[Outcome | None]:
     outcome = yield from _judge(view, key, translate, unsupported)
-    if outcome is None or (withheld := withholding_of(view, outcome)) is None:
-        return outcome
+    if outcome is None:
+        return None
+    if (withheld := withholding_of(view, outcome)) is None:
+        return told_if_outgrown(view, outcome) if key.kind in PLUGIN_KINDS else outcome
     # Routes are closed only if a global plugin has no other version, so if it has one, that must be served.
     is_part = key.kind in _PARTS
     accepted, earlier = view.fact(LastAccepted, key) if withheld.falls_back or is_part else None, None
@@ -62,14 +70,50 @@ def _judge(view: View, key: Key, translate: Translate, unsupported: Unsupported)
     is_broken = {fault.effect for fault in current.faults} == {Effect.BROKEN}
     if not is_broken and current.use == NO_USE:
         return current
-    accepted = view.fact(LastAccepted, key)
+    current = yield from _with_accepted_version(view, current, translate, unsupported, is_broken=is_broken)
+    if is_broken and not current.fallback and any(each.costly for each in current.faults):
+        return (yield from _with_accepted_plugins(view, current, translate, unsupported))
+    return current
+
+
+def _with_accepted_plugins(
+    view: View, current: Outcome, translate: Translate, unsupported: Unsupported
+) -> Steps[Outcome]:
+    if not (configs := earlier_configs(view, current)):
+        return current
+
+    def translate_as_before(view: View, resource: Resource) -> Steps[Outcome | None]:
+        return (yield from with_configs((yield from in_steps(translate(view, resource))), configs))
+
+    if (earlier := (yield from _attempt(view, current.resource, translate_as_before, unsupported))) is None:
+        return current
+    current = replace(current, accepted_use=earlier.use)
+    if earlier.faults:
+        return current
+    kept = (
+        Problem(Effect.WARNING, f"the last accepted config of {key} is served") for key in sorted(configs)
+    )
+    return replace(
+        current,
+        placements=earlier.placements,
+        problems=(*current.problems, *kept),
+        outgrown=tuple(sorted(configs)),
+    )
+
+
+def _with_accepted_version(
+    view: View, current: Outcome, translate: Translate, unsupported: Unsupported, *, is_broken: bool
+) -> Steps[Outcome]:
+    resource = current.resource
+    accepted = view.fact(LastAccepted, resource.key)
     if accepted is None or accepted.resource.metadata.uid != current.resource.metadata.uid:
         return current
     if accepted.resource == resource:
         return current
     if (earlier := (yield from _attempt(view, accepted.resource, translate, unsupported))) is None:
         return current
-    current = replace(current, accepted_use=earlier.use)
+    # Broken or not, so that what it asks for does not depend on what it is given.
+    current = replace(current, accepted_use=earlier.use, contenders=current.contenders + earlier.contenders)
     if not is_broken or any(fault.effect is Effect.BROKEN for fault in earlier.faults):
         return current
     # A plugin that is attached and cannot be served takes effect at once, as a missing one does.
@@ -113,9 +157,18 @@ def _attempt(
             yield
     if not problems:
         return outcome
+    affordable = small_regexes(view)
+
+    def stand_in(route: Route) -> Route | None:
+        """For a regex that the proxy is not to run, or cannot."""
+        if not regexes.fault_of(route):
+            start = literal_start(route.match.path.value)
+            return start and route.closed().with_path(start)
+        return affordable(route.closed()) if has_free_conditions(route) else None
+
     placements = []
     for placement in outcome.placements:
-        placements.append((yield from _without(placement, refused, is_refused)))
+        placements.append((yield from _without(placement, refused, is_refused, stand_in)))
     return replace(
         outcome, placements=tuple(placements), problems=tuple(dict.fromkeys((*outcome.problems, *problems)))
     )
@@ -147,7 +200,10 @@ def _unsupported_or_bug(unsupported: Unsupported, entity: Entity) -> str | None:
 
 
 def _without(
-    placement: Placement, refused: set[Part], is_refused: Callable[[Part], bool]
+    placement: Placement,
+    refused: set[Part],
+    is_refused: Callable[[Part], bool],
+    stand_in: Callable[[Route], Route | None],
 ) -> Steps[Placement]:
     """Drop the refused parts, and close the routes that are refused or have lost their service."""
     upstreams = {ref.name: ref for ref in placement.upstreams if ref not in refused}
@@ -166,17 +222,18 @@ def _without(
         elif isinstance(entity, Route):
             if not is_refused(closed := entity.closed()):
                 entities.append(closed)
-            elif (start := _guarded_start(entity, open_services)) and not is_refused(start):
-                entities.append(start)
+            elif (
+                _is_guarded_regex(entity, open_services)
+                and (wide := stand_in(entity))
+                and not is_refused(wide)
+            ):
+                entities.append(wide)
         yield
     used = dict.fromkeys(upstreams[service.upstream] for service in services.values())
     return Placement(placement.fleet, tuple(entities), tuple(used))
 
 
-def _guarded_start(route: Route, open_services: set[str]) -> Route | None:
-    """For a regex that the proxy cannot run: keep the likely requests of a guarded route off open ones."""
-    kind, pattern = route.match.path
-    if kind != "regex" or not (start := literal_start(pattern)):
-        return None
+def _is_guarded_regex(route: Route, open_services: set[str]) -> bool:
+    """Its requests must be kept off open routes, even if it cannot be run."""
     is_open = not route.plugins and route.service in open_services
-    return None if is_open or route.handling.redirect else route.closed().with_path(start)
+    return route.match.path.type == "regex" and not is_open and not route.handling.redirect

@@ -66,6 +66,14 @@ class Placement:
     upstreams: tuple[UpstreamRef, ...] = ()
 
 
+class Contender(NamedTuple):
+    """A version of an object whose routes could overlap many of its namespace's, as it asks to be served."""
+
+    version: str
+    placements: tuple[Placement, ...]
+    reach: int  # How many of its routes could.
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
     resource: Resource
@@ -81,6 +89,8 @@ class Outcome:
     # What it asks of its namespace's share, and what its last accepted version does if that is another.
     use: Use = NO_USE
     accepted_use: Use | None = None
+    contenders: tuple[Contender, ...] = ()
+    outgrown: tuple[Key, ...] = ()  # The plugins that it keeps the last accepted configs of.
 
     @property
     def faults(self) -> tuple[Problem, ...]:

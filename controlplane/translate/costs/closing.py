@@ -5,17 +5,17 @@ a shorter path stands in for several.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import replace
 from itertools import chain
+from operator import attrgetter, itemgetter
 
 from controlplane.model.backends import Service
 from controlplane.model.routes import Host, Match, Path, Route
 from controlplane.translate.core.outcome import Placement
-from controlplane.translate.core.patterns import literal_start
 from controlplane.translate.core.view import Steps
 from controlplane.translate.costs.limits import Limits
-from controlplane.translate.costs.regexes import FREE_TEXT, has_free_conditions
+from controlplane.translate.costs.regexes import FREE_TEXT, has_free_conditions, literal_regex, start_of_regex
 
 
 def most_closed(limits: Limits) -> int:
@@ -23,57 +23,82 @@ def most_closed(limits: Limits) -> int:
     return min(limits.object_routes, limits.object_entities // 2)
 
 
-def every_regex(_: Route) -> bool:
-    return True
+def every_regex(route: Route) -> Route:
+    return route
 
 
 def closed(
     limits: Limits,
     placements: tuple[Placement, ...],
-    keeps_regex: Callable[[Route], bool],
+    with_affordable_regex: Callable[[Route], Route],
     *,
     guarded_only: bool = True,
 ) -> Steps[tuple[Placement, ...]]:
     """A route with costly conditions is left out: a client can get past it anyway, by not meeting them."""
     result = []
     for placement in placements:
-        routes: dict[Route, None] = {}
+        routes: dict[Hashable, Route] = {}
         for route in _routes(placement, guarded_only):
-            path = route.match.path
-            is_closable = len(routes) < limits.object_routes and has_free_conditions(route)
-            cheap = path if is_closable and path.type == "regex" and keeps_regex(route) else _literal(path)
-            if cheap and is_closable:
-                bare = replace(route.closed(), origin=route.origin._replace(tags=()))
-                routes[bare if cheap == path else bare.with_path(cheap)] = None
+            if len(routes) < limits.object_routes and has_free_conditions(route):
+                bare, path = replace(route.closed(), origin=route.origin._replace(tags=())), route.match.path
+                if path.type == "regex":
+                    bare = with_affordable_regex(bare)
+                elif len(path.value) > FREE_TEXT:
+                    bare = bare.with_path(Path("starts_with", _start(path)))
+                first = routes.setdefault(alike := (bare.match, bare.kic, bare.share), bare)
+                routes[alike] = min(first, bare, key=attrgetter("precedence"))
             yield
-        result.append(Placement(placement.fleet, tuple(routes)))
+        result.append(Placement(placement.fleet, tuple(routes.values())))
     return tuple(result)
 
 
 def closed_apart(limits: Limits, placements: tuple[Placement, ...]) -> Steps[tuple[Placement, ...]]:
     """Like `closed`, with no two on one host that overlap: the shorter path stands in for both."""
     result = []
-    for placement in (yield from closed(limits, placements, lambda _: False)):
-        kept: dict[Host | None, list[Route]] = {}
-        routes = [each for each in placement.entities if isinstance(each, Route)]
-        for route in sorted(routes, key=lambda each: each.match.path.value):
-            start, earlier = route.match.path.value, kept.setdefault(route.match.host, [])
-            if not (earlier and start.startswith(earlier[-1].match.path.value)):
-                everything = replace(route, match=Match(route.match.host))
-                earlier.append(everything.with_path(Path("starts_with", start)))
+    for placement in (yield from closed(limits, placements, every_regex)):
+        kept: dict[Host | None, list[tuple[str, Route]]] = {}
+        started = []
+        for each in placement.entities:
+            if isinstance(each, Route):
+                started.append((_start(each.match.path), each))
+                yield
+        for start, route in sorted(started, key=itemgetter(0)):
+            earlier = kept.setdefault(route.match.host, [])
+            if not (earlier and start.startswith(earlier[-1][0])):
+                earlier.append((start, route))
+            elif route.match.path.type == "regex" and route.precedence < earlier[-1][1].precedence:
+                earlier[-1] = earlier[-1][0], route
+        routes = []
+        for start, route in chain.from_iterable(kept.values()):
+            if route.match.path.type == "regex":  # It keeps its rank, which is above every prefix.
+                routes.append(
+                    replace(route, match=Match(route.match.host, Path("regex", literal_regex(start))))
+                )
+            else:
+                routes.append(
+                    replace(route, match=Match(route.match.host)).with_path(Path("starts_with", start))
+                )
             yield
-        result.append(Placement(placement.fleet, tuple(chain.from_iterable(kept.values()))))
+        result.append(Placement(placement.fleet, tuple(routes)))
     return tuple(result)
 
 
 def covering(paths: Collection[Path], most: int) -> list[Path]:
-    """At most so many starts of paths, as long as can be, that take every request of the given ones."""
-    texts = [each.value for each in map(_literal, paths) if each]
+    """At most so many starts of paths, as long as can be, that take every request of the given ones.
+
+    One that stands in for a regex is a regex too, or an open route's longer prefix would outrank it.
+    """
+    texts = [_start(each) for each in paths]
     length = (
         bisect_right(range(2, FREE_TEXT + 1), max(most, 1), key=lambda n: len({each[:n] for each in texts}))
         + 1
     )
-    return [Path("starts_with", start) for start in dict.fromkeys(_start(text, length) for text in texts)]
+    starts = [_cut(text, length) for text in texts]
+    of_regexes = {start for start, path in zip(starts, paths, strict=True) if path.type == "regex"}
+    return [
+        Path("regex", literal_regex(start)) if start in of_regexes else Path("starts_with", start)
+        for start in dict.fromkeys(starts)
+    ]
 
 
 def open_services_of(placement: Placement) -> set[str]:
@@ -89,15 +114,12 @@ def _routes(placement: Placement, guarded_only: bool) -> Iterator[Route]:
                 yield each
 
 
-def _literal(path: Path) -> Path | None:
-    found = literal_start(path.value) if path.type == "regex" else path
-    return (
-        Path("starts_with", _start(found.value, FREE_TEXT))
-        if found and len(found.value) > FREE_TEXT
-        else found
-    )
+def _start(path: Path) -> str:
+    if path.type == "regex":
+        return start_of_regex(path.value)
+    return _cut(path.value, FREE_TEXT) if len(path.value) > FREE_TEXT else path.value
 
 
-def _start(text: str, length: int) -> str:
+def _cut(text: str, length: int) -> str:
     """It stops short of an escape, which could be cut in two."""
     return text[:length].partition("%")[0] or "/"

@@ -19,7 +19,9 @@ class Limits:
     plugin_values: int = 20_000
     regex_kibibytes: int = 4096
     namespace_regex_mebibytes: int = 48
-    namespace_consumer_plugins: int = 2000
+    namespace_consumer_plugins: int = 2400
+    namespace_overlaps: int = 60_000
+    namespace_targets: int = 6000
 
     def excess(self, name: str, figure: int, finding: str) -> str | None:
         """The cause for the owner, if `figure` is past the named limit. It replaces `{}` in `finding`."""

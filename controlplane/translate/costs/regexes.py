@@ -1,5 +1,6 @@
 """What an object's regexes will cost a proxy, and a cheaper spelling for the dear ones."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,12 +10,13 @@ from typing import NamedTuple
 from controlplane.model.entity import Entity
 from controlplane.model.lowering import Capabilities
 from controlplane.model.regexes.backtracking import find_overrun
+from controlplane.model.regexes.samples import fixed_start
 from controlplane.model.regexes.size import (
     compiled_size,
     literal_size,
     with_ascii_classes,
 )
-from controlplane.model.regexes.syntax import MAX_NESTING, TooDeep
+from controlplane.model.regexes.syntax import MAX_NESTING, TooDeep, wider
 from controlplane.model.routes import FieldMatch, Route
 from controlplane.translate.core.outcome import Placement
 from controlplane.translate.core.values import quoted
@@ -28,6 +30,7 @@ _FOR_CLOSING, _LEAST_CHARGE = 1024 * KIB, 4 * KIB
 # Time is charged as memory, at the rate at which Rust's regex builds: that of reading a long regex here,
 # and the steps that PCRE takes when it is tried.
 _FREE_CHARACTERS, _CHARACTER, _STEPS_IN_A_BYTE = 64, 256, 4
+_SPECIAL = re.compile(r"[\\.^$*+?()\[\]{}|]")
 
 
 class _Regex(NamedTuple):
@@ -88,26 +91,38 @@ def priced(view: View, placements: tuple[Placement, ...]) -> Steps[Priced]:
     return Priced(tuple(respelt), total, faults)
 
 
-def small_regexes(view: View) -> Callable[[Route], bool]:
-    """Which of an object's closed routes keep their regexes, when it is not to have them all.
+def small_regexes(view: View) -> Callable[[Route], Route]:
+    """Gives an object's closed routes path regexes that cost little, when it is not to have its own.
 
-    A literal start stands in badly: there may be none, and it ranks below an open route's longer prefix.
+    Each takes all that the written one would and ranks as it does, so no request falls to an open route.
     """
-    left = _FOR_CLOSING
+    left = [_FOR_CLOSING, _FOR_CLOSING]  # Apart, or stand-ins would crowd out what can be kept as written.
 
-    def keeps(route: Route) -> bool:
-        nonlocal left
-        for regex in _regexes_of(route):
-            if left <= 0:
-                return False
-            price = _price(regex, view.capabilities, view.options.limits)
-            left -= max(_reading(regex.pattern) + price.trials, _LEAST_CHARGE)
-            if price.fault or price.spelling != regex.pattern or price.size > min(left, _KEPT_AS_WRITTEN):
-                return False
-            left -= price.size
-        return True
+    def affordable(pattern: str) -> str:
+        for purse, candidates in enumerate(((pattern,), wider(pattern))):
+            for each in candidates if left[purse] > 0 else ():
+                price = _price(_Regex(each, True), view.capabilities, view.options.limits)
+                left[purse] -= max(_reading(each) + price.trials, _LEAST_CHARGE)
+                if not price.fault and price.size <= min(left[purse], _KEPT_AS_WRITTEN):
+                    left[purse] -= price.size
+                    return price.spelling
+                if left[purse] <= 0:
+                    break
+        return literal_regex(start_of_regex(pattern))
 
-    return keeps
+    return lambda route: _with_path_regexes(route, affordable)
+
+
+def start_of_regex(pattern: str) -> str:
+    return fixed_start(pattern)[:FREE_TEXT].partition("%")[0] or "/"
+
+
+def literal_regex(text: str) -> str:
+    return _SPECIAL.sub(r"\\\g<0>", text)
+
+
+def _with_path_regexes(route: Route, spell: Callable[[str], str]) -> Route:
+    return _respelt(route, {each: spell(each.pattern) for each in _regexes_of(route) if each.is_path})
 
 
 def has_free_conditions(route: Route) -> bool:

@@ -30,7 +30,9 @@ def use_excess(limits: Limits, use: Use, room: Room | None = None) -> str | None
         finding = f"its matches compile to {size} MiB of regular expressions"
     elif use.consumer_plugins > allowed.consumer_plugins:
         name, is_alone = "namespace_consumer_plugins", use.consumer_plugins > most.consumer_plugins
-        finding = f"it makes {use.consumer_plugins:,} plugins, one for each consumer on each route or service"
+        finding = (
+            f"its plugins, one for each consumer on each route or service, weigh {use.consumer_plugins:,}"
+        )
     else:
         return None
     others = "" if is_alone else ", which the namespace's other objects leave no room for"

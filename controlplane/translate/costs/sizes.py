@@ -1,7 +1,10 @@
-"""How many entities and bytes an object's part of a config will have, found without rendering it.
+"""How heavy and how long an object's part of a config will be, found without rendering it.
 
 The bytes are near those of Kong's JSON. A renderer may merge routes, but whether it can depends on other
 objects, so each is counted with its own copy of every plugin.
+
+A weight is what Kong spends at each load, in plain routes: about 0.17 ms of CPU and 55 kB of memory each.
+An entity weighs one, unless it is named below.
 """
 
 from collections.abc import Hashable, Iterable
@@ -21,13 +24,25 @@ _ENTITY = 300  # Ids, tags and the names of fields.
 _ITEM = 32  # In a list of a route's conditions, each item repeats the field that it is compared with.
 _SIZED = attrgetter("origin", "config", "instance_name", "protocols")  # Alike in each consumer's copy.
 
+_UPSTREAM, _CERTIFICATE, _CA_CERTIFICATE = 3, 8, 5
+# Kong fills in and validates every field of a plugin's schema, and these have the most.
+_HEAVY_PLUGIN = 2
+_HEAVY_PLUGINS = (
+    *("rate-limiting", "response-ratelimiting", "request-transformer", "response-transformer"),
+    *("datadog", "opentelemetry", "statsd", "zipkin", "aws-lambda", "ai-"),
+)
+# So much weighs one more: of any text, of lists that are an entity's own, and of a plugin's config.
+_BYTES, _LISTED_BYTES, _CONFIG_VALUES = 8 * KIB, 700, 80
+_REGEX_BYTES = 25_000
+
 
 class Size(NamedTuple):
     entities: int = 0
+    weight: int = 0
     routes: int = 0
     bytes: int = 0
     plugin_bytes: int = 0
-    consumer_plugins: int = 0
+    consumer_plugins: int = 0  # Their weight.
 
 
 def route_excess(limits: Limits, count: int) -> str | None:
@@ -37,12 +52,21 @@ def route_excess(limits: Limits, count: int) -> str | None:
 def size_excess(limits: Limits, size: Size) -> str | None:
     if size.routes > limits.object_routes:
         return route_excess(limits, size.routes)
-    if size.entities <= limits.object_entities and size.bytes <= limits.object_kibibytes * KIB:
+    if size.weight <= limits.object_entities and size.bytes <= limits.object_kibibytes * KIB:
         return None
     copies = ", with a copy of each plugin for each route" if 2 * size.plugin_bytes > size.bytes else ""
     return limits.excess(
-        "object_entities", size.entities, f"it makes {{}} entities{copies}"
-    ) or limits.excess("object_kibibytes", in_units(size.bytes, KIB), f"it makes {{}} KiB of config{copies}")
+        "object_kibibytes", in_units(size.bytes, KIB), f"it makes {{}} KiB of config{copies}"
+    ) or limits.excess(
+        "object_entities", size.weight, f"it makes {size.entities:,} entities{copies}, which weigh {{}}"
+    )
+
+
+def excess_with_regexes(limits: Limits, size: Size, regex_bytes: int) -> str | None:
+    finding = f"it makes {size.entities:,} entities, which with their regular expressions weigh {{}}"
+    # Regexes alone are for the namespace's limit to refuse.
+    most = limits.object_entities * 2 // 3
+    return limits.excess("object_entities", size.weight + min(regex_bytes // _REGEX_BYTES, most), finding)
 
 
 def size_of(parts: Iterable[Entity | UpstreamRef]) -> Size:
@@ -51,6 +75,7 @@ def size_of(parts: Iterable[Entity | UpstreamRef]) -> Size:
         meter.add(part)
     return Size(
         meter.entities,
+        meter.entities + meter.extra + meter.bytes // _BYTES + meter.listed // _LISTED_BYTES,
         meter.routes,
         meter.bytes + _ENTITY * meter.entities,
         meter.plugin_bytes,
@@ -63,8 +88,10 @@ class _Meter:
 
     def __init__(self) -> None:
         self.entities = self.routes = self.bytes = self.plugin_bytes = self.for_consumers = 0
+        self.extra = 0  # Weight, beyond one for each entity.
+        self.listed = 0  # Bytes.
         self._texts: dict[int, int] = {}
-        self._plugins: dict[int, Size] = {}
+        self._plugins: dict[int, tuple[Size, int]] = {}
         self._kic_routes: set[Hashable] = set()
 
     def add(self, part: Entity | UpstreamRef) -> None:
@@ -74,22 +101,29 @@ class _Meter:
             case Route():
                 self._add_route(part)
             case Service():
-                self.bytes += len(part.path or "") + self._text(part.origin.tags, part.ca_certificates)
+                self.bytes += len(part.path or "")
+                self._list(part.origin.tags, part.ca_certificates)
                 self._attach(part.plugins)
             case UpstreamRef():
-                self.bytes += len(part.balancing or "") + self._text(part.origin.tags)
+                self.extra += _UPSTREAM - 1
+                if part.balancing:
+                    self.bytes += len(part.balancing)
+                    self.extra += part.balancing.count(",") // _CONFIG_VALUES
+                self._list(part.origin.tags)
             case StreamRoute():
-                self.bytes += self._text(part.origin.tags, part.snis)
+                self._list(part.origin.tags, part.snis)
                 self._attach(part.plugins)
             case Consumer():
                 self.entities += len(part.credentials)
                 self.bytes += len(part.username) + len(part.custom_id)
-                tags = self._text(part.origin.tags)
-                self.bytes += tags + sum(tags + len(each.fields.value) for each in part.credentials)
+                self.bytes += sum(len(each.fields.value) for each in part.credentials)
+                self._list(*[part.origin.tags] * (1 + len(part.credentials)))
                 self._attach(part.plugins)
             case Certificate():
+                self.extra += _CERTIFICATE - 1
                 self.bytes += len(part.chain) + len(part.key.value)
             case CaCertificate():
+                self.extra += _CA_CERTIFICATE - 1
                 self.bytes += len(part.pem)
             case Vault():
                 self.bytes += len(part.config) + len(part.description)
@@ -107,7 +141,9 @@ class _Meter:
         changes_request = handling.request_headers or handling.rewrite_path or handling.rewrite_host
         filters = (changes_request, handling.response_headers, handling.redirect, handling.cors)
         self.entities += len(list(filter(None, filters))) + (not route.service and not handling.redirect)
-        self.bytes += self._text(
+        self.extra += (_HEAVY_PLUGIN - 1) * (bool(changes_request) + bool(handling.response_headers))
+        self.extra += _HEAVY_PLUGIN * bool(handling.cors)  # It takes a transformer too.
+        self._list(
             route.origin.tags,
             *(match.methods, match.headers, match.query, match.snis, match.except_hosts),
             *(handling.request_headers, handling.response_headers, handling.rewrite_path),
@@ -118,17 +154,34 @@ class _Meter:
     def _attach(self, plugins: tuple[Plugin, ...]) -> None:
         if not plugins:
             return
-        if (size := self._plugins.get(id(plugins))) is None:
-            text = sum(
-                (len(config.value) + len(name) + self._text(origin.tags, protocols)) * len(list(copies))
-                for (origin, config, name, protocols), copies in groupby(plugins, _SIZED)
-            )
-            limited = len([each for each in plugins if each.consumer])
-            size = self._plugins[id(plugins)] = Size(len(plugins), bytes=text, consumer_plugins=limited)
+        if id(plugins) not in self._plugins:
+            self._plugins[id(plugins)] = self._measure(plugins)
+        size, listed = self._plugins[id(plugins)]
         self.entities += size.entities
+        self.extra += size.weight - size.entities
         self.bytes += size.bytes
+        self.listed += listed
         self.plugin_bytes += size.bytes + _ENTITY * size.entities
         self.for_consumers += size.consumer_plugins
+
+    def _measure(self, plugins: tuple[Plugin, ...]) -> tuple[Size, int]:
+        weight = text = listed = for_consumers = 0
+        for (origin, config, name, protocols), group in groupby(plugins, _SIZED):
+            copies = list(group)
+            one = _HEAVY_PLUGIN if copies[0].name.startswith(_HEAVY_PLUGINS) else 1
+            one += config.value.count(",") // _CONFIG_VALUES
+            lists = self._text(origin.tags, protocols)
+            weight += one * len(copies)
+            listed += lists * len(copies)
+            text += (len(config.value) + len(name) + lists) * len(copies)
+            if copies[0].consumer:
+                for_consumers += (one + len(config.value) // _BYTES + lists // _LISTED_BYTES) * len(copies)
+        return Size(len(plugins), weight, bytes=text, consumer_plugins=for_consumers), listed
+
+    def _list(self, *parts: Any) -> None:
+        size = self._text(*parts)
+        self.bytes += size
+        self.listed += size
 
     def _text(self, *parts: Any) -> int:
         size = 0

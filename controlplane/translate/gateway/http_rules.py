@@ -60,7 +60,8 @@ def closing_rules(view: View, rules: list[ReadRule], most: int) -> list[ReadRule
     guarded = [rule for rule in rules if rule.plugins != () or _have_plugins(view, rule.backends)]
     if not (starts := covering([each.match.path for rule in guarded for each in rule.matches], most)):
         return []
-    written = tuple(HTTPMatch(path=PathMatch(value=start.value)) for start in starts)
+    types = {"regex": "RegularExpression", "starts_with": "PathPrefix"}
+    written = tuple(HTTPMatch(path=PathMatch(type=types[kind], value=text)) for kind, text in starts)
     closing = replace(
         guarded[0],
         share=1.0,

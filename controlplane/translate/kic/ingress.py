@@ -65,7 +65,8 @@ class KicIngress:
         hosts, priority = [Host(match.host.name)] if match.host else [], self._annotations.regex_priority
         if forms.has_expressions(self._view):
             priority = _priority(hosts, match, (True, size(match.path.value) + 1))
-        form = KicForm((KongPath("^=", match.path.value),), priority, True, forms.are_exact(hosts))
+        path = KongPath("~" if match.path.type == "regex" else "^=", match.path.value)
+        form = KicForm((path,), priority, True, forms.are_exact(hosts))
         route = replace(route, match=replace(match, host=next(iter(hosts), None)))
         return forms.in_form(self._view, route, form, self._ingress, (0, 0))
 

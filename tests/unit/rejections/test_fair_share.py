@@ -167,7 +167,7 @@ async def test_a_guarded_regex_that_is_suspected_of_a_death_is_closed_as_written
     assert site.routes("admin") == [False] and b"(admin|internal)" in site.config.body
 
 
-async def test_past_its_share_an_object_closes_small_regexes_as_written_and_dear_ones_by_their_start():
+async def test_past_its_share_an_object_closes_small_regexes_as_written_and_dear_ones_by_wider_ones():
     site, manifest = Site(KONG), guarded_regex("api", "/(admin|internal)/")
     paths = manifest["spec"]["rules"][0]["http"]["paths"]
     paths[:0] = [paths[0] | {"path": rf"/~/r{number}/\pL{{40}}"} for number in range(20)]

@@ -36,7 +36,7 @@ def is_covered(world, host, path):
         ("letter-regexes", "traditional_compatible", "29,324 KiB", "4,096 KiB (--max-regex-kibibytes)"),
         ("letter-regexes", "caddy", "at least 51 MiB", "48 MiB (--max-namespace-regex-mebibytes)"),
         ("aliases-by-paths", "expressions", "40,200 routes", "2,048 (--max-object-routes)"),
-        ("overlapping-routes", "traditional", "52,000 pairs", "50,000 (--max-object-overlaps)"),
+        ("overlapping-routes", "traditional", "50,400 pairs", "50,000 (--max-object-overlaps)"),
         ("patches", "expressions", "27,344 KiB", "1,024 KiB (--max-plugin-kibibytes)"),
     ],
 )
@@ -73,9 +73,51 @@ def test_an_edit_past_a_limit_leaves_the_last_accepted_version(edit):
 
 def test_an_object_at_its_limits_is_served():
     subject = ingress(numbered("/p@", 5), host_aliases="a.test", methods=",".join("ABCDEFGHIJ"))
-    world = World(WEB, subject, limits=Limits(list_items=10, object_routes=10, object_entities=12))
+    world = World(WEB, subject, limits=Limits(list_items=10, object_routes=10, object_entities=18))
     assert not world.problems("subject")
     assert len(world.entities(Route)) == 10
+
+
+def test_entities_count_by_what_they_cost_kong():
+    hosts, limits = numbered("h@.test", 10), Limits(object_entities=30)
+    plugins = [GUARD, o.plugin("limit", "rate-limiting", {"minute": 5})]
+    assert not World(WEB, plugins, ingress(hosts=hosts, plugins="guard"), limits=limits).problems("subject")
+    world = World(WEB, plugins, ingress(hosts=hosts, plugins="limit"), limits=limits)
+    assert "22 entities" in world.problems("subject") and "weigh 34" in world.problems("subject")
+
+
+def test_the_largest_route_that_the_crds_allow_is_served():
+    rules = [
+        {
+            "matches": [{"path": {"value": path}} for path in numbered(f"/r{rule}/@", 8)],
+            "backendRefs": [{"name": "web", "port": 80}],
+        }
+        for rule in range(16)
+    ]
+    subject = m.httproute("subject", hostnames=numbered("h@.test", 16), rules=rules)
+    assert not dry_run([subject], DIALECTS["expressions"], render=False).faults
+
+
+def test_only_the_routes_that_a_plugin_outgrows_keep_its_last_accepted_config():
+    def lengths():
+        return {
+            (each.origin.key.name, len(each.plugins[0].config.value) // 1000)
+            for each in world.entities(Route)
+        }
+
+    def wide(hosts):
+        return ingress(hosts=numbered("h@.test", hosts), name="wide", plugins="large")
+
+    limits = Limits(object_kibibytes=50)
+    world = World(WEB, large_plugin(1000), wide(10), ingress(plugins="large"), limits=limits).accept()
+    world.apply(large_plugin(9000))
+    assert lengths() == {("wide", 1), ("subject", 9)}
+    assert "--max-object-kibibytes" in world.problems("wide") and not world.problems("subject")
+    assert "takes 1 of the objects" in world.problems("large", "KongPlugin")
+    world.accept()
+    assert lengths() == {("wide", 1), ("subject", 9)}
+    world.apply(wide(2))
+    assert lengths() == {("wide", 9), ("subject", 9)} and not world.problems("large", "KongPlugin")
 
 
 def test_a_plugin_that_is_too_large_to_attach_closes_an_open_route_at_once():

@@ -3,8 +3,12 @@ import random
 import pytest
 from pydantic_core import SchemaValidator, core_schema
 
+from controlplane.model.regexes.samples import finds
 from controlplane.model.regexes.size import compiled_size, with_ascii_classes
+from controlplane.model.regexes.syntax import wider
 from controlplane.model.routes import Route
+from controlplane.translate.costs.limits import Limits
+from tests.support import objects as o
 from tests.support.sandbox import manifests as m
 from tests.support.world import World
 from tests.tenancy.dry_run import DIALECTS
@@ -75,3 +79,47 @@ def test_one_dear_regex_costs_its_own_route_alone():
 def test_a_regex_is_charged_for_each_host():
     subject = ingress([r"/~/\pL{40}"], host_aliases=",".join(numbered("a@.test", 20)))
     assert "--max-namespace-regex-mebibytes" in World(WEB, subject).problems("subject")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "target", "closed"),
+    [
+        (r"/(admin|internal)/\pL{400}$", "expressions", r"/(admin|internal)/\pL+$"),
+        (r"/a/\pL{400}|/b/x{0,9}", "caddy", r"/a/\pL+|/b/x*"),
+        (r"/(a|b)/([\w-]+/?)+$", "traditional", r"/(a|b)/([\w-]+/?)+"),
+        (r"/v1\.0/[a[b]]\pL{400}", "expressions", r"/v1\.0/"),
+    ],
+)
+def test_a_dear_regex_with_a_guard_is_closed_by_a_wider_one_of_its_rank(pattern, target, closed):
+    guarded = [o.plugin("guard", "key-auth"), ingress(["/~" + pattern], plugins="guard")]
+    world = World(WEB, guarded, dialect=DIALECTS[target], limits=Limits(regex_kibibytes=1024))
+    assert world.is_closed and world.route.match.path == ("regex", closed)
+    assert world.route.precedence[3:6] == (1, 0, -len(pattern))
+
+
+def test_a_wider_regex_matches_all_that_the_written_one_does():
+    chance = random.Random(1)
+    atoms = ["a", "b", "[ab]", "(a|b/)", "(?:a{2}|b)", "/", "|", "$", "(?i)", r"\{2}", "[{2}]"]
+    for _ in range(400):
+        repeats = ["", "", "+", "?", "{2}", "{0,2}", "{1,2}?", "{0}"]
+        pattern = "".join(
+            each + chance.choice(repeats) * (each not in ("|", "$", "(?i)"))
+            for each in chance.choices(atoms, k=4)
+        )
+        texts = ["".join(chance.choices("aab/", k=chance.randint(0, 6))) for _ in range(30)]
+        matched = [text for text in texts if finds(f"^(?:{pattern})", text)]
+        for each in wider(pattern):
+            assert all(finds(f"^(?:{each})", text) for text in matched), (pattern, each)
+
+
+@pytest.mark.parametrize("matching", ["spec", "kic"])
+@pytest.mark.parametrize("kind", ["Ingress", "HTTPRoute"])
+def test_among_too_many_routes_a_guarded_regex_is_closed_by_a_regex(kind, matching):
+    patterns = ["/(a|b)/x", "/v1.0/x", "/c/.*"]
+    subject = ingress(["/~" + each for each in patterns], plugins="guard")
+    if kind == "HTTPRoute":
+        rules = [{"matches": [{"path": {"type": "RegularExpression", "value": each}} for each in patterns]}]
+        subject = m.httproute("subject", rules=rules, annotations=o.annotated({"plugins": "guard"}))
+    furniture = [WEB, m.gateway_class(), m.gateway(), o.plugin("guard", "key-auth")]
+    world = World(furniture, subject, limits=Limits(object_routes=2), matching=matching)
+    assert world.is_closed and world.route.match.path == ("regex", "/")

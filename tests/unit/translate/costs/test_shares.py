@@ -51,10 +51,10 @@ def test_namespaces_have_shares_of_their_own():
     assert len(served(World(WEB, taking("a", 12), theirs, limits=ONE_MIB))) == 2
 
 
-def test_a_guarded_regex_with_no_room_is_closed_by_its_literal_start():
+def test_a_guarded_regex_with_no_room_is_closed_by_a_cheaper_one():
     world = World(WEB, o.plugin("guard", "key-auth"), taking("a", 12), limits=ONE_MIB)
     world.apply(taking("b", 12, plugins="guard"))
-    assert [each.match.path for each in world.entities(Route) if not each.service] == [("starts_with", "/b/")]
+    assert [each.match.path for each in world.entities(Route) if not each.service] == [("regex", r"/b/\pL+")]
 
 
 def test_routes_times_consumers():
@@ -63,9 +63,9 @@ def test_routes_times_consumers():
         o.plugin("limit", "rate-limiting", {"minute": 5}),
         (o.consumer(name, plugins="limit") for name in numbered("c@", 4)),
         (ingress([f"/{name}"], name=name, plugins="limit") for name in numbered("r@", 4)),
-        limits=Limits(namespace_consumer_plugins=12),
+        limits=Limits(namespace_consumer_plugins=24),
     )
     assert served(world) == ["/r0", "/r1", "/r2"]
-    assert "it makes 4 plugins" in world.problems("r3") and len(world.entities(Route)) == 4
+    assert "weigh 8" in world.problems("r3") and len(world.entities(Route)) == 4
     world.delete("c0", "KongConsumer")
     assert len(served(world)) == 4

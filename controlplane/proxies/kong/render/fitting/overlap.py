@@ -44,8 +44,10 @@ def meet(one: Match, other: Match) -> bool:
     """Of two that an `OverlapIndex` has brought together."""
     if one.methods and other.methods and set(one.methods).isdisjoint(other.methods):
         return False
-    if any(_exclude_each_other(own, theirs) for own in one.headers for theirs in other.headers):
-        return False
+    if one.headers and other.headers and one.headers != other.headers:
+        theirs = _by_name(other.headers)
+        if any(_exclude_each_other(own, each) for own in one.headers for each in theirs.get(own.name, ())):
+            return False
     for first, second in ((one.path, other.path), (other.path, one.path)):
         if first.type == "exact":
             return has_path(second, start_of(first))
@@ -59,7 +61,7 @@ def covers(outer: Match, inner: Match) -> bool:
         has_host(outer.host, inner.host)
         and _allows(outer.methods, inner.methods)
         and _allows(outer.snis, inner.snis)
-        and all(any(_implies(own, wanted) for own in inner.headers) for wanted in outer.headers)
+        and (not outer.headers or outer.headers == inner.headers or _has_all(inner.headers, outer.headers))
     )
 
 
@@ -96,6 +98,19 @@ def _allows(outer: tuple[str, ...], inner: tuple[str, ...]) -> bool:
     return not outer or (bool(inner) and set(inner) <= set(outer))
 
 
+def _by_name(headers: tuple[FieldMatch, ...]) -> dict[str, list[FieldMatch]]:
+    """A route can have thousands, too many to compare each with each."""
+    found: dict[str, list[FieldMatch]] = {}
+    for header in headers:
+        found.setdefault(header.name, []).append(header)
+    return found
+
+
+def _has_all(given: tuple[FieldMatch, ...], wanted: tuple[FieldMatch, ...]) -> bool:
+    own = _by_name(given)
+    return all(any(_implies(each, one) for each in own.get(one.name, ())) for one in wanted)
+
+
 def _values(header: FieldMatch) -> set[str]:
     return {value.lower() for value in header.values}
 
@@ -103,12 +118,12 @@ def _values(header: FieldMatch) -> set[str]:
 def _exclude_each_other(one: FieldMatch, other: FieldMatch) -> bool:
     """A request could repeat the header, but the specs leave open what that matches."""
     are_plain = not one.regex and not other.regex
-    return one.name == other.name and are_plain and _values(one).isdisjoint(_values(other))
+    return are_plain and _values(one).isdisjoint(_values(other))
 
 
 def _implies(own: FieldMatch, wanted: FieldMatch) -> bool:
     are_plain = not own.regex and not wanted.regex
-    return own == wanted or (own.name == wanted.name and are_plain and _values(own) <= _values(wanted))
+    return own == wanted or (are_plain and _values(own) <= _values(wanted))
 
 
 def _host_key(host: Host | None) -> str:
