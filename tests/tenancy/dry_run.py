@@ -13,6 +13,7 @@ from controlplane.model.dialect import Dialect
 from controlplane.proxies.drivers import DRIVERS
 from controlplane.resources.documents import as_fetched
 from controlplane.translate.core.options import Options
+from controlplane.translate.costs.sizes import size_of
 from tests.support.sandbox import manifests as m
 from tests.tenancy import specimens, variants
 
@@ -26,6 +27,10 @@ class DryRun(NamedTuple):
     seconds: float  # Of CPU, as the next is.
     longest_step: float
     config_bytes: int
+    entities: int  # Before a renderer merges any.
+    plugins: int
+    weight: int
+    regex_bytes: int
 
 
 def all_variants():
@@ -53,14 +58,21 @@ def dry_run(manifests, dialect, *, render=True, **options):
     finally:
         gc.enable()
     translator = builder.translators[dialect]
-    outcomes = filter(None, {**translator.outcomes, **translator.unpublished.outcomes}.values())
+    outcomes = list(filter(None, {**translator.outcomes, **translator.unpublished.outcomes}.values()))
     faults = [fault for outcome in outcomes for fault in outcome.faults]
+    series = builder.all_series["default", dialect] if render else None
+    served = list(series.entities()) if series else []
+    size = size_of(served)
     return DryRun(
         [fault.message for fault in faults],
         any("(--max-" in fault.message or fault.costly for fault in faults),
         times[-1] - times[0],
         max(after - before for before, after in itertools.pairwise(times)),
-        len(builder.all_series["default", dialect].config.body) if render else 0,
+        len(series.config.body) if series else 0,
+        size.entities + sum(len(getattr(each, "targets", ())) for each in served),
+        sum(len(getattr(each, "plugins", ())) for each in served),
+        size.weight,
+        sum(each.use.regex_bytes for each in outcomes if not each.faults),
     )
 
 

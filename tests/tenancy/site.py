@@ -58,6 +58,21 @@ class Seen:
         return [*(text for text, is_so in checks.items() if is_so), *self.wrongs]
 
 
+def is_accepted(kube, manifests):
+    """By the API server, in a dry run of one object of each kind."""
+    cluster = kube.cluster
+    with httpx.Client(verify=pki.client_context(), timeout=PATIENCE) as client:
+        return all(
+            client.post(
+                cluster.url + kube.path(each["kind"], api_version=each["apiVersion"]),
+                params={"dryRun": "All"},
+                headers={"Authorization": f"Bearer {cluster.token}"},
+                json=each,
+            ).is_success
+            for each in {each["kind"]: each for each in manifests}.values()
+        )
+
+
 class Site:
     def __init__(self, kube, target):
         self.kube, self.dialect = kube, dry_run.DIALECTS[target]
@@ -140,20 +155,6 @@ class Site:
         await self.new_route()
         if self._megabytes() > self._fresh + _RESTART_AFTER:
             await self.restart_proxy()
-
-    def is_accepted(self, manifests):
-        """By the API server, in a dry run of one object of each kind."""
-        cluster = self.kube.cluster
-        with httpx.Client(verify=pki.client_context(), timeout=PATIENCE) as client:
-            return all(
-                client.post(
-                    cluster.url + self.kube.path(each["kind"], api_version=each["apiVersion"]),
-                    params={"dryRun": "All"},
-                    headers={"Authorization": f"Bearer {cluster.token}"},
-                    json=each,
-                ).is_success
-                for each in {each["kind"]: each for each in manifests}.values()
-            )
 
     async def try_input(self, manifests):
         expected = dry_run.dry_run(manifests, self.dialect, render=False)
