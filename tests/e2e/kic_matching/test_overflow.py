@@ -1,4 +1,4 @@
-"""Routes with four kinds of match and no exact host, which KIC's form lets freeze `traditional_compatible`."""
+"""Routes that in KIC's form can freeze `traditional_compatible`: four kinds of match, and no exact host."""
 
 import json
 
