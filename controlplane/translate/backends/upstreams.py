@@ -57,6 +57,11 @@ def resolve(view: View, ref: UpstreamRef) -> Upstream:
     return Upstream(ref.name, ref.origin, targets, ref.host_header, ref.balancing, endpoints, shortfall)
 
 
+def has_endpoints(view: View, backend: Backend) -> bool:
+    """A route that derives this is translated again only when the first comes or the last goes."""
+    return bool(_addresses(view, backend)[0])
+
+
 def _rings(view: View, backend: Backend) -> list[list[tuple[int, Address]]]:
     return [sorted((_place(each[0]), each) for each in found) for found in _addresses(view, backend)]
 
@@ -84,7 +89,10 @@ def _whole_weights(shares: dict[Address, Fraction]) -> dict[Address, int]:
 
 
 def _addresses(view: View, backend: Backend) -> tuple[set[Address], set[Address]]:
-    """Those that are ready, and those that are kept only to drain."""
+    """Those that take requests, and those that are kept only to drain.
+
+    As for kube-proxy, terminating endpoints that still serve take the requests while none is ready.
+    """
     ready: set[Address] = set()
     draining: set[Address] = set()
     service = view.get(Service, backend.namespace, backend.service)
@@ -105,9 +113,11 @@ def _addresses(view: View, backend: Backend) -> tuple[set[Address], set[Address]
                 state = endpoint.conditions
                 if state.ready is not False:
                     ready.add((endpoint.addresses[0], port.port))
-                elif view.options.drain_support and state.terminating and state.serving is not False:
+                elif state.terminating and state.serving is not False:
                     draining.add((endpoint.addresses[0], port.port))
-    return ready, draining
+    if not ready:
+        return draining, set()
+    return ready, draining if view.options.drain_support else set()
 
 
 def _dns_name(view: View, service: Service) -> str:

@@ -52,6 +52,24 @@ def test_a_terminating_pod_stays_at_weight_zero_with_drain_support(drain):
     assert upstream.targets == (Target("10.0.0.1", 8080), *[Target("10.0.0.2", 8080, 0)] * drain)
 
 
+@pytest.mark.parametrize("drain", [False, True])
+def test_a_terminating_pod_takes_the_requests_while_it_serves_and_none_is_ready(drain):
+    def targets(*pods):
+        world.apply(m.backend("a", *pods))
+        return [(each.host, each.weight) for each in world.entities(Upstream)[0].targets]
+
+    world = World(ingress(), drain_support=drain)
+    old, starting = m.endpoint("10.0.0.1", terminating=True), m.endpoint("10.0.0.2", ready=False)
+    assert targets(old, starting) == [("10.0.0.1", None)]
+    assert targets(old, "10.0.0.2") == [*[("10.0.0.1", 0)] * drain, ("10.0.0.2", None)]
+    assert targets(m.endpoint("10.0.0.1", ready=False, terminating=True), starting) == []
+
+
+def test_a_backend_whose_pods_are_all_terminating_keeps_its_share():
+    targets = weighted((3, ["10.0.0.1"]), (1, [m.endpoint("10.0.0.2", terminating=True)]))
+    assert targets == (Target("10.0.0.1", 8080, 3), Target("10.0.0.2", 8080, 1))
+
+
 def test_a_broken_policy_edit_keeps_the_last_accepted_one_and_a_deleted_policy_does_not():
     world = World(backend(upstream_policy="p"), ingress(), upstream_policy("p", algorithm="latency")).accept()
     world.apply(upstream_policy("p", hashOnFallback={"input": "ip"}))
