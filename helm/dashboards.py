@@ -90,6 +90,9 @@ def fleet() -> dashboard.Dashboard:
     failing = leaders("proxies", FLEET, 'state=~"rejected|unreachable|incompatible"')
     lag = leaders("proxy_lag_seconds", FLEET)
     broken, pending = (leaders("objects", f'state="{state}"') for state in ("broken", "pending"))
+    routes, lost, held = (leaders(name, FLEET) for name in ("routes", "routes_lost", "routes_held"))
+    warned, expiry = leaders("objects_with_warnings"), leaders("certificate_expiry_timestamp_seconds", FLEET)
+    time_left = f"min by (object_namespace, name) {expiry} - time()"
     panels = [
         _stat("Proxies in sync", f"sum{synced}", "none", {None: "red", 1: "green"}),
         figure("Proxies failing", f"sum{failing}"),
@@ -97,6 +100,12 @@ def fleet() -> dashboard.Dashboard:
         figure("Broken objects", f"max{broken}"),
         _stat("Pending objects", f"max{pending}", "none", {None: "green", 1: "yellow"}),
         _stat("Pinned for", f"max({series('pin_age_seconds')})", "s", {None: "green", 1: "yellow"}),
+        _stat("Routes served", f"sum{routes}", "none", {None: "red", 1: "green"}),
+        figure("Routes lost", f"sum{lost}"),
+        figure("Routes held", f"sum{held}"),
+        _stat("Objects with warnings", f"max{warned}", "none", {None: "green", 1: "yellow"}),
+        _stat("Certificates", f"count{expiry}", "none", {None: "green"}).no_value("0"),
+        _stat("Next expiry", f"min{expiry} - time()", "s", {None: "red", 14 * 86400: "green"}),
         graph("Proxies", "none", {"{{state}}": f"sum by (state) {leaders('proxies', FLEET)}"}),
         graph("Lag of the ten furthest behind", "s", {"{{proxy}}": f"topk(10, max by (proxy) {lag})"}),
         graph(
@@ -136,7 +145,23 @@ def fleet() -> dashboard.Dashboard:
             {"{{cause}}": rate("repairs_total", "cause", FLEET)},
             "Pushes to a proxy that was new, had restarted, or had been changed by another hand.",
         ),
-        graph("Objects", "none", {"{{state}}": f"max by (state) {leaders('objects')}"}),
+        graph(
+            "Objects",
+            "none",
+            {"{{state}}": f"max by (state) {leaders('objects')}", "warnings": f"max{warned}"},
+        ),
+        graph(
+            "Routes",
+            "none",
+            {"{{fleet}}": f"max by (fleet) {routes}", "{{fleet}} held": f"max by (fleet) {held}"},
+            "Combinations of host and match that are served, and those of them that only a hold keeps.",
+        ),
+        graph(
+            "The ten certificates that expire first",
+            "s",
+            {"{{object_namespace}}/{{name}}": f"bottomk(10, {time_left})"},
+            "The time that each has left.",
+        ),
         graph(
             "Rollout",
             "none",

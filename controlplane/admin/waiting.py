@@ -103,7 +103,10 @@ class _Wait:
             return f"seen the latest {min(unseen)}"
         if fetching := inputs_of(engine.builder, self._key) & engine.builder.awaited:
             return f"fetched {min(fetching)}"
-        stale = [key for key in involved if engine.builder.objects.get(key) != engine.store.objects.get(key)]
+        if engine.deletions.holds(self._key):
+            return "served this version, which is held back until `fleetgate resume`"
+        current = (key for key in involved if not engine.deletions.holds(key))
+        stale = [key for key in current if engine.builder.objects.get(key) != engine.store.objects.get(key)]
         if engine.builder.outcomes(self._key) and not engine.reconciler.is_translated(self._key):
             stale.append(self._key)
         return f"translated the latest {min(stale)}" if stale else ""
@@ -135,7 +138,12 @@ class _Wait:
         elif key not in self._targets:
             self._targets[key] = backends.target_versions(engine, inputs)
 
-        if resource.verdict == pb.VERDICT_SERVED:
+        spoiled = sorted(each for each in inputs & engine.status.broken if each.kind == "Secret")
+        if spoiled and resource.verdict == pb.VERDICT_SERVED:
+            # Its last good certificate may be served, but not the one that was just applied.
+            resource.verdict = pb.VERDICT_BROKEN
+            resource.reasons.extend(resources.resource(engine, spoiled[0]).reasons)
+        elif resource.verdict == pb.VERDICT_SERVED:
             if outdated:
                 resource.reasons.append(f"The EndpointSlices of {outdated} do not have its ports yet.")
             elif behind := backends.lacking_targets(engine, key, self._targets.get(key, {})):

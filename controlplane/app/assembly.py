@@ -196,7 +196,7 @@ def _deletions(
     barrier: Barrier,
     tasks: Tasks,
 ) -> DeletionService:
-    share = wiring.held_share(settings)
+    share = settings.hold_deletions
     falls = FallWatch(selector, role, share)
     if settings.shadow or not ports.deletion_record:
         return DeletionService(falls)

@@ -51,10 +51,6 @@ def deletions_map(settings: Settings) -> Key:
     return Key("ConfigMap", own_namespace(settings), f"{settings.election_id}-deletions")
 
 
-def held_share(settings: Settings) -> float | None:
-    return getattr(settings, "hold_deletions", None)
-
-
 def serving_flags(settings: Settings) -> Flags:
     others = (
         sorted(watched_namespaces(settings)),

@@ -42,6 +42,45 @@ groups:
           summary: Fleet {{ $labels.fleet }} has no proxies.
           runbook_url: docs/operate.md#fleetgatefleetempty
 
+      - alert: FleetgateRoutesLost
+        # The second half is for a fall across a restart: the leader has never had what another replica had.
+        expr: |
+          max by (namespace, job, fleet) (
+            fleetgate_routes_lost{job="fleetgate"}
+            and on (namespace, instance) fleetgate_leader{job="fleetgate"} == 1
+          ) > 0
+          or
+          max by (namespace, job, fleet) (max_over_time(fleetgate_routes{job="fleetgate"}[15m]))
+          - 2 * max by (namespace, job, fleet) (
+            max_over_time(fleetgate_routes{job="fleetgate"}[15m])
+            and on (namespace, instance) fleetgate_leader{job="fleetgate"} == 1
+          ) >= 20
+        for: 0m
+        labels: {severity: critical}
+        annotations:
+          summary: Fleet {{ $labels.fleet }} has lost many of its routes.
+          runbook_url: docs/operate.md#fleetgaterouteslost
+
+      - alert: FleetgateDeletionHeld
+        expr: max by (namespace, job) (fleetgate_deletion_held{job="fleetgate"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Many routes have gone from the cluster, and are served only because that is held.
+          runbook_url: docs/operate.md#fleetgatedeletionheld
+
+      - alert: FleetgateCertificateExpiring
+        expr: |
+          min by (namespace, job, use, object_namespace, name) (
+            fleetgate_certificate_expiry_timestamp_seconds{job="fleetgate"}
+            and on (namespace, instance) fleetgate_leader{job="fleetgate"} == 1
+          ) - time() < 14 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.use }} in {{ $labels.object_namespace }}/{{ $labels.name }} expires within 14 days.
+          runbook_url: docs/operate.md#fleetgatecertificateexpiring
+
       - alert: FleetgateObjectsBroken
         expr: max by (namespace, job) (fleetgate_objects{job="fleetgate",state="broken"}) > 0
         for: 15m

@@ -40,6 +40,9 @@ rbac:
 
 # spec, or kic to make the Kong routes that Kong Ingress Controller would make.
 matching: spec
+# Go on serving a fleet's routes, until `fleetgate resume`, if it would lose more than this share of them
+# within minutes. 50% is recommended.
+holdDeletions: ""
 ingressClass:
   name: kong
   create: true

@@ -24,6 +24,7 @@ from controlplane.app.settings.syntax import (
     NUMBER,
     PEM,
     PERIOD,
+    SHARE,
     TEXT,
     URL,
     Syntax,
@@ -65,6 +66,7 @@ status = Section("Status")
 switching = Section("Switching from KIC")
 history = Section("History")
 rollout = Section("Staged rollout")
+deletions = Section("Mass deletions")
 election = Section("Leader election")
 cluster = Section("Access to the cluster")
 admin = Section("Fleetgate's admin API")
@@ -208,6 +210,11 @@ class Settings:
         TEXT, "", "What to ask it. `$pods` becomes a regex for the proxies that have the change.", ours=True)
     rollout_query_min: float | None = rollout(BOUND, "", "A lower answer undoes the rollout.", ours=True)
     rollout_query_max: float | None = rollout(BOUND, "", "A higher answer undoes the rollout.", ours=True)
+
+    hold_deletions: float | None = deletions(
+        SHARE, "off",
+        "Go on serving a fleet's routes, until `fleetgate resume`, if it would lose more than this share of "
+        "them, and at least 20, within five minutes. `50%` is recommended.", ours=True)
 
     election_id: str = election(TEXT, "5b374a9e.konghq.com", "The name of the Lease.")
     election_namespace: str | None = election(

@@ -18,7 +18,7 @@ from controlplane.kube.leadership import Role
 from controlplane.kube.scope import WatchScope
 from controlplane.release.deletions.falls import FEWEST_ROUTES, WINDOW, Announce, Peaks, clock, is_sharp
 from controlplane.release.deletions.holdings import Changes, Holdings
-from controlplane.release.deletions.kept import KEPT_KINDS, ROUTE_KINDS, Kept, is_parent
+from controlplane.release.deletions.kept import KEPT_KINDS, PARENT_KINDS, ROUTE_KINDS, Kept, is_parent
 from controlplane.release.deletions.losses import RecentLosses
 from controlplane.release.deletions.record import DeletionRecord, Flags, Hold
 from controlplane.release.deletions.rescue import Rescue, is_for_other_flags
@@ -40,11 +40,13 @@ class DeletionGuard:
         self.is_building = False
         self.standstill = ""  # Why configured proxies are left alone, where no holding of objects will do.
         self.on_news: list[Callable[[bool], None]] = []  # For the record. With whether the hold has changed.
+        self.on_recall: list[Callable[[Mapping[str, int]], None]] = []  # With the last leader's routes.
         self.on_hold: list[Announce] = []
         self.on_resume: list[Callable[[], None]] = []  # The build that is beginning lets the routes go.
         self._builder, self._scope, self._role, self._share = builder, scope, role, share
         self._handover: tuple[DeletionRecord, Mapping[Key, Kept]] | None = None
         self._former_flags: Flags | None = None
+        self._former_routes: Mapping[str, int] = {}
         self._is_taking_office = self._is_resumed = self._forgives = False
         self._before: dict[Key, Kept] = {}
         self._rescuing: dict[Key, Counter[str]] = {}  # What each lacked, until it is known what came back.
@@ -132,6 +134,7 @@ class DeletionGuard:
             yield from self._recall(*handover)
         count = len(self.holdings.held)
         if (losers or handover) and (lost := self._too_many()):
+            lost = self._without_bystanders(lost, set(losers))
             self._rescuing |= {key: losses.shortfall(key) for key in lost}
             yield from rescue.bring_back(lost, self._share, self._former_flags)
         elif self.hold and (handover or self._before.keys() & losses.earlier.keys()):
@@ -189,7 +192,8 @@ class DeletionGuard:
             notify()
 
     def _recall(self, record: DeletionRecord, served: Mapping[Key, Kept]) -> Iterator[None]:
-        self.peaks.note(record.routes if served else {})
+        self._former_routes = record.routes if served else {}
+        self.peaks.note(self._former_routes)
         self._former_flags = record.flags if served and record.flags != self.flags else None
         self._grew_at = clock() if self.hold and time.time() - self.hold.time < WINDOW else -WINDOW
         for key, kept in served.items():
@@ -219,6 +223,23 @@ class DeletionGuard:
             fleets |= {name for name in self.hold.routes if lost[name] >= FEWEST_ROUTES}
         return [key for key, lacks in short.items() if key.namespace in namespaces or fleets & lacks.keys()]
 
+    def _without_bystanders(self, lost: list[Key], just_now: set[Key]) -> list[Key]:
+        """Where one change explains the fall, the few routes that others removed before it stay away."""
+        losses, objects, peaks = self.losses, self._builder.objects, self.peaks.highest()
+        removed = {key for key in lost if objects.get(key) != losses.earlier[key].resource}
+        places = {key.namespace for key in removed & just_now}
+        places |= {key.namespace for key in self.holdings.held if key.kind in ROUTE_KINDS}
+        places |= {key.namespace for key in losses.earlier if key.kind in PARENT_KINDS and key not in objects}
+        others = {key for key in removed if key.namespace not in places}
+        theirs = sum(map(losses.shortfall, others), Counter[str]())
+        is_explained = any(
+            is_sharp(peak, losses.totals[name] + theirs[name], self._share) for name, peak in peaks.items()
+        )
+        if not is_explained or theirs.total() >= FEWEST_ROUTES:
+            return lost
+        losses.forget(others)
+        return [key for key in lost if key not in others]
+
     def _conclude(self) -> None:
         rescuing, self._rescuing, losses = self._rescuing, {}, self.losses
         if self._former_flags and self._falling():
@@ -234,6 +255,8 @@ class DeletionGuard:
         self.peaks.note(losses.totals)
         if self._is_taking_office:
             self._enter_office()
+            for notify in self.on_recall:
+                notify(self._former_routes)
 
     def _extend(self, saved: Counter[str]) -> None:
         before, self._grew_at = self.hold, clock()

@@ -51,6 +51,9 @@ class Holdings:
         """Whether it is held, and the cluster still has what it is held against."""
         return key in self.held and self.held[key].in_place_of == digest_of(self.store.objects.get(key))
 
+    def stands_in_for(self, key: Key) -> bool:
+        return self.effective(key) is not self.store.objects.get(key)
+
     def replace(self, held: Mapping[Key, Kept]) -> None:
         """Takes effect with the next build."""
         self._due |= self.held.keys() | held.keys()

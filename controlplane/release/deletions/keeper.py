@@ -1,7 +1,7 @@
 """Keeps what is served, and what is held, in ConfigMaps: the leader writes them and the others follow."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NoReturn, Protocol
 
@@ -50,7 +50,6 @@ class DeletionKeeper:
         barrier: Barrier,
     ) -> None:
         self.unsaved = ""  # Why the record is behind, if it is.
-        self.on_recall: list[Callable[[Mapping[str, int]], None]] = []
         self._document, self._copies, self._guard = document, copies, guard
         self._builder, self._role, self._barrier = builder, role, barrier
         self._stored: DeletionRecord | None = None  # None while it is not known.
@@ -143,8 +142,6 @@ class DeletionKeeper:
         self._barrier.lift(_OBSTACLE)
         if takes_office and self._role.is_leader():
             guard.take_office(record, served)
-            for notify in self.on_recall if served else ():
-                notify(record.routes)
         return pause
 
     async def _read(self) -> DeletionRecord:

@@ -25,7 +25,8 @@ from controlplane.release.deletions.record import Flags
 from controlplane.resources.base import Key, Resource
 from controlplane.resources.gateway import GatewayClass
 from controlplane.resources.kinds import BY_NAME, parse
-from controlplane.translate.core.classes import FORMER_CLASS_ANNOTATION
+from controlplane.resources.networking import Ingress
+from controlplane.translate.core.classes import CLASS_ANNOTATION, FORMER_CLASS_ANNOTATION
 from controlplane.translate.core.outcome import Invalid
 from controlplane.translate.gateway.classes import HELD_FOR_ANNOTATION
 from controlplane.translate.held import guards_of, stated_guards
@@ -50,8 +51,8 @@ class Rescue:
         lost = [key for key in lost if key in self._scope.store.objects or self._scope.is_known_absent(key)]
         yield from self._hold(key for key in lost if self._today(key) is None)
         yield from self.keep_needs(earlier[key] for key in lost if self._today(key))
-        if former and self._still_short(lost):
-            yield from self._apply(self._former_classes(former))
+        if former and (short := self._still_short(lost)):
+            yield from self._apply(self._former_classes(former, [earlier[key].resource for key in short]))
         if short := self._still_short(lost):
             parents = self._parents([earlier[key] for key in short])
             yield from self._try(sorted(key for key in earlier if self._is_edited_parent(key, parents)))
@@ -156,11 +157,12 @@ class Rescue:
         self._builder.apply(changes)
         yield from self._losses.count()
 
-    def _former_classes(self, former: Flags) -> dict[Key, Kept]:
+    def _former_classes(self, former: Flags, routes: list[Resource]) -> dict[Key, Kept]:
         """Classes that say that what was ours under those flags still is."""
         options, objects = self._builder.options, self._builder.objects
         classes = []
-        if former.ingress_class != options.ingress_class:
+        named = {_class_of(each) for each in routes if each.key.kind.endswith("Ingress")}
+        if former.ingress_class != options.ingress_class and named - {options.ingress_class}:
             blank = {"metadata": {"name": options.ingress_class}}
             model = objects.get(Key("IngressClass", "", former.ingress_class))
             model = model or parse(BY_NAME["IngressClass"], blank)
@@ -174,6 +176,11 @@ class Rescue:
             )
         today = self._scope.store.objects
         return {each.key: Kept(each, in_place_of=digest_of(today.get(each.key))) for each in classes}
+
+
+def _class_of(route: Resource) -> str | None:
+    in_spec = route.spec.ingress_class_name if isinstance(route, Ingress) else None
+    return route.metadata.annotations.get(CLASS_ANNOTATION) or in_spec
 
 
 def is_for_other_flags(resource: Resource, flags: Flags) -> bool:

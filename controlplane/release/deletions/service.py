@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 from controlplane.release.deletions.falls import Announce, FallWatch
 from controlplane.release.deletions.guard import DeletionGuard
 from controlplane.release.deletions.keeper import DeletionKeeper
+from controlplane.resources.base import Key
 
 log = structlog.get_logger()
 
@@ -25,9 +26,9 @@ class DeletionService:
 
     def __post_init__(self) -> None:
         _ROUTES.service = weakref.ref(self)
-        if self.guard and self.keeper:
+        if self.guard:
             self.guard.on_resume.append(self.falls.expect)
-            self.keeper.on_recall.append(self.falls.recall)
+            self.guard.on_recall.append(self.falls.recall)
 
     @property
     def is_holding(self) -> bool:
@@ -37,6 +38,10 @@ class DeletionService:
         self.falls.on_fall.append(announce)
         if self.guard:
             self.guard.on_hold.append(announce)
+
+    def holds(self, key: Key) -> bool:
+        """Whether what is served for it is not what the cluster has."""
+        return bool(self.guard and self.guard.holdings.stands_in_for(key))
 
     def held(self, fleet: str) -> int:
         return self.guard.hold.routes.get(fleet, 0) if self.guard and self.guard.hold else 0

@@ -7,6 +7,9 @@
 {{- with .Values.matching }}
 - --matching={{ . }}
 {{- end }}
+{{- with .Values.holdDeletions }}
+- --hold-deletions={{ . }}
+{{- end }}
 - --log-level={{ .Values.logLevel }}
 - --log-format={{ .Values.logFormat }}
 - --metrics-access-filter={{ .Values.metrics.accessFilter }}

@@ -1,5 +1,7 @@
 """Each alert, firing and quiet, on a real Prometheus that is fed releases in many states."""
 
+import time
+
 from aiohttp import web
 
 from tests.support.prometheus import RULES, Prometheus
@@ -9,10 +11,19 @@ from tests.support.sandbox.waiting import eventually
 
 CONFIG_USE = ("config_limit_ratio", 'instance="a",fleet="default",limit="body"')
 NAMESPACE_USE = ("namespace_limit_ratio", 'instance="a",object_namespace="shop",limit="regex_bytes"')
+ROUTES, ROUTES_LOST = ((name, 'instance="a",fleet="default"') for name in ("routes", "routes_lost"))
+EXPIRY = ("certificate_expiry_timestamp_seconds", 'instance="a",use="ca",object_namespace="shop",name="ca"')
+DAY = 86400
 # Two replicas of a sound release.
 HEALTHY = {
     CONFIG_USE: 0.7,
     NAMESPACE_USE: 0.7,
+    ROUTES: 60,
+    ("routes", 'instance="b",fleet="default"'): 100,
+    ROUTES_LOST: 0,
+    ("routes_lost", 'instance="b",fleet="default"'): 40,
+    ("deletion_held", 'instance="a"'): 0,
+    EXPIRY: time.time() + 15 * DAY,
     ("leader", 'instance="a"'): 1,
     ("leader", 'instance="b"'): 0,
     ("proxy_lag_seconds", 'instance="a",fleet="default",proxy="p"'): 3,
@@ -30,6 +41,10 @@ HEALTHY = {
 # What differs from that, and the alert that it raises.
 SITUATIONS = [
     ({}, None),
+    ({ROUTES_LOST: 70}, "FleetgateRoutesLost"),
+    ({ROUTES: 3}, "FleetgateRoutesLost"),
+    ({("deletion_held", 'instance="a"'): 1}, "FleetgateDeletionHeld"),
+    ({EXPIRY: time.time() + 13 * DAY}, "FleetgateCertificateExpiring"),
     ({CONFIG_USE: 0.85}, "FleetgateConfigNearLimit"),
     ({NAMESPACE_USE: 0.85}, "FleetgateNamespaceNearLimit"),
     ({("proxy_lag_seconds", 'instance="b",fleet="default",proxy="p"'): 900}, None),

@@ -43,6 +43,9 @@ async def test_a_scraped_run_fills_every_panel_and_moves_the_alerts(
     await kube.apply(
         m.gateway_class(), m.gateway(), m.backend("web", "192.0.2.7"), m.httproute("first", "web")
     )
+    await kube.apply(
+        m.tls_secret("tls", "shop.test"), m.ingress("shop", "web", "shop.test", tls_secret="tls")
+    )
     gate = await start_fleetgate(*fleet.flags, f"--redis-url={redis_server.url}", ready=False)
     async with Prometheus(f"{gate.address}:{METRICS_PORT}") as prometheus:
         await kube.wait_for("HTTPRoute", "first", "Programmed", timeout=120)
