@@ -45,8 +45,10 @@ async def main(options):
     is_whole = not (options.profiles or options.core or options.tests or options.features or options.then)
     report = build.MODULE / "reports" / f"{options.mode}.yaml" if is_whole else logs / "report.yaml"
     report.parent.mkdir(exist_ok=True)
+    # `retry`, which only a Kong with the plugin claims, is not in the standard channel.
+    channel = "experimental" if options.proxy == "kong" and not options.no_plugin else "standard"
     try:
-        async with Cluster(build.CRDS) as cluster, asyncio.TaskGroup() as tasks:
+        async with Cluster(build.CRDS[channel]) as cluster, asyncio.TaskGroup() as tasks:
             kube = Kube(cluster)
             deployer = Deployer(kube, options.proxy, options.router, live=not options.no_plugin)
             stand_ins = [tasks.create_task(kubelet.run(kube)), tasks.create_task(deployer.run())]

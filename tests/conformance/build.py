@@ -18,21 +18,24 @@ _DIGEST = hashlib.sha256(b"".join((MODULE / name).read_bytes() for name in _SOUR
 FOLDER = tools.CACHE / "conformance" / _DIGEST[:16]
 SUITE = FOLDER / "suite"
 ECHO = FOLDER / "echo"
-CRDS = FOLDER / "crds"  # The suite accepts only the CRDs of its own version.
+# The suite accepts only the CRDs of its own version, and all of one channel.
+CRDS = {channel: FOLDER / f"{channel}-crds" for channel in ("standard", "experimental")}
 
 
 def build():
     complete = FOLDER / ".complete"
     with filelock.FileLock(tools.CACHE / "conformance.lock"):
-        if complete.exists():
+        if complete.exists() and all(each.exists() for each in CRDS.values()):
             return
         print("Building the conformance suite; the first time takes minutes", file=sys.stderr)
-        CRDS.mkdir(parents=True, exist_ok=True)
+        FOLDER.mkdir(parents=True, exist_ok=True)
         _go("test", "-c", "-o", SUITE, ".")
         _go("build", "-o", ECHO, "sigs.k8s.io/gateway-api/conformance/echo-basic")
         upstream = Path(_go("list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api"))
-        for definition in (upstream / "config/crd/standard").glob("*.yaml"):
-            shutil.copyfile(definition, CRDS / definition.name)
+        for channel, folder in CRDS.items():
+            folder.mkdir(exist_ok=True)
+            for definition in (upstream / "config/crd" / channel).glob("gateway.networking.k8s.io_*.yaml"):
+                shutil.copyfile(definition, folder / definition.name)
         complete.touch()
 
 

@@ -3,10 +3,13 @@
 import asyncio
 import base64
 import contextlib
+from datetime import datetime
 from pathlib import Path
 
+from aiohttp import web
+
 from tests.conformance import build
-from tests.support.sandbox import manifests, network
+from tests.support.sandbox import manifests, network, pki
 from tests.support.sandbox.api import NotFound
 from tests.support.sandbox.keeper import keep_each
 from tests.support.sandbox.pod_network import PodNetwork
@@ -14,14 +17,68 @@ from tests.support.sandbox.process import Process
 from tests.support.sandbox.waiting import eventually
 
 NODE = "sandbox"
+PORT = 10250
 
 
 async def run(kube):
+    address, logs = network.address(), {}
+    reached_at = {
+        "addresses": [{"type": "InternalIP", "address": address}],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": PORT}},
+    }
     await kube.apply(manifests.resource("v1", "Node", NODE))
-    await keep_each(kube, "Pod", lambda pod: _live(kube, pod))
+    await kube.patch("Node", NODE, {"status": reached_at}, subresource="status")
+    async with _serving(logs, address):
+        await keep_each(kube, "Pod", lambda pod: _live(kube, pod, logs))
 
 
-async def _live(kube, pod):
+class _Log:
+    """A process's output. Its lines bear no time, so the file's length is noted as it grows."""
+
+    def __init__(self, file):
+        self._file = file
+        self._lengths = [(0.0, 0)]
+
+    def note(self):
+        status = self._file.stat()
+        if status.st_size > self._lengths[-1][1]:
+            self._lengths.append((status.st_mtime, status.st_size))
+
+    def since(self, moment):
+        self.note()
+        return self._file.read_bytes()[max(length for at, length in self._lengths if at <= moment) :]
+
+
+@contextlib.asynccontextmanager
+async def _serving(logs, address):
+    """What the API server asks of a kubelet for `kubectl logs`."""
+
+    async def answer(request):
+        if (log := logs.get((request.match_info["namespace"], request.match_info["pod"]))) is None:
+            raise web.HTTPNotFound
+        since = request.query.get("sinceTime")
+        return web.Response(body=log.since(datetime.fromisoformat(since).timestamp() if since else 0))
+
+    async def follow():
+        while True:
+            for log in logs.values():
+                log.note()
+            await asyncio.sleep(0.1)
+
+    application = web.Application()
+    application.router.add_get("/containerLogs/{namespace}/{pod}/{container}", answer)
+    runner = web.AppRunner(application, access_log=None)
+    await runner.setup()
+    await web.TCPSite(runner, address, PORT, ssl_context=pki.issue(address).server_context()).start()
+    following = asyncio.create_task(follow())
+    try:
+        yield
+    finally:
+        following.cancel()
+        await runner.cleanup()
+
+
+async def _live(kube, pod, logs):
     name, namespace = pod.latest["metadata"]["name"], pod.latest["metadata"]["namespace"]
     (container,) = pod.latest["spec"]["containers"]
     address = network.address()
@@ -29,7 +86,7 @@ async def _live(kube, pod):
     with contextlib.suppress(NotFound):  # A short test may delete its pod at any step.
         await kube.request("POST", kube.path("Pod", name, namespace) + "/binding", binding)
         is_dns = "coredns" in container["image"]
-        async with _dns(address) if is_dns else _echo(kube, pod.latest, container, address):
+        async with _dns(address) if is_dns else _echo(kube, pod.latest, container, address, logs):
             await kube.patch("Pod", name, _running_at(address), namespace, subresource="status")
             while not pod.is_going:
                 await pod.changed()
@@ -48,7 +105,7 @@ def _running_at(address):
 
 
 @contextlib.asynccontextmanager
-async def _echo(kube, pod, container, address):
+async def _echo(kube, pod, container, address, logs):
     with contextlib.closing(PodNetwork(address)) as pod_network:
         echo = Process(f"pod-{pod['metadata']['name']}", [build.ECHO], pod_network=pod_network)
         volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", ())}
@@ -62,6 +119,7 @@ async def _echo(kube, pod, container, address):
             echo.env[variable["name"]] = f"{echo.folder}{value}" if value.startswith(tuple(mounts)) else value
         async with echo:
             await echo.until(lambda: _has_socket(echo.pid))
+            logs[pod["metadata"]["namespace"], pod["metadata"]["name"]] = _Log(echo.log_file)
             yield
 
 
