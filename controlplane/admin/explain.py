@@ -122,19 +122,31 @@ def _follow(
         status = route.handling.https_redirect_status or 426
         explanation.actions.append(f"answers {status}, as the route is for HTTPS only")
         return
-    service = next((it for it in entities if isinstance(it, Service) and it.name == route.service), None)
-    name = service.upstream if service else None
-    upstream = next((it for it in entities if isinstance(it, Upstream) and it.name == name), None)
-    explanation.actions.extend(actions_of(route, service, upstream))
-    explanation.plugins.extend(_plugins(route, service, entities, request.scheme))
+    weights = {each.service: each.weight for each in route.choices}
+    wanted = weights or [route.service]
+    services = [it for it in entities if isinstance(it, Service) and it.name in wanted]
+    names = {each.upstream: weights.get(each.name) for each in services}
+    upstreams = [it for it in entities if isinstance(it, Upstream) and it.name in names]
+    explanation.actions.extend(actions_of(route, services, upstreams))
+    reached: Sequence[Service | None] = services
+    for service in reached or [None]:
+        found = _plugins(route, service, entities, request.scheme)
+        explanation.plugins.extend([each for each in found if each not in explanation.plugins])
     explanation.endpoints.extend(
         pb.Endpoint(address=str(Address(target.host, target.port)), weight=target.weight)
-        for target in (upstream.targets if upstream else ())
+        for upstream in upstreams
+        for target in upstream.targets
     )
     references = chain.from_iterable(each.upstreams for each in outcome.placements) if outcome else ()
+    backends = {each.name: each.backends for each in references if each.name in names}
     explanation.backends.extend(
-        pb.Backend(ref=reference(Key("Service", it.namespace, it.service)), port=it.port, weight=it.weight)
-        for it in next((each.backends for each in references if each.name == name), ())
+        pb.Backend(
+            ref=reference(Key("Service", it.namespace, it.service)),
+            port=it.port,
+            weight=names[name] or it.weight,
+        )
+        for name, listed in backends.items()
+        for it in listed
     )
 
 

@@ -23,6 +23,8 @@ class Service:
     tls_verify: bool | None = None
     tls_verify_depth: int | None = None
     tls_server_name: str | None = None
+    # The certificate must also have one of these, each `DNS:` or `URI:` and a name.
+    tls_names: tuple[str, ...] = field(default=(), kw_only=True)
     ca_certificates: tuple[str, ...] = ()
     plugins: tuple[Plugin, ...] = field(default=(), hash=False)  # As for a route.
 

@@ -29,10 +29,16 @@ class Capabilities:
     # Whether a route can match a port and a query, and leave a host out.
     has_full_router: bool = True
     shares_routes: bool = False  # Whether a route can take only a share of its requests. See `Route.share`.
+    chooses_backends: bool = False  # Whether a route can have several services. See `Route.choices`.
+    retries: bool = False  # Whether it takes a rule's `retry`. By status, it is one of the features.
+    remedy: str = ""  # What would give it mirrors, retries and backends that differ.
     regex_engine: Engine
     matches_text_by_regex: bool = False  # Whether it is given a regex for a literal path or header too.
     # Set where a path regex that takes more steps than this fails the requests of other hosts too.
     shared_regex_steps: int | None = None
+
+    def with_remedy(self, cause: str) -> str:
+        return f"{cause}; {self.remedy}" if self.remedy else cause
 
     @property
     def follows_kic_on_expressions(self) -> bool:

@@ -90,6 +90,14 @@ class Cors(NamedTuple):
     max_age: int = 5
 
 
+class Retry(NamedTuple):
+    """After a connection error, a timeout, or one of the statuses."""
+
+    attempts: int  # Besides the first.
+    codes: tuple[int, ...] = ()
+    backoff_ms: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class Handling:
     """What is done to a matched request besides choosing its backend."""
@@ -108,6 +116,21 @@ class Handling:
     request_buffering: bool | None = None
     response_buffering: bool | None = None
     path_handling: str | None = None
+    retry: Retry | None = None
+
+
+class Mirror(NamedTuple):
+    service: str
+    share: float = 1.0  # Of requests.
+
+
+class Choice(NamedTuple):
+    """One of the services among which a route chooses. Its handling comes after the route's."""
+
+    service: str
+    weight: int = 1
+    handling: Handling = Handling()
+    mirrors: tuple[Mirror, ...] = ()
 
 
 class KongPath(NamedTuple):
@@ -149,6 +172,9 @@ class Route:
     share: float = 1.0
     # With `--matching=kic`. It follows from the rest, so it is left out of marks.
     kic: KicForm | None = field(default=None, repr=False)
+    # With any, `service` is only a front, which has no endpoints and has every guard that one of them has.
+    choices: tuple[Choice, ...] = ()
+    mirrors: tuple[Mirror, ...] = ()
 
     def __hash__(self) -> int:
         """Routes are looked up at every stage, and these fields tell nearly all of them apart."""
@@ -157,7 +183,9 @@ class Route:
     def closed(self) -> "Route":
         """The same requests, answered with 500, so that they cannot fall through to a broader route."""
         handling = Handling(https_redirect_status=self.handling.https_redirect_status)
-        return replace(self, service=None, handling=handling, plugins=(), failing_share=0.0)
+        return replace(
+            self, service=None, handling=handling, plugins=(), failing_share=0.0, choices=(), mirrors=()
+        )
 
     def with_path(self, path: Path) -> "Route":
         """Ranked as if it had been written with that path."""

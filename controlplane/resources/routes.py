@@ -55,6 +55,22 @@ class CorsFilter(Frozen):
     max_age: int = Field(5, ge=1)
 
 
+class BackendObject(Reference):
+    kind: str = "Service"
+    port: Port | None = None
+
+
+class Fraction(Frozen):
+    numerator: int
+    denominator: int = 100
+
+
+class MirrorFilter(Frozen):
+    backend_ref: BackendObject
+    percent: int | None = None
+    fraction: Fraction | None = None
+
+
 class Filter(Frozen):
     type: str
     request_header_modifier: HeaderFilter | None = None
@@ -63,11 +79,10 @@ class Filter(Frozen):
     url_rewrite: RewriteFilter | None = None
     cors: CorsFilter | None = None
     extension_ref: Reference | None = None
+    request_mirror: MirrorFilter | None = None
 
 
-class BackendRef(Reference):
-    kind: str = "Service"
-    port: Port | None = None
+class BackendRef(BackendObject):
     weight: int = Field(1, ge=0, le=1_000_000)
     filters: Items[Filter] = ()
 
@@ -104,6 +119,12 @@ class Timeouts(Frozen):
     backend_request: str | None = None
 
 
+class Retry(Frozen):
+    codes: Items[int] = ()
+    attempts: int | None = None
+    backoff: str | None = None
+
+
 class Rule(Frozen):
     name: str = ""
     backend_refs: Items[BackendRef] = Field((), max_length=16)
@@ -112,8 +133,8 @@ class Rule(Frozen):
 class FilteredRule(Rule):
     filters: Items[Filter] = ()
     timeouts: Timeouts = Timeouts()
-    # From the experimental channel, and read only to be refused.
-    retry: dict[str, Any] | None = None
+    # These are from the experimental channel, and the second is read only to be refused.
+    retry: Retry | None = None
     session_persistence: dict[str, Any] | None = None
 
 

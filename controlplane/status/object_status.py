@@ -1,7 +1,7 @@
 """Where one object stands: its verdict, and whether each of its fleets serves it."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from controlplane.fleet.member import Member
@@ -92,7 +92,13 @@ def status_of(situation: Situation, key: Key) -> ObjectStatus | None:
     if held_back and held_back.reason != ROLLING_OUT and not isinstance(held_back, HeldInPart):
         problems[Problem(Effect.WARNING, held_back.message)] = None
     losses = (Problem(Effect.WARNING, loss) for loss in situation.losses(key))
-    return ObjectStatus(max(judged, key=_badness), fleets, (*problems, *losses))
+    worst = max(judged, key=_badness)
+    if isinstance(worst.report, ClassReport):  # Neither of two dialects need have all that the other has.
+        reports = (outcomes[each].report for each in situation.dialects(DEFAULT_FLEET) if each in outcomes)
+        claims = [each.supported_features for each in reports if isinstance(each, ClassReport)]
+        common = tuple(name for name in worst.report.supported_features if all(name in it for it in claims))
+        worst = replace(worst, report=replace(worst.report, supported_features=common))
+    return ObjectStatus(worst, fleets, (*problems, *losses))
 
 
 def lagging_in(situation: Situation, fleet: str, key: Key) -> list[Member]:

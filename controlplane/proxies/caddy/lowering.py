@@ -23,6 +23,7 @@ class CaddyLowering:
         opens_ports=True,
         validates_clients=True,
         shares_routes=True,
+        retries=True,
         regex_engine="go",
         matches_text_by_regex=True,
     )

@@ -10,9 +10,22 @@ from controlplane.proxies import features
 from controlplane.proxies.kong.render import unsupported
 from controlplane.proxies.kong.render.fitting.clashes import Clashes
 from controlplane.proxies.kong.render.fitting.comparisons import ComparisonCounter
+from controlplane.proxies.kong.render.support import REMEDY
 
 _MATCH_LIMIT = 100_000  # The default of lua_regex_match_limit.
 _STREAMS = {"TCPRoute", "TLSRoute", "TLSRouteModeMixed", "TLSRouteModeTerminate", "UDPRoute"}
+_FORWARDING = {  # By our own plugin.
+    "BackendTLSPolicy",
+    "BackendTLSPolicySANValidation",
+    "GatewayBackendClientCertificate",
+    "HTTPRouteBackendRequestHeaderModification",
+    "HTTPRouteRequestMirror",
+    "HTTPRouteRequestMultipleMirrors",
+    "HTTPRouteRequestPercentageMirror",
+    "HTTPRouteRetry",
+    "HTTPRouteRetryBackendTimeout",
+    "HTTPRouteRetryConnectionError",
+}
 # The bundled plugins that features are made of.
 _PLUGINS = {
     "HTTPRoute303RedirectStatusCode": ("post-function",),
@@ -40,6 +53,9 @@ class KongLowering:
             runs_plugins=True,
             follows_kic=True,
             has_full_router=has_full_router,
+            chooses_backends=dialect.is_live,
+            retries=dialect.is_live,
+            remedy="" if dialect.is_live else REMEDY,
             regex_engine="pcre" if dialect.router == "traditional" else "rust",
             # PCRE holds a literal in no more room than its text.
             matches_text_by_regex=dialect.router == "traditional_compatible",
@@ -47,7 +63,9 @@ class KongLowering:
         )
 
     def timeouts(self, request_ms: int | None, backend_ms: int | None) -> Timeouts:
-        """Kong has no timeout for a whole request. The nearest is a single attempt that is bounded."""
+        """Only our plugin bounds a whole request. The nearest without it is one attempt that is bounded."""
+        if self.dialect.is_live:
+            return Timeouts(shortest_timeout(request_ms or None), shortest_timeout(request_ms, backend_ms))
         return Timeouts(
             attempt_ms=shortest_timeout(request_ms, backend_ms), retries=0 if request_ms else None
         )
@@ -57,7 +75,8 @@ class KongLowering:
         changes = handling.request_headers or HeaderChanges()
         hosts = [value for name, value in changes.set + changes.add if name.lower() == "host"]
         if any(host != hostname for host in (handling.rewrite_host or hostname, *hosts)):
-            raise Inexpressible(f"under its BackendTLSPolicy, Kong can send no Host header but {hostname}")
+            cause = f"under its BackendTLSPolicy, Kong can send no Host header but {hostname}"
+            raise Inexpressible(self.capabilities.with_remedy(cause))
         return replace(handling, preserve_host=False)
 
     def host_header(self, hostname: str) -> str | None:
@@ -74,8 +93,10 @@ def _features(dialect: Dialect, has_full_router: bool) -> frozenset[str]:
     lacking = {name for name, plugins in _PLUGINS.items() if not all(map(dialect.has_plugin, plugins))}
     if not dialect.runs_lua:
         lacking |= _NEED_LUA
+    if not dialect.is_live:
+        lacking |= _FORWARDING
     if not has_full_router:
         lacking |= features.OF_FULL_ROUTERS
     if dialect.router == "traditional_compatible":  # `traditional` ranks a header above a method.
         lacking.remove("HTTPRouteMethodMatching")
-    return (features.COMMON | features.OF_FULL_ROUTERS | _STREAMS) - lacking
+    return (features.COMMON | features.OF_FULL_ROUTERS | _STREAMS | _FORWARDING) - lacking

@@ -60,7 +60,8 @@ def add_service(
         if cause := view.derive(_list_excess, sources[0].key):
             draft.close(f"{sources[0].key}: {cause}")
             return None
-        if not _agree(draft, sources):
+        if cause := disagreement(sources):
+            draft.close(cause if protocol in _STREAM_PROTOCOLS else view.capabilities.with_remedy(cause))
             return None
         annotated = _annotated(view, draft, service, sources[0], force_protocol)
         if annotated is None:
@@ -80,17 +81,15 @@ def _list_excess(view: View, key: Key) -> str | None:
     return list_excess(view.options.limits, source) if source else None
 
 
-def _agree(draft: OutcomeDraft, sources: list[core.Service]) -> bool:
+def disagreement(sources: list[core.Service]) -> str | None:
     """One Kong service has one set of settings, and choosing among them could drop a guard."""
     first, *others = sources
     for other in others:
         if _settings(other) != _settings(first):
-            draft.close(f"{first.key} and {other.key} share a rule, but their {PREFIX} annotations differ")
-            return False
+            return f"{first.key} and {other.key} share a rule, but their {PREFIX} annotations differ"
         if other.metadata.namespace != first.metadata.namespace and PREFIX + "plugins" in _settings(first):
-            draft.close(f"{first.key} and {other.key} share a rule, but each has its own namespace's plugins")
-            return False
-    return True
+            return f"{first.key} and {other.key} share a rule, but each has its own namespace's plugins"
+    return None
 
 
 def _settings(source: core.Service) -> dict[str, str]:

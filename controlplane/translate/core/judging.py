@@ -216,6 +216,9 @@ def _without(
     entities: list[Entity] = []
     for entity in placement.entities:
         orphan = isinstance(entity, Route | StreamRoute) and entity.service and entity.service not in services
+        # A route that has lost only a mirror is served without it.
+        if isinstance(entity, Route) and any(each.service not in services for each in entity.choices):
+            orphan = True
         unusable = isinstance(entity, backends.Service) and entity.name not in services
         if not (entity in refused or orphan or unusable):
             entities.append(entity)

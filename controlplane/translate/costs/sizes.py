@@ -7,6 +7,7 @@ A weight is what Kong spends at each load, in plain routes: about 0.17 ms of CPU
 An entity weighs one, unless it is named below.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from itertools import groupby
 from operator import attrgetter
@@ -22,6 +23,7 @@ from controlplane.translate.costs.limits import KIB, Limits, in_units
 
 _ENTITY = 300  # Ids, tags and the names of fields.
 _ITEM = 32  # In a list of a route's conditions, each item repeats the field that it is compared with.
+_JOINED = ("-transformer", "-function")
 _SIZED = attrgetter("origin", "config", "instance_name", "protocols")  # Alike in each consumer's copy.
 
 _UPSTREAM, _CERTIFICATE, _CA_CERTIFICATE = 3, 8, 5
@@ -73,6 +75,7 @@ def size_of(parts: Iterable[Entity | UpstreamRef]) -> Size:
     meter = _Meter()
     for part in parts:
         meter.add(part)
+    meter.add_copies()
     return Size(
         meter.entities,
         meter.entities + meter.extra + meter.bytes // _BYTES + meter.listed // _LISTED_BYTES,
@@ -93,6 +96,8 @@ class _Meter:
         self._texts: dict[int, int] = {}
         self._plugins: dict[int, tuple[Size, int]] = {}
         self._kic_routes: set[Hashable] = set()
+        self._services: dict[str, Service] = {}
+        self._copies = Counter[str]()  # Of each service, in the plugins of routes.
 
     def add(self, part: Entity | UpstreamRef) -> None:
         self.entities += 1
@@ -101,6 +106,7 @@ class _Meter:
             case Route():
                 self._add_route(part)
             case Service():
+                self._services[part.name] = part
                 self.bytes += len(part.path or "")
                 self._list(part.origin.tags, part.ca_certificates)
                 self._attach(part.plugins)
@@ -149,7 +155,29 @@ class _Meter:
             *(handling.request_headers, handling.response_headers, handling.rewrite_path),
             *(handling.redirect, handling.cors),
         )
+        if route.choices or route.mirrors or handling.retry or handling.timeout_ms:
+            self._add_forwarding(route)
         self._attach(route.plugins)
+
+    def _add_forwarding(self, route: Route) -> None:
+        """One plugin has all of it, with a copy of each service that it names."""
+        self.entities += 1
+        self.bytes += _ITEM * len(route.handling.retry.codes) if route.handling.retry else 0
+        self._copies.update(each.service for each in route.mirrors)
+        for service, _, own, mirrors in route.choices:
+            self._copies.update((service, *(each.service for each in mirrors)))
+            self._list(own.request_headers, own.response_headers, own.rewrite_host, own.rewrite_path)
+
+    def add_copies(self) -> None:
+        for name, count in self._copies.items():
+            if service := self._services.get(name):
+                self.extra += count  # Kong checks each as it does a service.
+                self.bytes += count * (_ENTITY + len(name) + len(service.upstream) + len(service.path or ""))
+                self._list(*(service.tls_server_name, service.tls_names, service.ca_certificates) * count)
+                # Each may be joined to a plugin of the route's filters.
+                for plugin in (each for each in service.plugins if each.name.endswith(_JOINED)):
+                    self.entities += count
+                    self.bytes += count * len(plugin.config.value)
 
     def _attach(self, plugins: tuple[Plugin, ...]) -> None:
         if not plugins:

@@ -2,14 +2,15 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from controlplane.model.tls import Certificate
 from controlplane.resources.base import Key
-from controlplane.resources.routes import AnyRoute, BackendRef, Rule
+from controlplane.resources.core import Service
+from controlplane.resources.routes import AnyRoute, BackendObject, BackendRef, Filter, FilteredRule, Rule
 from controlplane.translate.backends.grants import is_granted
 from controlplane.translate.backends.ports import resolve_backend, service_port
-from controlplane.translate.backends.services import add_service
+from controlplane.translate.backends.services import add_service, disagreement
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.outcome import Backend, Invalid
 from controlplane.translate.core.reports import Condition
@@ -17,6 +18,7 @@ from controlplane.translate.core.view import View
 from controlplane.translate.gateway.backend_tls import Verification, verification_for
 from controlplane.translate.gateway.conditions import Unresolved
 
+REPEATABLE = ("ExtensionRef", "RequestMirror")
 _APP_PROTOCOLS = {"kubernetes.io/h2c": "h2c", "kubernetes.io/wss": "https", "https": "https"}
 _OVER_TLS = {
     "http": "https",
@@ -36,33 +38,86 @@ class Backends:
     verification: Verification | None = None
     failures: tuple[Condition, ...] = ()
     split: str | None = None  # The name of the upstream, where the rule has one of its own.
+    parts: "tuple[Part, ...]" = ()  # Where each has a service of its own. `verification` is then any one's.
+
+
+class Part(NamedTuple):
+    """One backendRef of a rule whose backends are served apart."""
+
+    reference: BackendRef
+    backends: Backends  # It alone, whatever its weight.
+
+
+Manner = tuple[str | None, Verification | None]
 
 
 def backends_of(view: View, route: AnyRoute, rule: Rule) -> Backends:
+    found, failures = _resolve_all(view, route, rule)
     weights: dict[Backend, int] = {}
-    manners: set[tuple[str | None, Verification | None]] = set()
-    failures, resolved = [], set()
-    for reference in rule.backend_refs:
-        try:
-            backend = _resolve(view, route.key, reference)
-            manner = _manner_of(view, route.key.kind, backend)
-        except Unresolved as error:
-            failures.append(error.condition)
-            continue
-        resolved.add(backend)
+    for reference, backend, _ in found:
         if reference.weight:
             weights[backend] = weights.get(backend, 0) + reference.weight
-            manners.add(manner)
-    if len(manners) > 1:
-        message = "the backends of one rule differ in appProtocol or BackendTLSPolicy"
-        return Backends(failures=(*failures, Unresolved(message, "UnsupportedProtocol").condition))
     if not weights:
-        return Backends(failures=tuple(failures))
+        return Backends(failures=failures)
     share = 1 - sum(weights.values()) / sum(reference.weight for reference in rule.backend_refs)
     # A lone backend has no weight, so that every route to it can share its upstream.
     valid = weights if len(weights) == 1 else sorted(each._replace(weight=weights[each]) for each in weights)
+    if isinstance(rule, FilteredRule) and view.capabilities.chooses_backends:
+        secured = next((verification for _, _, (_, verification) in found if verification), None)
+        if secured or _filters_are_apart(rule) or _differ(view, found):
+            parts = tuple(Part(each, Backends((backend,), 0.0, *manner)) for each, backend, manner in found)
+            return Backends(tuple(valid), share, None, secured, failures, parts=parts)
+    manners = {manner for reference, _, manner in found if reference.weight}
+    if len(manners) > 1:
+        message = "the backends of one rule differ in appProtocol or BackendTLSPolicy"
+        message = view.capabilities.with_remedy(message) if isinstance(rule, FilteredRule) else message
+        return Backends(failures=(*failures, Unresolved(message, "UnsupportedProtocol").condition))
+    resolved = {backend for _, backend, _ in found}
     split = _split_name(route, rule, min(resolved)) if len(resolved) > 1 else None
-    return Backends(tuple(valid), share, *manners.pop(), tuple(failures), split)
+    return Backends(tuple(valid), share, *manners.pop(), failures, split)
+
+
+def backends_differ(view: View, route: AnyRoute, rule: Rule) -> bool:
+    """Whether those that have a weight cannot be one service."""
+    return _differ(view, [each for each in _resolve_all(view, route, rule)[0] if each[0].weight])
+
+
+def mirror_backends(view: View, route: AnyRoute, reference: BackendObject) -> Backends:
+    try:
+        backend = _resolve(view, route.key, reference)
+        return Backends((backend,), 0.0, *_manner_of(view, route.key.kind, backend))
+    except Unresolved as error:
+        return Backends(failures=(error.condition._replace(message=f"a mirror is left out: {error}"),))
+
+
+def _resolve_all(
+    view: View, route: AnyRoute, rule: Rule
+) -> tuple[list[tuple[BackendRef, Backend, Manner]], tuple[Condition, ...]]:
+    found, failures = [], []
+    for reference in rule.backend_refs:
+        try:
+            backend = _resolve(view, route.key, reference)
+            found.append((reference, backend, _manner_of(view, route.key.kind, backend)))
+        except Unresolved as error:
+            failures.append(error.condition)
+    return found, tuple(failures)
+
+
+def _differ(view: View, found: list[tuple[BackendRef, Backend, Manner]]) -> bool:
+    if len(found) < 2:
+        return False
+    services = (view.get(Service, backend.namespace, backend.service) for _, backend, _ in found)
+    return len({manner for _, _, manner in found}) > 1 or bool(disagreement(list(filter(None, services))))
+
+
+def _filters_are_apart(rule: FilteredRule) -> bool:
+    """A backend of weight 0 counts, so that a canary's first step changes no upstream."""
+    distinct = {reference.filters for reference in rule.backend_refs}
+    return len(distinct) > 1 or any(repeats_a_filter(rule, each) for filters in distinct for each in filters)
+
+
+def repeats_a_filter(rule: FilteredRule, of_backend: Filter) -> bool:
+    return of_backend.type not in REPEATABLE and any(each.type == of_backend.type for each in rule.filters)
 
 
 def _split_name(route: AnyRoute, rule: Rule, first: Backend) -> str:
@@ -83,7 +138,7 @@ def _split_name(route: AnyRoute, rule: Rule, first: Backend) -> str:
     return f"{first.service}.{first.namespace}.{digest(*route.key, names, position)}.weighted"
 
 
-def _resolve(view: View, route: Key, reference: BackendRef) -> Backend:
+def _resolve(view: View, route: Key, reference: BackendObject) -> Backend:
     if (reference.group, reference.kind) != ("", "Service"):
         raise Unresolved(f"backend {reference.name} is not a Service of the core group", "InvalidKind")
     namespace = reference.namespace or route.namespace
@@ -97,7 +152,7 @@ def _resolve(view: View, route: Key, reference: BackendRef) -> Backend:
         raise Unresolved(str(error), "BackendNotFound") from error
 
 
-def _manner_of(view: View, kind: str, backend: Backend) -> tuple[str | None, Verification | None]:
+def _manner_of(view: View, kind: str, backend: Backend) -> Manner:
     if kind == "UDPRoute":
         return None, None
     port = service_port(view, backend)
@@ -113,6 +168,8 @@ def add_backends(
     backends: Backends,
     protocol: str,
     client: Certificate | None,
+    *,
+    keeps_host: bool = False,
     **overrides: Any,
 ) -> str | None:
     """Add the service and its upstream, and name it. With None, the routes to it are to be closed."""
@@ -124,9 +181,10 @@ def add_backends(
             "tls_verify": True,
             "tls_verify_depth": verification.depth,
             "tls_server_name": verification.hostname,
+            "tls_names": verification.names,
             "ca_certificates": tuple(sorted(each.name for each in verification.authorities)),
         }
-        if host_header := view.lowering.host_header(verification.hostname):
+        if not keeps_host and (host_header := view.lowering.host_header(verification.hostname)):
             # An Ingress to the same Service keeps its own upstream.
             overrides["host_header"] = host_header
             upstream += ".tls"

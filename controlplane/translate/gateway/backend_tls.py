@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 from controlplane.model.tls import CaCertificate
 from controlplane.resources.base import Key
-from controlplane.resources.gateway import BackendTLSPolicy, PolicyTarget
+from controlplane.resources.gateway import BackendTLSPolicy, PolicyTarget, SubjectAltName
 from controlplane.translate.core.reports import Condition
 from controlplane.translate.core.view import Index, View
 from controlplane.translate.gateway.certificates import authorities_of
 from controlplane.translate.gateway.conditions import RESOLVED, Unresolved, refused, resolved_refs
 
 _DEPTH_OPTION = "tls-verify-depth"
+_MOST_NAMES = 5  # As in the CRD.
 
 
 class Verification(NamedTuple):
@@ -19,6 +20,7 @@ class Verification(NamedTuple):
     depth: int | None = None
     refusal: Condition | None = None
     resolved: Condition = RESOLVED
+    names: tuple[str, ...] = ()  # See `Service.tls_names`.
 
 
 def service_targets(policy: BackendTLSPolicy) -> list[PolicyTarget]:
@@ -72,15 +74,26 @@ def verification_of(view: View, policy: BackendTLSPolicy) -> Verification:
     authorities, failures = authorities_of(view, policy.key, validation.ca_certificate_refs, "InvalidKind")
     resolved = resolved_refs(failures)
     refusal = None
-    if fault := _fault_of(policy):
+    if fault := _fault_of(view, policy):
         refusal = refused("Invalid", fault)
     elif failures and not authorities:
         refusal = refused("NoValidCACertificate", resolved.message)
     depth = policy.spec.options.get(_DEPTH_OPTION) if not refusal else None
-    return Verification(validation.hostname, authorities, int(depth) if depth else None, refusal, resolved)
+    names = sorted(set(map(_alt_name, validation.subject_alt_names)))
+    # The certificate must have the hostname in any case, so a list that has it too asks for no more.
+    asked = () if f"DNS:{validation.hostname}" in names else tuple(names)
+    return Verification(
+        validation.hostname, authorities, int(depth) if depth else None, refusal, resolved, asked
+    )
 
 
-def _fault_of(policy: BackendTLSPolicy) -> str | None:
+def _alt_name(name: SubjectAltName) -> str:
+    """Empty for one that is malformed."""
+    kind, value = {"Hostname": ("DNS", name.hostname), "URI": ("URI", name.uri)}.get(name.type, ("", ""))
+    return value and f"{kind}:{value}"
+
+
+def _fault_of(view: View, policy: BackendTLSPolicy) -> str | None:
     validation, options = policy.spec.validation, policy.spec.options
     if len(service_targets(policy)) < len(policy.spec.target_refs):
         return "only Services can be targets"
@@ -88,11 +101,12 @@ def _fault_of(policy: BackendTLSPolicy) -> str | None:
         return "the only value of wellKnownCACertificates is System"
     if bool(validation.well_known_ca_certificates) == bool(validation.ca_certificate_refs):
         return "exactly one of caCertificateRefs and wellKnownCACertificates must be given"
-    if any(
-        (name.type, name.hostname) != ("Hostname", validation.hostname)
-        for name in validation.subject_alt_names
-    ):
-        return "subjectAltNames are not supported: the proxy verifies the hostname that it sends"
+    others = set(map(_alt_name, validation.subject_alt_names)) - {f"DNS:{validation.hostname}"}
+    if others and "BackendTLSPolicySANValidation" not in view.capabilities.features:
+        cause = "subjectAltNames are not supported: the proxy verifies the hostname that it sends"
+        return view.capabilities.with_remedy(cause)
+    if "" in others or len(validation.subject_alt_names) > _MOST_NAMES:
+        return f"subjectAltNames takes at most {_MOST_NAMES} names, each a hostname or a uri to suit its type"
     if unknown := sorted(options.keys() - {_DEPTH_OPTION}):
         return f"these options are not supported: {', '.join(unknown)}"
     if options.get(_DEPTH_OPTION, "0") not in map(str, range(65)):

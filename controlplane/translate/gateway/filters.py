@@ -1,26 +1,42 @@
-"""A rule's filters and timeouts."""
+"""A rule's filters, timeouts and retries."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from controlplane.model.routes import Cors, Handling, HeaderChanges, PathChange, Redirect
+from controlplane.model.lowering import Capabilities
+from controlplane.model.routes import Cors, Handling, HeaderChanges, PathChange, Redirect, Retry
 from controlplane.resources.gateway import Reference
 from controlplane.resources.routes import (
+    BackendObject,
+    BackendRef,
     CorsFilter,
     Filter,
     FilteredRule,
     HeaderFilter,
+    MirrorFilter,
     NamedValue,
     PathModifier,
     RedirectFilter,
 )
+from controlplane.resources.routes import Retry as RetrySpec
 from controlplane.translate.core.outcome import Invalid
+from controlplane.translate.gateway.backend_refs import Backends, repeats_a_filter
 from controlplane.translate.gateway.matches import RuleMatch
 from controlplane.translate.gateway.text import field_name, field_value, milliseconds, path_text
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
+_MOST_MIRRORS = 16  # As many filters as the CRD lets a rule have.
+_DEFAULT_ATTEMPTS = 2
+_MOST_ATTEMPTS = 32
+_LONGEST_BACKOFF_MS = 60_000
 _ORIGIN = re.compile(r"\*|https?://(\*|(\*\.)?[a-zA-Z0-9-]+(\.[a-zA-Z0-9-]+)*)(:[0-9]{1,5})?")
+
+
+class Mirroring(NamedTuple):
+    reference: BackendObject
+    share: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,45 +46,147 @@ class Treatment:
     # 0 turns a timeout off.
     request_timeout_ms: int | None = None
     backend_timeout_ms: int | None = None
+    mirrors: tuple[Mirroring, ...] = ()
+    parts: "tuple[Treatment, ...]" = ()  # One for each of `Backends.parts`.
 
 
 def treatment_of(
-    rule: FilteredRule, matches: list[RuleMatch], handling: Handling, *, like_kic: bool = False
+    can: Capabilities,
+    rule: FilteredRule,
+    backends: Backends,
+    matches: list[RuleMatch],
+    handling: Handling,
+    *,
+    like_kic: bool = False,
 ) -> Treatment:
     """Add a rule's filters to what the route's annotations ask for. Raises `Invalid`.
 
     With `like_kic`, a full path that replaces the request's may end in a query.
     """
     if rule.retry is not None:
-        raise Invalid("retry is not supported")
+        handling = replace(handling, retry=_retry(can, rule.retry))
     if rule.session_persistence is not None:
         raise Invalid("sessionPersistence is not supported")
-    extensions, seen = [], set()
-    for each in rule.filters + _backend_filters(rule):
+    shared = _shared_filters(rule) if backends.parts else _backend_filters(can, rule)
+    later = [each for each in shared if repeats_a_filter(rule, each)]
+    filters = (*rule.filters, *(each for each in shared if each not in later))
+    handling, extensions, mirrors = _read(can, filters, matches, handling, like_kic)
+    if later:
+        handling = _followed_by(handling, _read(can, later, matches, Handling(), like_kic)[0])
+    if handling.redirect and (rule.backend_refs or any(each.type == "URLRewrite" for each in rule.filters)):
+        raise Invalid("a RequestRedirect filter cannot go with backendRefs or a URLRewrite filter")
+    parts = tuple(_part(can, each.reference, shared, matches) for each in backends.parts)
+    if len(mirrors) + sum(len(each.mirrors) for each in parts) > _MOST_MIRRORS:
+        raise Invalid(f"there are more than {_MOST_MIRRORS} RequestMirror filters")
+    request, backend = rule.timeouts.request, rule.timeouts.backend_request
+    return Treatment(
+        handling,
+        extensions,
+        None if request is None else milliseconds(request),
+        None if backend is None else milliseconds(backend),
+        mirrors,
+        parts,
+    )
+
+
+def _read(
+    can: Capabilities, filters: Iterable[Filter], matches: list[RuleMatch], handling: Handling, like_kic: bool
+) -> tuple[Handling, tuple[Reference, ...], tuple[Mirroring, ...]]:
+    extensions, mirrors, seen = [], [], set()
+    for each in filters:
         if each.type == "ExtensionRef" and each.extension_ref:
             extensions.append(each.extension_ref)
+        elif each.type == "RequestMirror":
+            mirrors.append(_mirroring(can, each.request_mirror))
         elif each.type in seen:
             raise Invalid(f"there is more than one {each.type} filter")
         else:
             seen.add(each.type)
             handling = _apply(each, matches, handling, like_kic)
-    if handling.redirect and (rule.backend_refs or "URLRewrite" in seen):
-        raise Invalid("a RequestRedirect filter cannot go with backendRefs or a URLRewrite filter")
-    request, backend = rule.timeouts.request, rule.timeouts.backend_request
-    return Treatment(
-        handling,
-        tuple(extensions),
-        None if request is None else milliseconds(request),
-        None if backend is None else milliseconds(backend),
-    )
+    return handling, tuple(extensions), tuple(mirrors)
 
 
-def _backend_filters(rule: FilteredRule) -> tuple[Filter, ...]:
+def _backend_filters(can: Capabilities, rule: FilteredRule) -> tuple[Filter, ...]:
     """Kong runs its plugins before it picks a backend, so they must hold for whichever it picks."""
     distinct = {backend.filters for backend in rule.backend_refs if backend.weight}
     if len(distinct) > 1:
-        raise Invalid("Kong cannot apply filters that differ between the backendRefs of one rule")
-    return next(iter(distinct), ())
+        if can.chooses_backends:  # None of them is valid, so their filters have nothing to act on.
+            return _shared_filters(rule)
+        cause = "Kong cannot apply filters that differ between the backendRefs of one rule"
+        raise Invalid(can.with_remedy(cause))
+    filters = next(iter(distinct), ())
+    for repeated in (each for each in filters if repeats_a_filter(rule, each)):
+        if can.chooses_backends:
+            return _shared_filters(rule)
+        if not (can.shares_routes and repeated.type.endswith("HeaderModifier")):
+            raise Invalid(can.with_remedy(f"there is more than one {repeated.type} filter"))
+    return filters
+
+
+def _followed_by(handling: Handling, later: Handling) -> Handling:
+    def joined(first: HeaderChanges | None, second: HeaderChanges | None) -> HeaderChanges | None:
+        if not (first and second):
+            return first or second
+        undone = {name.lower() for name in (*second.remove, *dict(second.set))}
+        kept_set, kept_add = (
+            tuple(pair for pair in pairs if pair[0].lower() not in undone) for pairs in (first.set, first.add)
+        )
+        removed = tuple(dict.fromkeys(first.remove + second.remove))
+        return HeaderChanges(kept_set + second.set, kept_add + second.add, removed)
+
+    return replace(
+        handling,
+        request_headers=joined(handling.request_headers, later.request_headers),
+        response_headers=joined(handling.response_headers, later.response_headers),
+    )
+
+
+def _shared_filters(rule: FilteredRule) -> tuple[Filter, ...]:
+    """Those that every weighted backend has, and that the rule can take for its own."""
+    first, *others = [each.filters for each in rule.backend_refs if each.weight]
+    return tuple(
+        each for each in first if all(each in other for other in others) and not repeats_a_filter(rule, each)
+    )
+
+
+def _part(
+    can: Capabilities, reference: BackendRef, shared: tuple[Filter, ...], matches: list[RuleMatch]
+) -> Treatment:
+    own = [each for each in reference.filters if each not in shared] if reference.weight else []
+    for each in own:
+        if each.type in ("CORS", "ExtensionRef", "RequestRedirect"):
+            raise Invalid(f"a filter of type {each.type} must be the same for all backendRefs of a rule")
+    handling, _, mirrors = _read(can, own, matches, Handling(), like_kic=False)
+    return Treatment(handling, mirrors=mirrors)
+
+
+def _mirroring(can: Capabilities, mirror: MirrorFilter | None) -> Mirroring:
+    if "HTTPRouteRequestMirror" not in can.features:
+        raise Invalid(can.with_remedy("filters of type RequestMirror are not supported"))
+    if mirror is None:
+        raise Invalid("the RequestMirror filter has no settings")
+    if mirror.fraction and mirror.percent is not None:
+        raise Invalid("a RequestMirror filter cannot have both percent and fraction")
+    part, whole = 100 if mirror.percent is None else mirror.percent, 100
+    if mirror.fraction:
+        part, whole = mirror.fraction.numerator, mirror.fraction.denominator
+    if whole < 1 or not 0 <= part <= whole:
+        raise Invalid(f"a RequestMirror filter cannot copy {part} of {whole} requests")
+    return Mirroring(mirror.backend_ref, part / whole)
+
+
+def _retry(can: Capabilities, retry: RetrySpec) -> Retry:
+    if not can.retries:
+        raise Invalid(can.with_remedy("retry is not supported"))
+    if retry.codes and "HTTPRouteRetry" not in can.features:
+        raise Invalid(f"retry.codes is not supported: {can.title} cannot retry by status")
+    attempts = _DEFAULT_ATTEMPTS if retry.attempts is None else retry.attempts
+    backoff_ms = 0 if retry.backoff is None else milliseconds(retry.backoff)
+    if not 0 <= attempts <= _MOST_ATTEMPTS or backoff_ms > _LONGEST_BACKOFF_MS:
+        raise Invalid(f"retry can have at most {_MOST_ATTEMPTS} attempts, and a backoff of at most a minute")
+    if any(not 400 <= code <= 599 for code in retry.codes):
+        raise Invalid("retry.codes must be from 400 to 599")
+    return Retry(attempts, tuple(sorted(set(retry.codes))), backoff_ms)
 
 
 def _apply(each: Filter, matches: list[RuleMatch], handling: Handling, takes_query: bool) -> Handling:

@@ -49,6 +49,7 @@ def translate_http_route(view: View, route: HTTPRoute | GRPCRoute) -> Steps[Outc
 
     failures = [failure for rule in rules for failure in rule.failures]
     backends = [rule.backends for rule in rules]
+    backends += (each for rule in rules for each in rule.mirrored.values() if each.valid)
     return (yield from place_route(view, draft, route, attachments, backends, failures, add))
 
 
@@ -101,6 +102,7 @@ def _routes(
         for scope, handling in _variants(rule, scopes, annotations):
             service = None if rule.plugins is None else services.of(rule, scope)
             is_served = rule.plugins is not None and (service or handling.redirect)
+            choices, mirrors = services.choices(rule, service), services.mirrors(rule, service)
             for index, (own, ranks_as) in enumerate(rule.matches):
                 match = annotations.narrow(scope.confine(own))
                 ranked = match if ranks_as is own.path else replace(match, path=ranks_as)
@@ -117,6 +119,8 @@ def _routes(
                     failing_share=rule.backends.failing_share,
                     regex_priority=priority,
                     share=rule.share,
+                    choices=choices,
+                    mirrors=mirrors,
                 )
                 yield served if is_served else served.closed()
 

@@ -1,6 +1,6 @@
 """The rules of an HTTPRoute or GRPCRoute, read once for all of the listeners that it is on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -11,14 +11,27 @@ from controlplane.model.routes import Handling, Match
 from controlplane.resources.base import Key
 from controlplane.resources.core import Service
 from controlplane.resources.kinds import KONG
-from controlplane.resources.routes import GRPCRoute, GRPCRule, HTTPMatch, HTTPRoute, HTTPRule, PathMatch
+from controlplane.resources.routes import (
+    BackendObject,
+    GRPCRoute,
+    GRPCRule,
+    HTTPMatch,
+    HTTPRoute,
+    HTTPRule,
+    PathMatch,
+)
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.origins import origin_of
 from controlplane.translate.core.outcome import Invalid
 from controlplane.translate.core.reports import Condition
 from controlplane.translate.core.view import View
 from controlplane.translate.costs.closing import covering
-from controlplane.translate.gateway.backend_refs import Backends, backends_of
+from controlplane.translate.gateway.backend_refs import (
+    Backends,
+    backends_differ,
+    backends_of,
+    mirror_backends,
+)
 from controlplane.translate.gateway.conditions import unresolved
 from controlplane.translate.gateway.filters import Treatment, treatment_of
 from controlplane.translate.gateway.matches import RuleMatch, matches_of
@@ -40,6 +53,7 @@ class ReadRule:
     backends: Backends
     plugins: tuple[Plugin, ...] | None  # None where the rule must refuse its requests.
     failures: list[Condition]
+    mirrored: Mapping[BackendObject, Backends]  # Where its mirrors lead, and those of its backends.
 
 
 def read_rules(
@@ -51,7 +65,7 @@ def read_rules(
     return [
         _read(view, draft, route, annotations.handling, plugins, index, part, share)
         for index, rule in enumerate(written)
-        for part, share in _parts(view, rule)
+        for part, share in _parts(view, route, rule)
     ]
 
 
@@ -74,10 +88,14 @@ def closing_rules(view: View, rules: list[ReadRule], most: int) -> list[ReadRule
     return [closing]
 
 
-def _parts(view: View, rule: HTTPRule | GRPCRule) -> Iterator[tuple[HTTPRule | GRPCRule, float]]:
-    """Where backends have filters of their own, there is a rule for each, with its `Route.share`."""
+def _parts(
+    view: View, route: HTTPRoute | GRPCRoute, rule: HTTPRule | GRPCRule
+) -> Iterator[tuple[HTTPRule | GRPCRule, float]]:
+    """Where backends differ, there is a rule for each, with its `Route.share`."""
     backends = [each for each in rule.backend_refs if each.weight]
-    if not view.capabilities.shares_routes or len({each.filters for each in backends}) < 2:
+    if not view.capabilities.shares_routes or not (
+        len({each.filters for each in backends}) > 1 or (backends[1:] and backends_differ(view, route, rule))
+    ):
         yield rule, 1.0
         return
     total = sum(each.weight for each in backends)
@@ -103,8 +121,10 @@ def _read(
     try:
         if fault:
             raise fault
-        treatment = treatment_of(rule, matches, handling, like_kic=follows_kic(view))
-        if backends.verification:
+        treatment = treatment_of(
+            view.capabilities, rule, backends, matches, handling, like_kic=follows_kic(view)
+        )
+        if backends.verification and not backends.parts:
             verifying = view.lowering.verifying(treatment.handling, backends.verification.hostname)
             treatment = replace(treatment, handling=verifying)
     except (Invalid, Inexpressible) as error:
@@ -116,7 +136,17 @@ def _read(
         plugins = None if plugins is None else extended
     origin = origin_of(route, f"k8s-named-route-rule:{rule.name}") if rule.name else origin_of(route)
     timeouts = view.lowering.timeouts(treatment.request_timeout_ms, treatment.backend_timeout_ms)
-    return ReadRule(index, share, rule, origin, matches, treatment, timeouts, backends, plugins, failures)
+    mirrored = {
+        each.reference: mirror_backends(view, route, each.reference)
+        for part in (treatment, *treatment.parts)
+        for each in part.mirrors
+    }
+    for failure in (failure for each in mirrored.values() for failure in each.failures):
+        draft.unresolved(failure.message)
+        failures.append(failure)
+    return ReadRule(
+        index, share, rule, origin, matches, treatment, timeouts, backends, plugins, failures, mirrored
+    )
 
 
 def _have_plugins(view: View, backends: Backends) -> bool:

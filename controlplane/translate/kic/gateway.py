@@ -66,6 +66,8 @@ class KicRoutes:
         service = self._service(rule, host)
         is_closed = rule.plugins is None or bool(rule.backends.valid and not service)
         guarded = is_closed or forms.are_guards(rule.plugins or (), service.plugins if service else ())
+        front = service.name if service else None
+        choices, mirrors = self._services.choices(rule, front), self._services.mirrors(rule, front)
         for index, written, own in self._matches(rule):
             name = self._name(rule, index, own, host)
             captures_rest = bool(handling.rewrite_path and handling.rewrite_path.type == "prefix")
@@ -83,12 +85,14 @@ class KicRoutes:
                 rule.origin,
                 match,
                 (),
-                service.name if service else None,
+                front,
                 handling,
                 rule.plugins or (),
                 grpc=self._is_grpc or self._annotations.grpc,
                 failing_share=rule.backends.failing_share,
                 regex_priority=self._annotations.regex_priority,
+                choices=choices,
+                mirrors=mirrors,
             )
             form = KicForm(paths, priority, guarded, self._has_exact_hosts)
             route = forms.in_form(self._view, route, form, self._route, (rule.index, index))

@@ -144,8 +144,8 @@ status:
   HTTPRoute default/mirror:
     served as written: false
     says:
-    - 'broken: rules[0]: filters of type RequestMirror are not supported'
-    - 'gw: Accepted=False UnsupportedValue rules[0]: filters of type RequestMirror are not supported'
+    - 'broken: rules[0]: filters of type RequestMirror are not supported; the fleetgate plugin for Kong would cure this'
+    - 'gw: Accepted=False UnsupportedValue rules[0]: filters of type RequestMirror are not supported; the fleetgate plugin for Kong would cure this'
     - 'gw: ResolvedRefs=True ResolvedRefs'
   KongPlugin default/auth:
     served as written: true

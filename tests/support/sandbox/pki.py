@@ -4,6 +4,8 @@ import functools
 import ssl
 
 import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 
 from tests.support.sandbox.process import workdir
 
@@ -34,7 +36,24 @@ class Identity:
 
 
 def issue(*names, ca=CA, **options):
-    return Identity(ca.issue_cert(*names, **options))
+    """A name with a scheme is a URI."""
+    uris = [name for name in names if "://" in name]
+    leaf = ca.issue_cert(*(name for name in names if name not in uris), **options)
+    return Identity(_with_uris(leaf, uris, ca) if uris else leaf)
+
+
+def _with_uris(leaf, uris, ca):
+    """trustme writes none, so its certificate is signed again."""
+    old = x509.load_pem_x509_certificate(leaf.cert_chain_pems[0].bytes())
+    validity = old.not_valid_before_utc, old.not_valid_after_utc
+    builder = x509.CertificateBuilder(old.issuer, old.subject, old.public_key(), old.serial_number, *validity)
+    for extension in old.extensions:
+        value = extension.value
+        if isinstance(value, x509.SubjectAlternativeName):
+            value = x509.SubjectAlternativeName([*value, *map(x509.UniformResourceIdentifier, uris)])
+        builder = builder.add_extension(value, extension.critical)
+    new = builder.sign(serialization.load_pem_private_key(ca.private_key_pem.bytes(), None), hashes.SHA256())
+    return trustme.LeafCert(leaf.private_key_pem.bytes(), new.public_bytes(serialization.Encoding.PEM), [])
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 """What holds a takeover, and what the message says would cure it."""
 
+from dataclasses import replace
+
 import pytest
 
 from controlplane.app.comparison import Objects, Proxy, compare
@@ -8,6 +10,7 @@ from controlplane.cli.manifests import resource_of
 from controlplane.proxies.drivers import ASSUMED
 from controlplane.proxies.kong.answers.reader import KongReader
 from controlplane.translate.core.options import Options
+from tests.support.gateway_api import BACKEND_CA, backend_tls_policy, route, to
 from tests.support.objects import backend, consumer, credential, ingress, plugin, tcp_ingress
 from tests.support.sandbox import manifests as m
 
@@ -69,3 +72,18 @@ def test_pods_that_have_come_and_gone_change_no_answer():
         return [m.backend("a", *addresses, target_port=8080), ingress()]
 
     assert verdict(pods("192.0.2.1", "192.0.2.2"), pods("192.0.2.2", "192.0.2.3")).findings == []
+
+
+def test_a_backend_that_the_plugin_chooses_is_still_the_routes_backend():
+    rule = to("a", timeouts={"request": "5s"})
+    manifests = [m.gateway_class(), m.gateway(), backend(plugins="auth"), plugin("auth", "key-auth")]
+    manifests += [BACKEND_CA, backend_tls_policy("p"), route("HTTPRoute", "web", rule)]
+    resources = [*map(resource_of, m.documents(manifests))]
+    held = KongReader().load(build(resources, Options(), ASSUMED["kong"]).body())
+
+    found = compare(
+        Proxy("kong", replace(ASSUMED["kong"], live_protocol=1), held),
+        Objects.of_manifests(resources, Options()),
+    )
+
+    assert not found.holds and found.findings

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from controlplane.model.backends import Service, Upstream
-from controlplane.model.routes import HeaderChanges, Route
+from controlplane.model.routes import HeaderChanges, Retry, Route
 from controlplane.model.tls import CaCertificate
 from controlplane.proxies.caddy.render import balancing, paths
 from controlplane.proxies.caddy.render.conditions import NEVER
@@ -29,6 +29,7 @@ class Backend(NamedTuple):
     host: str | None = None
     headers: HeaderChanges | None = None
     path_is_final: bool = False
+    retry: Retry | None = None
 
     @classmethod
     def of(cls, route: Route) -> "Backend | None":
@@ -42,13 +43,14 @@ class Backend(NamedTuple):
             handling.rewrite_host,
             handling.request_headers,
             handling.rewrite_path is not None,
+            handling.retry,
         )
 
     @property
     def name(self) -> str:
         if self == Backend(self.service):
             return self.service
-        variant = encode([*self[1:4], list(self.headers or ()), self.path_is_final])
+        variant = encode([*self[1:4], list(self.headers or ()), self.path_is_final, *(self.retry or ())])
         return f"{self.service}#{hashlib.sha256(variant).hexdigest()[:16]}"
 
 
@@ -151,7 +153,11 @@ def _reverse_proxy(
         "selection_policy": pool.selection,
         "retries": _DEFAULT_RETRIES if service.retries is None else service.retries,
     }
-    if "response_header_timeout" in transport:
+    if backend.retry:
+        load_balancing["retries"] = backend.retry.attempts
+        if backend.retry.backoff_ms:
+            load_balancing["try_interval"] = duration(backend.retry.backoff_ms)
+    if "response_header_timeout" in transport and (backend.timeout_ms or not backend.retry):
         # Only a failure to connect is retried then, or the client would wait several times as long.
         load_balancing["retry_match"] = [NEVER]
 

@@ -101,6 +101,19 @@ class Backends:
             )
         return self._known[service]
 
+    def of_weighted(self, weighted: list[tuple[Service, int]]) -> Backend:
+        """Where our plugin chooses among services. It is as secure as the least secure of them."""
+        backends = [(self.of(service), weight) for service, weight in weighted]
+        weakest = min((each for each, _ in backends), key=lambda each: each.tls[:2])
+        if weakest.shares is None:
+            return weakest
+        shares = defaultdict[str, float](float)
+        total = sum(weight for each, weight in backends if each.shares)
+        for backend, weight in backends:
+            for label, share in (backend.shares or {}).items():
+                shares[label] += share * weight / total
+        return weakest._replace(shares=dict(shares))
+
     def _shares(self, upstream: str) -> dict[str, float] | None:
         if not self._config.has_endpoints:
             return None

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from controlplane.model.paths import escaped
+from controlplane.model.plugins import OWN_PLUGIN
 from controlplane.proxies.comparison import ServicesAt
 from controlplane.proxies.kong.answers import conditions as c
 from controlplane.proxies.kong.answers import lua
 from controlplane.proxies.kong.answers.backends import NOWHERE, Backend, Backends
 from controlplane.proxies.kong.answers.conditions import NotUnderstood, Request
-from controlplane.proxies.kong.answers.config import KongConfig, Plugin, Route
+from controlplane.proxies.kong.answers.config import KongConfig, Plugin, Route, Service
 from controlplane.proxies.kong.answers.plugins import (
     HTTPS_ONLY,
     Applied,
@@ -121,17 +122,33 @@ class Gateway:
             plugins = self.plugins.on(route)
             by_name = {each.name: each for each in plugins if not each.consumer}
             service = self.config.services[route.service] if route.service else None
+            backend = self._backends.of(service) if service else NOWHERE
+            own = by_name[OWN_PLUGIN].config if OWN_PLUGIN in by_name else {}
+            ways = [plugins]
+            if chosen := self._chosen_by(own):
+                service, backend = chosen[0][0], self._backends.of_weighted(chosen)
+                ways = [self.plugins.on(route, each.id) for each, _ in chosen]
+                by_name = {each.name: each for each in ways[0] if not each.consumer}
+            failing = [lua.Failing(own["failing_share"])] if own.get("failing_share") else []
             self._handlings[route] = Handling(
-                frozenset(filter(None, map(self.plugins.applied, plugins))),
+                frozenset.intersection(
+                    *(frozenset(filter(None, map(self.plugins.applied, it))) for it in ways)
+                ),
                 by_name,
                 functions(by_name.get("pre-function")),
-                functions(by_name.get("post-function")),
-                self._backends.of(service) if service else NOWHERE,
+                [*functions(by_name.get("post-function")), *failing],
+                backend,
                 service.path if service else "/",
                 # A stream is closed by a service with no targets.
                 is_closed=route.is_stream and service is not None and service.name.endswith(".closed"),
             )
         return self._handlings[route]
+
+    def _chosen_by(self, own: dict[str, Any]) -> list[tuple[Service, int]]:
+        found = (
+            (self.config.services.get(it["service"]["id"]), it["weight"]) for it in listed(own, "backends")
+        )
+        return [(service, weight) for service, weight in found if service]
 
     def _answer(self, entry: Entry, request: Request) -> Answer:
         route, handling = entry.route, self.handling(entry.route)

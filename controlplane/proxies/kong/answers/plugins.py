@@ -8,14 +8,14 @@ from typing import Any
 
 import orjson
 
-from controlplane.model.plugins import HARMLESS_PLUGINS
+from controlplane.model.plugins import HARMLESS_PLUGINS, OWN_PLUGIN
 from controlplane.proxies.kong.answers import lua
 from controlplane.proxies.kong.answers.config import STREAM_PROTOCOLS, KongConfig, Plugin, Route
 from controlplane.proxies.kong.render.plugins import COMBINABLE
 from controlplane.resources.base import Key
 
 # Beyond those that log, transform or cache, these answer in a backend's place and guard none.
-_NO_GUARDS = HARMLESS_PLUGINS | {"acme", "ai-proxy", "aws-lambda", "azure-functions", "redirect"}
+_NO_GUARDS = HARMLESS_PLUGINS | {"acme", "ai-proxy", "aws-lambda", "azure-functions", "redirect", OWN_PLUGIN}
 _ON_STREAMS_BY_DEFAULT = frozenset({"ip-restriction"})
 
 
@@ -68,9 +68,10 @@ class Plugins:
                 self._by_object[plugin.name, plugin.owner] = plugin
             yield
 
-    def on(self, route: Route) -> list[Plugin]:
-        """Of each name, and for each consumer, the most specific."""
-        places = ((None, None), (None, route.service), (route.id, None), (route.id, route.service))
+    def on(self, route: Route, chosen: str | None = None) -> list[Plugin]:
+        """Of each name, and for each consumer, the most specific. `chosen` stands in for its service."""
+        service = chosen or route.service
+        places = ((None, None), (None, service), (route.id, None), (route.id, service))
         attached = (plugin for place in places for plugin in self._by_place.get(place, ()))
         return list({(each.name, each.consumer): each for each in attached if _runs(each, route)}.values())
 
@@ -87,6 +88,9 @@ class Plugins:
         config = plugin.config
         if plugin.name in COMBINABLE:
             if not (config := _pruned(_other_steps(plugin))):
+                return None
+        elif plugin.name == OWN_PLUGIN:
+            if not (config := _pruned(_beyond_the_answer(config))):
                 return None
         elif plugin.name in ("redirect", "request-termination") and not is_users(plugin):
             return None
@@ -142,6 +146,12 @@ def _other_steps(plugin: Plugin) -> dict[str, Any]:
             step = step | {"headers": sorted(headers, key=lambda each: each[0])}
         steps[name] = step
     return steps
+
+
+def _beyond_the_answer(config: dict[str, Any]) -> dict[str, Any]:
+    """Our own plugin's config, less where requests go and how many fail."""
+    filters = (_pruned(each | {"service": None, "weight": None}) for each in listed(config, "backends"))
+    return config | {"backends": list(filter(None, filters)), "failing_share": None, "beacon": None}
 
 
 def _pruned(value: Any) -> Any:

@@ -56,6 +56,12 @@ local function pin_of(service, data)
   return pin
 end
 
+-- A retry cannot wait for a handshake, and a certificate that was right a while ago is still right.
+local function last_pin(key)
+  local fresh, stale = pins:get(key)
+  return fresh or stale or TRUST_NOTHING
+end
+
 -- Chooses the first try's endpoint ahead of Kong, since a handshake can be waited for only now.
 -- Returns false if Kong has no endpoint to offer, and answers the request if none is verified.
 local function choose_verified(service, ctx)
@@ -88,11 +94,10 @@ local function pin(service, ctx)
     data.type, data.host = "name", upstream
     local previous = data.tries[data.try_count - 1]
     if previous and previous.code == 502 then
-      pins:delete(tried) -- Its certificate may have been renewed.
+      pins:set(tried, last_pin(tried), -1) -- The next request looks again: the certificate may be a new one.
     end
     tried = key_of(service, data)
-    local fresh, stale = pins:get(tried)
-    assert(kong_tls.set_upstream_ssl_trusted_store(fresh or stale or TRUST_NOTHING))
+    assert(kong_tls.set_upstream_ssl_trusted_store(last_pin(tried)))
   end)
   function ctx.fleetgate_verify()
     pin_of(service, data)
@@ -103,8 +108,9 @@ function BackendTls.apply(service, ctx)
   if service.names then
     pin(service, ctx)
   end
-  Tries.before_each(ctx, function()
+  Tries.before_each(ctx, function(data)
     -- nginx drops all from the colon on. Kong does not, and so keeps idle connections apart by what was verified.
+    data.scheme = "https" -- It does that for this scheme alone, and here reads it for nothing else.
     local name = service.server_name .. ":" .. service.trust
     if var.upstream_host ~= name then
       ctx.fleetgate_host, var.upstream_host = var.upstream_host, name

@@ -3,6 +3,7 @@
 -- request's context, and nothing is sent unless every plugin lets the request through.
 
 local BackendTls = require("kong.plugins.fleetgate.backend_tls")
+local Mirrors = require("kong.plugins.fleetgate.mirrors")
 local balancers = require("kong.runloop.balancer.balancers")
 local upstream_ssl = require("kong.runloop.upstream_ssl")
 
@@ -99,7 +100,10 @@ function Backends.last(_, ctx)
     rewrite_path(backend.path, backend.service.protocol)
   end
   if backend.service.server_name then
-    return BackendTls.apply(backend.service, ctx)
+    BackendTls.apply(backend.service, ctx)
+  end
+  if backend.mirrors then
+    Mirrors.last(backend.mirrors, ctx)
   end
 end
 

@@ -148,7 +148,7 @@ function Mirrors.last(mirrors, ctx)
   local request, cause
   for _, mirror in ipairs(mirrors) do
     local service = mirror.service
-    if (not mirror.only_with or mirror.only_with == ctx.service.id) and math.random() < mirror.share then
+    if math.random() < mirror.share then
       if not (request or cause) then
         request, cause = copy_of(ctx)
       end

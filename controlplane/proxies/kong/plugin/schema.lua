@@ -46,6 +46,10 @@ local function header_changes()
   return record({ { set = headers() }, { add = headers() }, { remove = list({ type = "string" }, {}) } })
 end
 
+local function mirrors()
+  return list(record({ { service = service() }, { share = { type = "number", between = { 0, 1 }, default = 1 } } }))
+end
+
 local BACKEND = record({
   { service = service() },
   { weight = { type = "integer", gt = 0, default = 1 } },
@@ -54,12 +58,7 @@ local BACKEND = record({
   { host = { type = "string" } },
   -- The text takes the place of so many bytes of the path, or of all.
   { path = record({ { text = text() }, { replaces = { type = "integer" } } }) },
-})
-
-local MIRROR = record({
-  { service = service() },
-  { share = { type = "number", between = { 0, 1 }, default = 1 } },
-  { only_with = { type = "string" } }, -- The id of the backend's service whose requests are copied.
+  { mirrors = mirrors() },
 })
 
 local RETRY = record({
@@ -80,7 +79,7 @@ return {
         { beacon = { type = "boolean", default = false } },
         { failing_share = { type = "number", between = { 0, 1 } } },
         { backends = { type = "array", elements = BACKEND, len_min = 1 } },
-        { mirrors = list(MIRROR) },
+        { mirrors = mirrors() },
         { timeout_ms = { type = "integer", gt = 0 } },
         { retry = RETRY },
       },

@@ -54,9 +54,17 @@ def entity_items(context: Context, entity: Entity) -> Iterator[Item]:
 
 
 def _service(context: Context, service: Service) -> Iterator[Item]:
+    fields = service_fields(service)
+    if service.protocol in ("https", "tls"):
+        fields |= tls_fields(context, service)
+    yield Item("services", fields | {"tags": tags_of(service.origin)})
+    yield from plugin_items(context, service.plugins, {"service": service.name})
+
+
+def service_fields(service: Service) -> dict[str, Any]:
     # nginx speaks cleartext HTTP/2 to a backend only through its gRPC module, which carries any request.
     protocol = "grpc" if service.protocol == "h2c" else service.protocol
-    fields = _given(
+    return _given(
         id=entity_id("services", service.name),
         name=service.name,
         host=service.upstream,
@@ -68,18 +76,16 @@ def _service(context: Context, service: Service) -> Iterator[Item]:
         write_timeout=_timeout(service.write_timeout_ms),
         retries=_unless(service.retries, 5),
     )
-    if protocol in ("https", "tls"):
-        certificate = service.client_certificate
-        fields |= _given(
-            client_certificate=certificate
-            if certificate and context.find(Certificate, certificate)
-            else None,
-            tls_verify=service.tls_verify,
-            tls_verify_depth=service.tls_verify_depth,
-            ca_certificates=service.ca_certificates or None,
-        )
-    yield Item("services", fields | {"tags": tags_of(service.origin)})
-    yield from plugin_items(context, service.plugins, {"service": service.name})
+
+
+def tls_fields(context: Context, service: Service) -> dict[str, Any]:
+    certificate = service.client_certificate
+    return _given(
+        client_certificate=certificate if certificate and context.find(Certificate, certificate) else None,
+        tls_verify=service.tls_verify,
+        tls_verify_depth=service.tls_verify_depth,
+        ca_certificates=service.ca_certificates or None,
+    )
 
 
 def _upstream(upstream: Upstream) -> Iterator[Item]:

@@ -131,7 +131,7 @@ def _request_headers(changes: HeaderChanges) -> Config:
     return _header_changes(HeaderChanges(literal(changes.set), literal(changes.add), changes.remove))
 
 
-def _url_path(text: str) -> str:
+def url_path(text: str) -> str:
     return quote(text, safe="/%:@!$&'()*+,;=")
 
 
@@ -156,7 +156,7 @@ def _uri(route: Route, change: PathChange) -> str:
 
 def _template_path(text: str) -> str:
     # A final `$` is quoted too: the next part may start with a bracket.
-    path = _url_path(text)
+    path = url_path(text)
     return f"$({lua_string(path)})" if "$(" in path or path.endswith("$") else path
 
 
@@ -164,7 +164,7 @@ def _redirect(dialect: Dialect, route: Route, redirect: Redirect) -> tuple[str, 
     match, change = route.match, redirect.path
     scheme = redirect.scheme or (match.schemes[0] if len(match.schemes) == 1 else None)
     host = redirect.host or (match.host.name if match.host and not match.host.is_wildcard else None)
-    path = _url_path("".join(map(str, change.parts))) if change else ""
+    path = url_path("".join(map(str, change.parts))) if change else ""
     # The plugin needs a fixed origin, and keeps the query only together with the path.
     fits = change is None or (change.type == "full" and not runs(dialect, "post-function"))
     available = dialect.has_plugin("redirect") and not dialect.is_before(3, 9)

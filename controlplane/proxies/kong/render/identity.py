@@ -19,6 +19,11 @@ def short_digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:9]
 
 
+def long_digest(text: str) -> str:
+    """For where one tenant must be unable to match another's."""
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
 def tags_of(origin: Origin) -> list[str]:
     kind, namespace, name = origin.key
     named = (("name", name), ("namespace", namespace), ("kind", kind), ("uid", origin.uid))

@@ -16,6 +16,7 @@ import orjson
 from controlplane.model.routes import Match, Route
 from controlplane.proxies.kong.render.context import Context
 from controlplane.proxies.kong.render.filters import filters_of
+from controlplane.proxies.kong.render.forwarding import replaced_bytes
 from controlplane.proxies.kong.render.order import Entry
 
 # The router evaluates an expression by recursion.
@@ -44,6 +45,7 @@ def _behaviour(context: Context, entry: Entry) -> Hashable:
     return (
         replace(route, origin=route.origin._replace(tags=()), match=Match(), precedence=()),
         orjson.dumps(filters_of(context.dialect, route)),
+        replaced_bytes(route),
         entry.tier,
         match.schemes if route.handling.https_redirect_status else (),
         () if context.dialect.router == "expressions" else (match.methods, match.headers, match.snis),

@@ -47,6 +47,19 @@ def route_plugin_items(
             yield generated_item(name, scope, origin, config)
 
 
+def backend_plugin_items(
+    context: Context, route: str, own: Sequence[Plugin], service: Service, generated: Mapping[str, Config]
+) -> Iterator[Item]:
+    """For one of several services of a route. An instance for both of them beats the route's."""
+    scope = {"service": service.name, "route": route}
+    for name, config in generated.items():
+        if name in COMBINABLE and any(plugin.name == name for plugin in service.plugins):
+            for plugin in _in_force(context, name, own, service).values():
+                yield _users_item(
+                    plugin, scope, combined(orjson.loads(_config_text(context, plugin)), config)
+                )
+
+
 def generated_item(name: str, scope: Scope, origin: Origin, config: Any) -> Item:
     key = name + "".join(f":{kind}/{owner}" for kind, owner in scope.items())
     fields: dict[str, Any] = {"id": entity_id("plugins", key), "name": name}

@@ -6,15 +6,22 @@ from typing import Any, cast
 from controlplane.model.backends import Service
 from controlplane.model.dialect import Dialect
 from controlplane.model.ids import entity_id
+from controlplane.model.plugins import OWN_PLUGIN
 from controlplane.model.routes import Match, Route, StreamRoute
 from controlplane.proxies.kong.render import expressions, traditional
 from controlplane.proxies.kong.render.context import Context, Item
 from controlplane.proxies.kong.render.filters import Config, filters_of
 from controlplane.proxies.kong.render.fitting.holes import fitted_regex
+from controlplane.proxies.kong.render.forwarding import forwarding
 from controlplane.proxies.kong.render.identity import short_digest, tags_of
 from controlplane.proxies.kong.render.merging import merge
 from controlplane.proxies.kong.render.order import Entry
-from controlplane.proxies.kong.render.plugins import generated_item, plugin_items, route_plugin_items
+from controlplane.proxies.kong.render.plugins import (
+    backend_plugin_items,
+    generated_item,
+    plugin_items,
+    route_plugin_items,
+)
 from dataplane_client import beacon
 
 _BOTH = frozenset({"http", "https"})
@@ -121,7 +128,15 @@ def plugins_of(context: Context, name: str, route: Route, generated: dict[str, C
         generated = {each: config for each, config in generated.items() if each not in refusal}
         own = [plugin for plugin in route.plugins if plugin.name not in refusal or plugin.consumer]
         yield from route_plugin_items(context, name, route.origin, own, None, generated)
-    elif route.plugins or generated:
+        return
+    if service and context.dialect.is_live and (own_config := forwarding(context, route)):
+        generated = generated | {OWN_PLUGIN: generated.get(OWN_PLUGIN, {}) | own_config}
+    if route.choices:  # The route's own service is only a front, whose plugins never run.
+        service = None
+        chosen = (context.find(Service, each) for each in dict.fromkeys(it.service for it in route.choices))
+        for each in filter(None, chosen):
+            yield from backend_plugin_items(context, name, route.plugins, each, generated)
+    if route.plugins or generated:
         yield from route_plugin_items(context, name, route.origin, route.plugins, service, generated)
 
 

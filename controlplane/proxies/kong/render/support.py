@@ -26,6 +26,8 @@ from controlplane.proxies.kong.render.regexes import header_regex_fault, path_re
 
 Faults = Iterator[str]
 
+REMEDY = "the fleetgate plugin for Kong would cure this"
+
 _LABEL = r"[A-Za-z0-9_](?:[A-Za-z0-9_-]*[A-Za-z0-9_])?"
 _HOST = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
 _HOST_PATTERN = re.compile(rf"(?:\*\.)?{_HOST.pattern}")
@@ -56,11 +58,13 @@ def _faults(dialect: Dialect, entity: Entity) -> Faults:
             yield from _unless(_NAME, "route name", entity.name)
             yield from _match(dialect, entity)
             yield from _handling(entity.handling)
+            for choice in entity.choices:
+                yield from _handling(choice.handling)
             yield from _filters(dialect, entity)
         case StreamRoute():
             yield from _stream_route(dialect, entity)
         case Service():
-            yield from _service(entity)
+            yield from _service(dialect, entity)
         case Upstream():
             yield from _upstream(entity)
         case Consumer():
@@ -187,6 +191,9 @@ def _handling(handling: Handling) -> Faults:
         yield from _unless(_TOKEN, "CORS header name", *cors.headers, *cors.expose_headers)
         yield from _unless(re.compile("|".join((r"\*", *CORS_METHODS))), "CORS method", *cors.methods)
         yield from _unless(re.compile(r"\*|[a-z]+://[!-~]+"), "CORS origin", *cors.origins)
+    buffering = handling.request_buffering, handling.response_buffering
+    if handling.retry and handling.retry.codes and False in buffering:
+        yield "Kong cannot retry by status on a route that turns buffering off."
     if handling.https_redirect_status not in (None, 301, 302, 307, 308, 426):
         yield f"Kong cannot redirect to HTTPS with the status {handling.https_redirect_status}."
 
@@ -221,7 +228,7 @@ def _stream_route(dialect: Dialect, route: StreamRoute) -> Faults:
         yield f"Kong's {dialect.router} router needs a host name for this {route.protocol} route."
 
 
-def _service(service: Service) -> Faults:
+def _service(dialect: Dialect, service: Service) -> Faults:
     yield from _unless(_NAME, "service name", service.name)
     yield from _unless(_HOST, "upstream name", service.upstream)
     if service.protocol not in _SERVICE_PROTOCOLS:
@@ -234,7 +241,13 @@ def _service(service: Service) -> Faults:
     yield from _outside(0, 65535, "a port", service.port)
     yield from _outside(0, 64, "the TLS verification depth", service.tls_verify_depth)
     if service.protocol == "grpcs" and (service.tls_verify or service.client_certificate):
-        yield "Kong can neither verify a gRPC backend's certificate nor present one to it."
+        cause = "Kong can neither verify a gRPC backend's certificate nor present one to it"
+        if not service.tls_server_name:
+            yield f"{cause}."
+        elif not dialect.is_live:
+            yield f"{cause}; {REMEDY}."
+    if service.protocol == "tls" and service.tls_names:
+        yield "Kong cannot check the subjectAltNames of a stream's backend."
 
 
 def _upstream(upstream: Upstream) -> Faults:

@@ -9,6 +9,7 @@ import orjson
 from controlplane.model.ids import entity_id
 from controlplane.model.routes import Host, Match
 from controlplane.proxies.kong.render.context import Context, Item
+from controlplane.proxies.kong.render.forwarding import replaced_bytes
 from controlplane.proxies.kong.render.kic import matches
 from controlplane.proxies.kong.render.kic.filters import filters_of
 from controlplane.proxies.kong.render.kic.order import KicEntry
@@ -42,6 +43,7 @@ def _behaviour(context: Context, entry: KicEntry) -> Hashable:
         entry.form.priority,
         rank_as_regex(context, route, entry.form),
         orjson.dumps(filters_of(context.dialect, route)),
+        replaced_bytes(route),
     )
 
 
