@@ -173,12 +173,15 @@ class ConfigSeries:
                 return False
             # Its faults have gone, so it is yet to be accepted.
         self._unproven.pop(key, None)
+        # Most edits leave most claims as they were.
+        is_as_old = entry and outcome and entry.outcome.resource.seniority == outcome.resource.seniority
+        kept = before & after if is_as_old and before and after else set()
         if before is not None:
-            self.conflicts.remove(key, before)
+            self.conflicts.remove(key, before - kept)
             self._plugin_users -= _has_plugins(before)
             self.routes -= count_routes(before)
         if outcome and after is not None:
-            self.conflicts.add(key, outcome.resource.seniority, after)
+            self.conflicts.add(key, outcome.resource.seniority, after - kept)
             self._plugin_users += _has_plugins(after)
             self.routes += count_routes(after)
             self._entries[key] = _Entry(outcome, self._number + 1)
@@ -202,6 +205,6 @@ def count_routes(items: Iterable[Claim]) -> int:
 
 def _has_plugins(items: set[Claim]) -> bool:
     return any(
-        isinstance(item, Plugin) or (not isinstance(item, Consumer) and getattr(item, "plugins", ()))
+        isinstance(item, Plugin) or (getattr(item, "plugins", ()) and not isinstance(item, Consumer))
         for item in items
     )

@@ -103,7 +103,7 @@ def _translation(figures):
     yield Line(
         "Function calls for one of each", ours, bare, "flat (1.05x)", large["calls"] <= 1.05 * small["calls"]
     )
-    work = f"CPU to join and hash its {large['bytes'] / 1e6:.0f} MB"
+    work = f"CPU to assemble and hash its {large['bytes'] / 1e6:.0f} MB"
     yield Line(
         work, duration(large["join_and_hash"]), f"{duration(small['join_and_hash'])} at {few:,}", "may grow"
     )
