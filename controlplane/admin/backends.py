@@ -18,9 +18,11 @@ def dead_ends(builder: Builder, key: Key) -> Iterator[str]:
     for dialect, outcome in builder.outcomes(key).items():
         upstreams = builder.translators[dialect].upstreams
         for placement in outcome.placements:
-            for ref in (each for each in placement.upstreams if each.backends and each in upstreams):
-                if not any(target.weight != 0 for target in upstreams[ref].targets):
-                    names = (f"Service {it.namespace}/{it.service} at port {it.port}" for it in ref.backends)
+            for pool in placement.pools():
+                refs = [each for each in pool if each.backends and each in upstreams]
+                if refs and not any(target.weight != 0 for ref in refs for target in upstreams[ref].targets):
+                    backends = (each for ref in refs for each in ref.backends)
+                    names = (f"Service {it.namespace}/{it.service} at port {it.port}" for it in backends)
                     yield f"{' or '.join(names)} has no ready endpoint, so its requests fail"
             routes = (each for each in placement.entities if isinstance(each, Route))
             # A plugin may be there to answer in place of a backend.

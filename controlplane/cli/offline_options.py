@@ -17,6 +17,7 @@ from controlplane.model.dialect import Dialect, Router
 from controlplane.proxies.drivers import ASSUMED
 from controlplane.translate.core.options import Options
 from controlplane.translate.costs.limits import Limits
+from dataplane_client import live
 
 # The flags of `fleetgate run` that translation depends on.
 _RUN_FLAGS = (
@@ -93,7 +94,7 @@ def offline_options(function: Callable[..., None]) -> Callable[..., None]:
         click.option("--dialect", default=ASSUMED["kong"].name, show_default=True,
                      help=f"caddy, or kong[-VERSION][-ROUTER] with a router of {', '.join(_ROUTERS)}."),
         click.option("--plugins", metavar="NAME,...", default="",
-                     help="What Kong has, as in KONG_PLUGINS: bundled,my-plugin. By default, any."),
+                     help="What Kong has, as in KONG_PLUGINS: bundled,fleetgate. By default, any but ours."),
         *map(_run_flag, _RUN_FLAGS),
     ]  # fmt: skip
     command: Callable[..., None] = read
@@ -115,12 +116,15 @@ def parse_dialect(name: str, plugins: str = "") -> Dialect:
         raise click.UsageError(f"--dialect: {name!r} is neither caddy nor like {ASSUMED['kong'].name}.")
     major, minor, router = found.groups()
     installed = set(plugins.replace(",", " ").split())
-    return Dialect(
+    dialect = Dialect(
         "kong",
         cast(Router | None, router) or ASSUMED["kong"].router,
         (int(major), int(minor)) if major else ASSUMED["kong"].version,
         frozenset(installed.union(_BUNDLED.split()) if "bundled" in installed else installed) or None,
     )
+    # The plugin stands aside on any other version.
+    is_live = live.PLUGIN in installed and dialect.version == (3, 9)
+    return replace(dialect, live_protocol=live.PROTOCOL) if is_live else dialect
 
 
 def settings_of(arguments: dict[str, tuple[str, ...]]) -> Settings:

@@ -19,9 +19,10 @@ def outages(translator: Translator, key: Key) -> frozenset[str]:
     if outcome is None or not outcome.placements or not key.kind.endswith(("Route", "Ingress")):
         return frozenset()
     causes = {each.message for each in outcome.problems if each.no_backend or each.effect is Effect.CLOSED}
-    for ref in _upstreams(outcome):
-        if not _has_endpoints(translator, ref):
-            causes.update(f"Service {it.namespace}/{it.service} has no ready endpoint" for it in ref.backends)
+    for pool in _pools(outcome):
+        if not _has_endpoints(translator, pool):
+            backends = (each for ref in pool for each in ref.backends)
+            causes.update(f"Service {it.namespace}/{it.service} has no ready endpoint" for it in backends)
     return frozenset(causes)
 
 
@@ -61,14 +62,14 @@ def matches(outcome: Outcome) -> set[tuple[str, Match]]:
 
 def _is_reachable(translator: Translator, key: Key) -> bool:
     outcome = translator.outcomes.get(key)
-    return outcome is not None and any(_has_endpoints(translator, ref) for ref in _upstreams(outcome))
+    return outcome is not None and any(_has_endpoints(translator, pool) for pool in _pools(outcome))
 
 
-def _upstreams(outcome: Outcome) -> Iterator[UpstreamRef]:
+def _pools(outcome: Outcome) -> Iterator[tuple[UpstreamRef, ...]]:
     for placement in outcome.placements:
-        yield from placement.upstreams
+        yield from placement.pools()
 
 
-def _has_endpoints(translator: Translator, ref: UpstreamRef) -> bool:
-    upstream = translator.upstreams.get(ref)
-    return upstream is not None and any(target.weight != 0 for target in upstream.targets)
+def _has_endpoints(translator: Translator, pool: tuple[UpstreamRef, ...]) -> bool:
+    upstreams = filter(None, map(translator.upstreams.get, pool))
+    return any(target.weight != 0 for upstream in upstreams for target in upstream.targets)

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import orjson
 
+from controlplane.model.backends import Service
 from controlplane.model.entity import Entity
 from controlplane.model.fleets import FleetSpec
 from controlplane.model.origin import Origin
+from controlplane.model.routes import Route
 from controlplane.resources.base import Key, Resource
 from controlplane.translate.core.reports import Report
 from controlplane.translate.costs.limits import NO_USE, Use
@@ -64,6 +66,16 @@ class Placement:
     fleet: str
     entities: tuple[Entity, ...] = ()
     upstreams: tuple[UpstreamRef, ...] = ()
+
+    def pools(self) -> list[tuple[UpstreamRef, ...]]:
+        """Upstreams that stand in for each other. A mirror's is in none, since no request depends on it."""
+        routes = [each for each in self.entities if isinstance(each, Route)]
+        if not any(each.choices or each.mirrors for each in routes):
+            return [(each,) for each in self.upstreams]
+        refs = {each.name: each for each in self.upstreams}
+        by_service = {it.name: refs.get(it.upstream) for it in self.entities if isinstance(it, Service)}
+        named = ([it.service for it in each.choices] or [each.service or ""] for each in routes)
+        return list(dict.fromkeys(tuple(filter(None, map(by_service.get, names))) for names in named))
 
 
 class Contender(NamedTuple):

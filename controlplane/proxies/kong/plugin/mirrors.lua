@@ -4,6 +4,7 @@
 local Handshake = require("kong.plugins.fleetgate.handshake")
 local Tries = require("kong.plugins.fleetgate.tries")
 local balancer = require("kong.runloop.balancer")
+local clone = require("table.clone")
 local http = require("resty.http")
 
 local var = ngx.var
@@ -54,7 +55,7 @@ local function exchange(client, service, data, request)
   if service.protocol == "https" and client:get_reused_times() == 0 then
     assert(Handshake.verified(client.sock, service))
   end
-  local answer = assert(client:request(request))
+  local answer = assert(client:request(clone(request))) -- It fills in what is missing.
   local give_up_at, size = ngx.now() + WAIT_MS / 1000, 0
   while size <= MOST_ANSWER and ngx.now() < give_up_at do
     local chunk, failure = answer.body_reader(8192)

@@ -1,10 +1,10 @@
 """Backends that differ, mirrors and retries, as translation and the renderer see them."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
+from controlplane.cli.offline_options import parse_dialect
 from controlplane.model.backends import Service, Upstream
 from controlplane.model.routes import HeaderChanges, Retry
 from controlplane.translate.core.outcome import Effect
@@ -13,7 +13,7 @@ from tests.support.filters import backend_ref, mirror, request_headers, under
 from tests.support.gateway_api import BACKEND_CA, CADDY, KONG, Translated, backend_tls_policy, route, to
 from tests.support.sandbox import manifests as m
 
-LIVE = replace(KONG, live_protocol=1)
+LIVE = parse_dialect("kong", "bundled,fleetgate")
 BASE = [m.gateway(), m.backend("a", "10.0.0.1"), m.backend("b", "10.0.0.2")]
 LANE = request_headers(set={"Lane": "b"})
 PATIENT = objects.backend("c", "10.0.0.3", read_timeout="120000")
@@ -155,3 +155,9 @@ def test_caddy_retries_but_not_by_status():
     (retrying,) = served(to("a", retry={"attempts": 3, "backoff": "1s"}), dialect=CADDY).routes
     assert retrying.handling.retry == Retry(3, (), 1000)
     assert "cannot retry by status" in said(served(to("a", retry={"codes": [503]}), dialect=CADDY))
+
+
+def test_requests_depend_on_the_weighted_backends_together_and_on_no_mirror():
+    rule = to("a", backend_ref("b", 1, LANE), backend_ref("c", 0), filters=[mirror("d")])
+    (placement,) = served(rule, m.backend("c"), m.backend("d")).outcome("HTTPRoute", "r").placements
+    assert [[ref.backends[0].service for ref in pool] for pool in placement.pools()] == [["a", "b"]]
