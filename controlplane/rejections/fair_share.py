@@ -96,16 +96,18 @@ class FairShare:
             return
         # Withholding may have changed no byte, and then no proxy would refuse again.
         if refusal and (is_news or _is_current(series, refusal.version)):
-            usage = Usage(series, translator)
+            usage, others = Usage(series, translator), self._proven_by_others(series)
             for _ in usage.measure():
                 pass
-            if not (decided := list(_withholding(state, series, translator, usage, refusal))):
+            if not (decided := list(_withholding(state, series, translator, usage, refusal, others))):
                 state.refusal = None
             if decided or _is_current(series, refusal.version):
                 metrics.REJECTIONS.labels("true" if decided else "false").inc()
             if not decided and _is_current(series, refusal.version):
                 log.error("Nothing can be withheld to make the config load", fleet=series.fleet)
         elif withheld and not refusal and state.accepted > state.decided_at:
+            # That a revision without an object has loaded says nothing of the object.
+            withheld = {key: fact for key, fact in withheld.items() if _bears_on(translator, key, fact)}
             decided = [*_fitting(state, series, translator, withheld), *_clearing(state, withheld)]
             state.on_trial |= {key: withheld[key] for key, fact in decided if fact is None}
         else:
@@ -114,8 +116,26 @@ class FairShare:
             state.decided_at = series.config.version.number
         yield from decided
 
+    def has_suspects_on_trial(self, fleet: str) -> bool:
+        tried = (fact for state in self._states.values() for fact in state.on_trial.values())
+        return any(fact.is_fatal and fact.fleet == fleet for fact in tried)
+
+    def _proven_by_others(self, series: ConfigSeries) -> dict[Key, Outcome]:
+        """A pin or a rollout has a series of its own, in which everything is new."""
+        return {
+            key: outcome
+            for other, state in self._states.items()
+            if other is not series and (other.fleet, other.dialect) == (series.fleet, series.dialect)
+            for key, outcome in state.proven.items()
+        }
+
     def _state(self, series: ConfigSeries) -> _State:
         return self._states.get(series) or self._states.setdefault(series, _State())
+
+
+def _bears_on(translator: Translator, key: Key, fact: Withheld) -> bool:
+    outcome = translator.outcomes.get(key)
+    return not fact.version or bool(outcome and any(each.message == fact.cause for each in outcome.problems))
 
 
 def _is_current(series: ConfigSeries, version: ConfigVersion) -> bool:
@@ -123,14 +143,27 @@ def _is_current(series: ConfigSeries, version: ConfigVersion) -> bool:
 
 
 def _withholding(
-    state: _State, series: ConfigSeries, translator: Translator, usage: Usage, refusal: _Refusal
+    state: _State,
+    series: ConfigSeries,
+    translator: Translator,
+    usage: Usage,
+    refusal: _Refusal,
+    elsewhere: dict[Key, Outcome],
 ) -> Iterator[Decision]:
     first = state.accepted if refusal.spares_served else 0
     since = {key: series.since(key, outcome.version) or 0 for key, outcome in usage.outcomes.items()}
     # What came after a fatal config cannot have been the cause.
     last = refusal.version.number if refusal.is_fatal else max(since.values(), default=0)
     pending = [key for key, number in since.items() if first < number <= last]
-    candidates = Candidates(usage, translator.view, pending, state.proven)
+    if refusal.spares_served:
+        served = {
+            key: (each.version, each.placements)
+            for key, each in elsewhere.items()
+            if key not in state.on_trial
+        }
+        now = usage.outcomes
+        pending = [key for key in pending if served.get(key) != (now[key].version, now[key].placements)]
+    candidates = Candidates(usage, translator.view, pending, elsewhere | state.proven)
     state.rounds += 1
     if refusal.is_fatal:
         room, victims = 0, _suspects(state, series, candidates, refusal)

@@ -112,6 +112,12 @@ class RejectionTracker:
             await self._analyzer.trace(member, config, cast(ProxyClient, client), error)
         self._ask_for_a_build()
 
+    def has_killed(self, fleet: str) -> bool:
+        """Whether an object is withheld from some of the fleet's proxies because they die on it."""
+        withheld = (fact for fact in self._refused.values() if isinstance(fact, Withheld))
+        is_withheld = any(fact.is_fatal and fact.fleet == fleet for fact in withheld)
+        return is_withheld or self._fair_share.has_suspects_on_trial(fleet)
+
     def retry(self, member: Member) -> None:
         """Let in all that is withheld from the proxy, which may have been given more memory."""
         for series in self._builders[0].series_of(member.fleet):

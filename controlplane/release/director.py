@@ -71,7 +71,11 @@ class ReleaseDirector:
         self._fleets.announce(member)
 
     async def rejected(self, member: Member, config: Config, client: object, error: Exception) -> None:
-        is_empty = not any(each.reported_hash for each in self._fleets.members(member.fleet))
+        serving = {each.dialect for each in self._fleets.members(member.fleet) if each.reported_hash}
+        # Proxies that serve only since something was withheld are no proof that the rest can load it.
+        is_empty = not serving or (
+            member.dialect not in serving and self._rejections.has_killed(member.fleet)
+        )
         await self._rejections.rejected(member, config, client, error, is_fleet_empty=is_empty)
 
     def retry(self, member: Member) -> None:
