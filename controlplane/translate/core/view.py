@@ -30,6 +30,7 @@ Call = tuple[Any, ...]  # A function, then its arguments.
 Steps = Generator[None, None, T]
 
 RUNS_IN_A_STEP = 64
+_BYTES_IN_A_RUN = 8192  # Reading so much takes about as long as a usual computation.
 _FEW_READERS = 4
 
 
@@ -122,6 +123,7 @@ class View:
         self._unread: list[Call] = []
         self._running: _Node | None = None
         self._runs_left = inf  # Only a step of `settle` is ever interrupted.
+        self._bytes_read = 0  # Since a computation last ended.
         self._paused: tuple[_Node, Steps[Any]] | None = None
         self._deferred: dict[Call, None] = {}
         self._indexes: dict[str, list[Index[Any]]] = {}
@@ -143,7 +145,12 @@ class View:
             if not found.loaded_version:
                 self.awaited.add(key)
                 raise NotYetKnown(key)
+            self.note_reading(sum(map(len, getattr(found, "data", {}).values())))
         return found
+
+    def note_reading(self, length: int) -> None:
+        """Of so many bytes, so that a step holds fewer computations if they are long."""
+        self._bytes_read += length
 
     def peek(self, key: Key) -> Resource | None:
         """The object as it is held, even if unreadable or not fetched."""
@@ -336,7 +343,8 @@ class View:
         self._finish(node, result)
 
     def _finish(self, node: _Node, result: Any) -> None:
-        self._runs_left -= 1
+        self._runs_left -= 1 + self._bytes_read // _BYTES_IN_A_RUN
+        self._bytes_read = 0
         reading, node.reading = node.reading or set(), None
         self._release(node, [token for token in node.reads if token not in reading])
         node.reads = tuple(reading)

@@ -33,6 +33,7 @@ def config_of(view: View, plugin: PluginResource, versions: list[str]) -> tuple[
         return Sensitive(encode(limits, _whole_config(limits, text, subject))), _ALL_MASKED
 
     public = encode(limits, plugin.config or {})
+    view.note_reading(len(public))
     if not plugin.config_patches:
         return Sensitive(public), public
     texts = [_read(view, plugin, patch.value_from, versions) for patch in plugin.config_patches]

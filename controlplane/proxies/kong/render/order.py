@@ -65,6 +65,14 @@ class Entry:
                 return host < other_host
             if host == other_host and own.match.path != theirs.match.path:
                 return repr(own.match.path) < repr(theirs.match.path)
+        elif type(own) is StreamRoute and type(theirs) is StreamRoute:
+            is_one_rule = (own.name, own.origin, own.protocol) == (
+                theirs.name,
+                theirs.origin,
+                theirs.protocol,
+            )
+            if is_one_rule and own.snis != theirs.snis:
+                return repr(own.snis) < repr(theirs.snis)
         return repr(own) < repr(theirs)
 
     def priority(self, dialect: Dialect) -> int:
