@@ -57,10 +57,10 @@ def _full_config():
 
 
 def endpoints(name, count):
-    service, listed = m.backend(name, "127.1.0.0")
+    service, listed = m.backend(name, "198.18.0.0")
     return [
         service,
-        listed | {"endpoints": [{"addresses": [f"127.1.{n >> 8}.{n & 255}"]} for n in range(count)]},
+        listed | {"endpoints": [{"addresses": [f"198.18.{n >> 8}.{n & 255}"]} for n in range(count)]},
     ]
 
 
@@ -79,6 +79,20 @@ def _crowd():
     """With three conditions, both traditional routers need each pair compared."""
     conditions = {"methods": "GET", "headers.x-id": "1"}
     return [ingress(numbered(f"/~/.*{name}-@", 100), name=name, **conditions) for name in numbered("r@", 10)]
+
+
+def _largest_route():
+    """The most hosts and matches that the CRD takes."""
+    rules = [
+        {
+            "matches": [
+                {"path": {"type": "PathPrefix", "value": each}} for each in numbered(f"/r{rule}/@", 8)
+            ],
+            "backendRefs": [{"name": "web", "port": 80}],
+        }
+        for rule in range(16)
+    ]
+    return [m.httproute("subject", hostnames=numbered("h@.tenant.test", 16), rules=rules)]
 
 
 ROWS = {
@@ -103,4 +117,9 @@ ROWS = {
     "routes-by-consumers": _consumers,
     "endpoints-by-routes": lambda: [*endpoints("own", 1000), *splits(100)],
     "overlapping-objects": _crowd,
+    "largest-route": _largest_route,
+    "closed-hosts": lambda: [
+        o.plugin("guard", "key-auth"),
+        ingress(hosts=numbered("h@.tenant.test", 2048), plugins="guard"),
+    ],
 }

@@ -21,7 +21,7 @@ class Limits:
     namespace_regex_mebibytes: int = 48
     namespace_consumer_plugins: int = 2400
     namespace_overlaps: int = 60_000
-    namespace_targets: int = 6000
+    namespace_targets: int = 3000
 
     def excess(self, name: str, figure: int, finding: str) -> str | None:
         """The cause for the owner, if `figure` is past the named limit. It replaces `{}` in `finding`."""

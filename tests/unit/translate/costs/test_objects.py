@@ -87,15 +87,7 @@ def test_entities_count_by_what_they_cost_kong():
 
 
 def test_the_largest_route_that_the_crds_allow_is_served():
-    rules = [
-        {
-            "matches": [{"path": {"value": path}} for path in numbered(f"/r{rule}/@", 8)],
-            "backendRefs": [{"name": "web", "port": 80}],
-        }
-        for rule in range(16)
-    ]
-    subject = m.httproute("subject", hostnames=numbered("h@.test", 16), rules=rules)
-    assert not dry_run([subject], DIALECTS["expressions"], render=False).faults
+    assert not dry_run(ROWS["largest-route"](), DIALECTS["expressions"], render=False).faults
 
 
 def test_only_the_routes_that_a_plugin_outgrows_keep_its_last_accepted_config():
