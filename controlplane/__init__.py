@@ -1,1 +1,1 @@
-"""The Fleetgate control plane. Its modules are internal: see docs/compatibility.md for what is public."""
+"""The Fleetgate control plane. Its modules are internal: see docs/reference/compatibility.md."""

@@ -1,4 +1,4 @@
-"""Moves the test run into a sandbox before any test is collected. See docs/sandbox.md."""
+"""Moves the test run into a sandbox before any test is collected. See docs/reference/sandbox.md."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Prints docs/flags.md."""
+"""Prints docs/reference/flags.md."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
@@ -9,7 +9,7 @@ from controlplane.app.settings.kic_flags import GATES, UNUSED_FLAGS, UNUSED_GATE
 INTRODUCTION = """\
 # Flags of `fleetgate run`
 
-<!-- Generated: python -m controlplane.cli.flags_page > docs/flags.md -->
+<!-- Generated: python -m controlplane.cli.flags_page > docs/reference/flags.md -->
 
 The flags, their variables and their defaults are Kong Ingress Controller's (KIC's). Those marked † are
 Fleetgate's own.

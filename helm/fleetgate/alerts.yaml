@@ -12,7 +12,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Proxy {{ $labels.proxy }} is not serving the wanted config.
-          runbook_url: docs/operate.md#fleetgateproxystuck
+          runbook_url: docs/guides/operate.md#fleetgateproxystuck
 
       - alert: FleetgateNoLeader
         expr: |
@@ -22,7 +22,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica leads, so proxies get no changes and new ones get no config.
-          runbook_url: docs/operate.md#fleetgatenoleader
+          runbook_url: docs/guides/operate.md#fleetgatenoleader
 
       - alert: FleetgateSeveralLeaders
         expr: sum by (namespace, job) (fleetgate_leader{job="fleetgate"}) > 1
@@ -31,7 +31,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Several replicas lead, and may overwrite each other's configs.
-          runbook_url: docs/operate.md#fleetgateseveralleaders
+          runbook_url: docs/guides/operate.md#fleetgateseveralleaders
 
       - alert: FleetgateFleetEmpty
         expr: |
@@ -40,7 +40,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Fleet {{ $labels.fleet }} has no proxies.
-          runbook_url: docs/operate.md#fleetgatefleetempty
+          runbook_url: docs/guides/operate.md#fleetgatefleetempty
 
       - alert: FleetgateRoutesLost
         # The second half is for a fall across a restart: the leader has never had what another replica had.
@@ -59,7 +59,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Fleet {{ $labels.fleet }} has lost many of its routes.
-          runbook_url: docs/operate.md#fleetgaterouteslost
+          runbook_url: docs/guides/operate.md#fleetgaterouteslost
 
       - alert: FleetgateDeletionHeld
         expr: max by (namespace, job) (fleetgate_deletion_held{job="fleetgate"}) == 1
@@ -67,7 +67,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Many routes have gone from the cluster, and are served only because that is held.
-          runbook_url: docs/operate.md#fleetgatedeletionheld
+          runbook_url: docs/guides/operate.md#fleetgatedeletionheld
 
       - alert: FleetgateCertificateExpiring
         expr: |
@@ -79,7 +79,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.use }} in {{ $labels.object_namespace }}/{{ $labels.name }} expires within 14 days.
-          runbook_url: docs/operate.md#fleetgatecertificateexpiring
+          runbook_url: docs/guides/operate.md#fleetgatecertificateexpiring
 
       - alert: FleetgateObjectsBroken
         expr: max by (namespace, job) (fleetgate_objects{job="fleetgate",state="broken"}) > 0
@@ -87,7 +87,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Some objects are not served as written.
-          runbook_url: docs/operate.md#fleetgateobjectsbroken
+          runbook_url: docs/guides/operate.md#fleetgateobjectsbroken
 
       - alert: FleetgateConfigNearLimit
         expr: max by (namespace, job, fleet, limit) (fleetgate_config_limit_ratio{job="fleetgate"}) > 0.8
@@ -95,7 +95,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The config of fleet {{ $labels.fleet }} is close to what its proxies can take.
-          runbook_url: docs/operate.md#fleetgateconfignearlimit
+          runbook_url: docs/guides/operate.md#fleetgateconfignearlimit
 
       - alert: FleetgateNamespaceNearLimit
         expr: |
@@ -104,7 +104,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Namespace {{ $labels.object_namespace }} is close to its limit on {{ $labels.limit }}.
-          runbook_url: docs/operate.md#fleetgatenamespacenearlimit
+          runbook_url: docs/guides/operate.md#fleetgatenamespacenearlimit
 
       - alert: FleetgateWatchStale
         expr: max by (namespace, job, instance) (fleetgate_watch_staleness_seconds{job="fleetgate"}) > 60
@@ -112,7 +112,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Replica {{ $labels.instance }} is not hearing from the API server.
-          runbook_url: docs/operate.md#fleetgatewatchstale
+          runbook_url: docs/guides/operate.md#fleetgatewatchstale
 
       - alert: FleetgatePinForgotten
         expr: max by (namespace, job) (fleetgate_pin_age_seconds{job="fleetgate"}) > 86400
@@ -120,7 +120,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A rollback has kept changes from the proxies for over a day.
-          runbook_url: docs/operate.md#fleetgatepinforgotten
+          runbook_url: docs/guides/operate.md#fleetgatepinforgotten
 
       - alert: FleetgatePinUnreadable
         expr: max by (namespace, job) (fleetgate_pin_unreadable{job="fleetgate"}) == 1
@@ -128,7 +128,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The revision that proxies should hold cannot be read, so they get nothing.
-          runbook_url: docs/operate.md#fleetgatepinunreadable
+          runbook_url: docs/guides/operate.md#fleetgatepinunreadable
 
       - alert: FleetgateRolloutHalted
         expr: max by (namespace, job) (fleetgate_rollout_halted{job="fleetgate"}) == 1
@@ -136,7 +136,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A change failed its rollout and is held back.
-          runbook_url: docs/operate.md#fleetgaterollouthalted
+          runbook_url: docs/guides/operate.md#fleetgaterollouthalted
 
       - alert: FleetgateRedisDown
         expr: min by (namespace, job) (fleetgate_redis_up{job="fleetgate"}) == 0
@@ -144,4 +144,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Redis does not answer, so the history would not survive a restart.
-          runbook_url: docs/operate.md#fleetgateredisdown
+          runbook_url: docs/guides/operate.md#fleetgateredisdown

@@ -13,7 +13,7 @@ resources:
   limits: {memory: 1Gi}
 logLevel: info
 logFormat: json
-extraArgs: []  # Any flags of docs/flags.md, as in [--deny-plugins=pre-function].
+extraArgs: []  # Any flags of docs/reference/flags.md, as in [--deny-plugins=pre-function].
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
@@ -135,18 +135,18 @@ admissionWebhook:
   timeoutSeconds: 10
   namespaceSelector: {}  # By default, the watched namespaces.
 
-# Lets the commands reach Fleetgate with only a kubeconfig. Needs rbac.clusterRole. See docs/commands.md.
+# Lets the commands reach Fleetgate with only a kubeconfig. Needs rbac.clusterRole. See docs/reference/commands.md.
 commands:
   enabled: true
   # RBAC subjects, as in [{kind: Group, name: platform}].
   viewers: []  # Who may read, wait and explain, in every namespace that Fleetgate serves.
   operators: []  # Who may also roll back, resume and resync.
 
-# Without it the gRPC API is on the pod's loopback only. See docs/admin-api.md.
+# Without it the gRPC API is on the pod's loopback only. See docs/reference/admin-api.md.
 adminApi:
   tlsSecret: ""  # A kubernetes.io/tls Secret. Puts the API on the Service, for callers with tokens.
 
-# Keeps the history of revisions across restarts. See docs/history.md.
+# Keeps the history of revisions across restarts. See docs/reference/history.md.
 redis:
   mode: none  # none, bundled or external.
   bundled:
@@ -174,7 +174,7 @@ metrics:
   prometheusRule:
     enabled: false
     labels: {}
-    runbookUrl: docs/operate.md  # Where your team reads that page.
+    runbookUrl: docs/guides/operate.md  # Where your team reads that page.
   dashboards:
     enabled: false
     labels: {grafana_dashboard: "1"}  # What Grafana's sidecar looks for.

@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 REPORTS = Path(__file__).parent / "reports"
-PAGE = Path(__file__).parents[2] / "docs" / "gateway-api.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/gateway-api.md"
 PROFILES = ("HTTP", "GRPC", "TLS", "TCP", "UDP")
 _PLACE = re.compile(r"(?<=<!-- features -->\n).*(?=<!-- /features -->)", re.DOTALL)
 

@@ -1,6 +1,6 @@
 """The flags of `fleetgate run`: `--foo-bar`, or `CONTROLLER_FOO_BAR`, is the field `foo_bar`.
 
-To add a flag, add a field, and run `python -m controlplane.cli.flags_page > docs/flags.md`.
+To add a flag, add a field, and run `python -m controlplane.cli.flags_page > docs/reference/flags.md`.
 """
 
 # Each call in a default below returns a dataclasses.field.

@@ -28,7 +28,7 @@ kind: PrometheusRule
 metadata:
   {{- merge (dict "labels" .labels | deepCopy) (include "fleetgate.metadata" $self | fromYaml) | toYaml | nindent 2 }}
 spec:
-  {{- $.Files.Get "alerts.yaml" | replace `job="fleetgate"` $ours | replace "docs/operate.md" .runbookUrl | fromYaml | toYaml | nindent 2 }}
+  {{- $.Files.Get "alerts.yaml" | replace `job="fleetgate"` $ours | replace "docs/guides/operate.md" .runbookUrl | fromYaml | toYaml | nindent 2 }}
 {{- end }}
 {{- end }}
 

@@ -161,5 +161,5 @@ def test_a_wrong_flag_gets_one_line():
 
 
 def test_the_reference_is_current():
-    stored = (REPOSITORY / "docs" / "flags.md").read_text()
-    assert stored == flags_page.page(), "run: python -m controlplane.cli.flags_page > docs/flags.md"
+    stored = (REPOSITORY / "docs/reference/flags.md").read_text()
+    assert stored == flags_page.page(), "run: python -m controlplane.cli.flags_page > docs/reference/flags.md"

@@ -86,7 +86,7 @@ async def assert_conventional(gate):
     async with httpx.AsyncClient(verify=False, timeout=30) as client:
         text = (await client.get(f"http://{gate.address}:{METRICS_PORT}/metrics")).text
     exported = dict(re.findall(r"^# TYPE ((?:fleetgate|ingress_controller)_\w+) (\w+)", text, re.MULTILINE))
-    listed = set(re.findall(r"`(\w+)`", (REPOSITORY / "docs" / "metrics.md").read_text()))
+    listed = set(re.findall(r"`(\w+)`", (REPOSITORY / "docs/reference/metrics.md").read_text()))
     assert exported.keys() - listed == set()
     for name, type_name in exported.items():
         if name.startswith("fleetgate_"):

@@ -1,4 +1,4 @@
-"""docs/migration.md, followed as written: from real KIC to Fleetgate and back, under traffic."""
+"""docs/guides/migration.md, followed as written: from real KIC to Fleetgate and back, under traffic."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ from tests.support.sandbox.waiting import eventually
 
 pytestmark = [pytest.mark.kong, pytest.mark.kic, pytest.mark.upstream_crds, pytest.mark.timeout(600)]
 
-PAGE = (REPOSITORY / "docs/migration.md").read_text()
+PAGE = (REPOSITORY / "docs/guides/migration.md").read_text()
 CLIENTS, PAUSE = 2, 0.02
 
 

@@ -1,1 +1,1 @@
-"""A cluster of real processes in namespaces of its own. See docs/sandbox.md."""
+"""A cluster of real processes in namespaces of its own. See docs/reference/sandbox.md."""
