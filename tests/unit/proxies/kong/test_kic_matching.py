@@ -13,6 +13,9 @@ from tests.oracle import samples
 from tests.oracle.bench import ROUTERS
 from tests.oracle.replay import translate
 
+# Its paths differ in length, and as one route it would freeze that router.
+SPLIT = {("seed-016", "traditional_compatible"): ["shop.login.two._.example.test.80"]}
+
 
 @pytest.fixture(
     scope="module", params=[(name, router) for name in samples.NAMES for router in ROUTERS], ids=str
@@ -33,7 +36,9 @@ def test_routes_have_kics_names_and_ids(estate):
         for each in json.loads(built.body())["routes"]
         if "beacon" not in each["name"]
     }
-    assert ours == kics
+    assert {name: id for name, id in ours.items() if name in kics} == kics
+    split = [name.partition("~")[0] for name in ours if name not in kics]
+    assert split == SPLIT.get((recording.name, recording.router), [])
 
 
 def test_explain_names_kics_route_or_says_that_it_is_unsure(estate):
