@@ -19,6 +19,7 @@ ENTERPRISE = (
 )
 # Its versions have a fourth number, and some say so in words.
 _ENTERPRISE_VERSION = re.compile(r"^(\d+\.){3}\d|enterprise")
+_WITHOUT_QUERIES = re.compile(r"3\.4\.0\b")
 
 # Lua has one empty table, which Kong writes as `{}` or `[]`.
 _AsList = BeforeValidator(lambda items: list(items or ()))
@@ -93,6 +94,7 @@ def identity(reply: bytes, admin_host: str) -> Identity:
         serves_late=True,
         beacon=_beacon_address(settings.proxy_listeners, release, admin_host),
         caveat=ENTERPRISE.format(version=root.version) if _ENTERPRISE_VERSION.search(root.version) else "",
+        knows_queries=not _WITHOUT_QUERIES.match(root.version),
     )
 
 

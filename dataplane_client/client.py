@@ -47,6 +47,7 @@ class Identity:
     serves_late: bool = False
     beacon: BeaconAddress | None = None
     caveat: str = ""  # What its operator should know before it is pushed to.
+    knows_queries: bool = True  # False if none of its routers can match query parameters.
 
 
 class ProxyClient(Protocol):

@@ -544,6 +544,7 @@ def dialect_of(identity: Identity, size_limits: SizeLimits, *, is_live: bool = F
         runs_lua=identity.runs_lua,
         size_limits=size_limits,
         live_protocol=PROTOCOL if is_live else None,
+        knows_queries=identity.knows_queries,
     )
     return _shared(dialect)
 

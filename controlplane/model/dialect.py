@@ -34,6 +34,7 @@ class Dialect:
     size_limits: SizeLimits = SizeLimits()  # noqa: RUF009
     # The protocol by which it takes deltas and says what its workers serve. None where it does not.
     live_protocol: int | None = None
+    knows_queries: bool = True  # False on Kong 3.4.0, whose expressions have no query parameters.
 
     @property
     def is_live(self) -> bool:

@@ -43,6 +43,7 @@ def label_of(dialect: Dialect) -> str:
     if dialect.plugins is None:
         return dialect.name
     abilities = ",".join([*sorted(dialect.plugins), str(dialect.runs_lua)])
+    abilities += "" if dialect.knows_queries else ",no queries"
     return f"{dialect.name}-{hashlib.sha256(abilities.encode()).hexdigest()[:6]}"
 
 

@@ -108,7 +108,7 @@ class Served:
             kong,
             echo,
             client,
-            dialect_of(kong.flavour, plugins=frozenset(root["plugins"]["available_on_server"])),
+            dialect_of(kong.flavour, kong.release, plugins=frozenset(root["plugins"]["available_on_server"])),
         )
 
     async def load(self, *entities):

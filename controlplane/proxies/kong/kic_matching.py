@@ -8,6 +8,7 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.paths import decoded_path
 from controlplane.model.routes import FieldMatch, KicForm, KongPath, Match, Path, Route
+from controlplane.proxies.kong.render.expressions import is_early
 from controlplane.proxies.matching import REASONS, Criterion, Request, Trial
 
 _BY_AGE = 5  # How many of the last parts of `Route.precedence` go by age and position, in either mode.
@@ -19,6 +20,8 @@ class KicTrial(Trial):
         super().__init__(entities, request)
         self._router = dialect.router
         self.host = request.host
+        if is_early(dialect):  # So a value with a capital matches nothing, as under KIC.
+            self.headers = [(name, value.lower()) for name, value in self.headers]
 
     def is_for_host(self, match: Match) -> bool:
         if match.host and match.host.name.endswith(".*") and self._router != "expressions":

@@ -8,12 +8,14 @@ from controlplane.model.lowering import Capabilities, Inexpressible, Timeouts, s
 from controlplane.model.routes import Handling, HeaderChanges
 from controlplane.proxies import features
 from controlplane.proxies.kong.render import unsupported
+from controlplane.proxies.kong.render.expressions import is_early
 from controlplane.proxies.kong.render.fitting.clashes import Clashes
 from controlplane.proxies.kong.render.fitting.comparisons import ComparisonCounter
 from controlplane.proxies.kong.render.support import REMEDY
 
 _MATCH_LIMIT = 100_000  # The default of lua_regex_match_limit.
 _STREAMS = {"TCPRoute", "TLSRoute", "TLSRouteModeMixed", "TLSRouteModeTerminate", "UDPRoute"}
+_BY_LISTENER = {"GatewayHTTPListenerIsolation", "HTTPRouteDestinationPortMatching", "HTTPRouteParentRefPort"}
 _FORWARDING = {  # By our own plugin.
     "BackendTLSPolicy",
     "BackendTLSPolicySANValidation",
@@ -97,6 +99,10 @@ def _features(dialect: Dialect, has_full_router: bool) -> frozenset[str]:
         lacking |= _FORWARDING
     if not has_full_router:
         lacking |= features.OF_FULL_ROUTERS
+    if is_early(dialect):
+        lacking |= _BY_LISTENER
+    if not dialect.knows_queries:
+        lacking.add("HTTPRouteQueryParamMatching")
     if dialect.router == "traditional_compatible":  # `traditional` ranks a header above a method.
         lacking.remove("HTTPRouteMethodMatching")
     return (features.COMMON | features.OF_FULL_ROUTERS | _STREAMS | _FORWARDING) - lacking

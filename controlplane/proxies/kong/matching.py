@@ -11,6 +11,7 @@ from controlplane.model.entity import Entity
 from controlplane.model.paths import decoded_path
 from controlplane.model.routes import FieldMatch, Match, Route
 from controlplane.proxies.kong import ranking
+from controlplane.proxies.kong.render.expressions import is_early
 from controlplane.proxies.kong.render.filters import runs
 from controlplane.proxies.kong.render.fitting import shapes
 from controlplane.proxies.kong.render.fitting.clashes import Clashes
@@ -50,7 +51,8 @@ class KongTrial(Trial):
             return None
         fitted = self._refusals(route) if isinstance(route, Fitted) else ()
         exceptions = () if self._is_traditional else self.exceptions(route.match)
-        return next(chain(self.label_misses(route.match), exceptions, fitted), None)
+        ports = self.port_misses(route.match) if is_early(self._dialect) else ()
+        return next(chain(self.label_misses(route.match), exceptions, ports, fitted), None)
 
     def misses(self, route: Route) -> Iterator[str]:
         if self._is_traditional:
@@ -63,7 +65,7 @@ class KongTrial(Trial):
                 yield from self.port_misses(route.match)
             for hole in filter(self.has_path, route.holes if isinstance(route, Fitted) else ()):
                 yield f"it leaves {hole.value} to another route, which this router would rank below it"
-        elif self._dialect.is_before(3, 6):  # Then Kong learnt to match ports and to negate.
+        elif is_early(self._dialect):
             yield from self.label_misses(route.match)
             yield from self.request_misses(route.match)
             yield from self.scheme_misses(route)
@@ -77,7 +79,7 @@ class KongTrial(Trial):
         return decoded_path(path)
 
     def has_header(self, wanted: FieldMatch) -> bool:
-        return self.has_field(wanted, self.headers, any_case=self._is_traditional)
+        return self.has_field(wanted, self.headers, any_case=self._is_traditional or is_early(self._dialect))
 
     def _refusals(self, route: Fitted) -> Iterator[str]:
         yield from self.scheme_misses(route) if route.refuses_tls else ()

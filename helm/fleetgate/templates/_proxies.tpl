@@ -20,12 +20,14 @@
   {{- $streams = append $streams (printf "0.0.0.0:%d%s" (int .targetPort) $option) -}}
   {{- $streams = append $streams (printf "[::]:%d%s" (int .targetPort) $option) -}}
 {{- end -}}
+{{- /* Before Kong 3.6, a plain port with http2 speaks nothing else. */ -}}
+{{- $http2 := regexMatch `^3\.[45]($|[-.@])` (toString .kong.image.tag) | ternary "" " http2" -}}
 {{- $settings := dict
   "database" "off"
   "prefix" "/var/run/kong"
   "anonymous_reports" "off"
   "nginx_daemon" "off"
-  "proxy_listen" "0.0.0.0:8000 http2, [::]:8000 http2, 0.0.0.0:8443 http2 ssl, [::]:8443 http2 ssl"
+  "proxy_listen" (printf "0.0.0.0:8000%s, [::]:8000%s, 0.0.0.0:8443 http2 ssl, [::]:8443 http2 ssl" $http2 $http2)
   "stream_listen" (join ", " $streams | default "off")
   "port_maps" (printf "%d:8000, %d:8443" (int .service.httpPort) (int .service.httpsPort))
   "status_listen" "0.0.0.0:8100, [::]:8100"

@@ -2,6 +2,7 @@
 
 import os
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -199,6 +200,7 @@ async def test_explain_agrees_with_the_proxy(dialect, start_caddy, start_kong, s
         proxy = await start_caddy()
     else:
         proxy = await start_kong(flavour=dialect.router, http_ports=[8000, 8001])
+        dialect = replace(dialect, version=proxy.release)
     disagreements, contested, doubted = [], 0, 0
     for seed in SEEDS:
         rng = random.Random(seed)

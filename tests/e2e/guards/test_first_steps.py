@@ -19,7 +19,8 @@ from tests.support.sandbox.waiting import eventually
 @pytest.mark.kong
 @pytest.mark.parametrize("router", ["traditional_compatible", "expressions"])
 async def test_kong_takes_each_step_and_a_shield_loses_to_its_own_route(router, start_kong):
-    kong, dialect = await start_kong(router, admin_tls=False), Dialect("kong", router, (3, 9))
+    kong = await start_kong(router, admin_tls=False)
+    dialect = Dialect("kong", router, kong.release)
     async with KongClient(kong.admin_url) as client:
 
         async def step_towards(*rules):

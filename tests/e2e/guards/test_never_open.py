@@ -58,7 +58,7 @@ async def backends(start_echo):
 async def test_one_push_alone_opens_a_new_route(router, backends, start_kong):
     """The control: Kong needs the first step, and this traffic can tell."""
     (vault, objects), kong = backends, await start_kong(router)
-    world = World(objects, dialect=Dialect("kong", router, (3, 9)))
+    world = World(objects, dialect=Dialect("kong", router, kong.release))
     targets, opened = [("none.test", "/private")], 0
     async with keyless_traffic(kong, targets) as answers:
         for number in range(5):

@@ -49,7 +49,7 @@ async def loaded(request, kongs, echoes):
     resources += [resource for test in tests for resource in resources_of(test)]
     installed = (await kong.admin.get("/")).json()["plugins"]["available_on_server"]
     options = Options(rewrite_uris=True, denied_plugins=frozenset({"pre-function"}))
-    built = build(resources, options, Dialect("kong", kong.flavour, (3, 9), frozenset(installed)))
+    built = build(resources, options, Dialect("kong", kong.flavour, kong.release, frozenset(installed)))
     response = await kong.load(built.body())
     assert response.status_code == 201, response.text
 

@@ -9,6 +9,7 @@ from tests.support import objects as o
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox.fleet import Fleet
 from tests.support.sandbox.fleetgate import Fleetgate
+from tests.support.sandbox.kong import release as kong_release
 from tests.support.sandbox.waiting import eventually
 
 pytestmark = pytest.mark.kong
@@ -121,7 +122,8 @@ async def test_secret_settings_follow_rotation_and_reach_nothing_but_the_proxies
         await site.warning(name, f"KongPlugin {site.kube.namespace}/{name} cannot be used")
 
     stored = [await site.kube.list(kind) for kind in ("Event", "KongPlugin", "Ingress", "ConfigMap")]
-    dump = (await site.gate.cli("config", "--dialect", "kong-3.9-expressions")).stdout
+    dialect = "kong-{}.{}-expressions".format(*kong_release())
+    dump = (await site.gate.cli("config", "--dialect", dialect)).stdout
     assert "request-transformer" in dump
     shown = repr((stored, dump, site.gate.logs, await site.gate.metrics()))
     assert "MARKER" not in shown

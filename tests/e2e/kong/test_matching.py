@@ -75,6 +75,18 @@ async def test_methods_headers_and_server_names(served):
     assert await served.winner(host="b.test", tls=True) == 404
 
 
+async def test_a_header_value_with_capitals(served):
+    await served.load(
+        route("rest"),
+        route("exact", headers=(FieldMatch("x-track", ("Canary",)),)),
+        route("pattern", headers=(FieldMatch("x-id", (r"^V\d$",), regex=True),)),
+    )
+    assert await served.winner(headers={"X-Track": "Canary"}) == "exact"
+    assert await served.winner(headers={"X-Id": "V2"}) == "pattern"
+    ignores_case = served.is_traditional or served.dialect.is_before(3, 6)
+    assert await served.winner(headers={"X-Track": "CANARY"}) == ("exact" if ignores_case else "rest")
+
+
 async def test_query_scheme_and_port_on_the_expressions_router(served):
     query = route("query", query=(FieldMatch("Animal", ("blue whale",)),))
     if served.is_traditional:

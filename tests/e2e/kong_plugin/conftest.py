@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.kong_entities import ROUTERS
 from tests.support.kong_plugin import LiveKong, backend
+from tests.support.kong_versions import skip_unless_live
 from tests.support.sandbox.echo import Echo
 from tests.support.sandbox.kong import Kong
 
@@ -16,6 +17,7 @@ async def log_sinks():
 
 @pytest.fixture(scope="module", params=[pytest.param(router, marks=pytest.mark.kong) for router in ROUTERS])
 async def kong(request, log_sinks):
+    skip_unless_live()
     env = {f"{each.name.upper()}_SINK": f"http://{each.address}:{each.port}/" for each in log_sinks}
     async with Kong(request.param, 2, live=True, stream=STREAM_PORTS, env=env) as started:
         yield started

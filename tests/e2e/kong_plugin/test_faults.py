@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from tests.support.kong_plugin import LiveKong, backend, by_section, new_hash, plugin, route, unnamed
+from tests.support.kong_versions import skip_unless_live
 from tests.support.sandbox.kong import Kong
 from tests.support.sandbox.waiting import eventually
 
@@ -159,6 +160,7 @@ async def test_workers_that_start_among_deltas_serve_the_last(live, upset):
 
 @pytest.mark.kong
 async def test_the_plugin_stands_aside_from_a_kong_that_lacks_an_internal(echo):
+    skip_unless_live()
     kong = Kong(live=True)
     # Shadows Kong's module with one that has all but a function that only the plugin calls.
     module = kong.folder / "lua/kong/runloop/plugins_iterator.lua"

@@ -33,6 +33,12 @@ async def test_an_unsupported_kong_is_explained(settings, sentence):
             await client.identify()
 
 
+@pytest.mark.parametrize(("version", "expected"), [("3.4.0", False), ("3.4.1", True), ("3.9.0", True)])
+async def test_only_kong_3_4_0_knows_no_queries(version, expected):
+    async with SimulatedKong(version=version) as kong, client_of(kong) as client:
+        assert (await client.identify()).knows_queries is expected
+
+
 async def test_another_server_is_not_taken_for_kong():
     async with Echo() as echo, KongClient(f"http://{echo.address}:{echo.port}") as client:
         with pytest.raises(ProxyIncompatible, match="not Kong's Admin API"):

@@ -313,7 +313,7 @@ async def test_fifty_broken_objects_among_a_thousand_good_ones(
 
 @pytest.mark.parametrize("place", ["route", "service"])
 async def test_a_shared_plugin_attached_where_it_cannot_be_costs_only_that_team(kongs, place):
-    replica, kong = Replica(Dialect("kong", kongs[0].flavour, (3, 9))), kongs[0]
+    replica, kong = Replica(Dialect("kong", kongs[0].flavour, kongs[0].release)), kongs[0]
     shared = {"plugin": "acme", "config": {"account_email": "a@a.test"}, "annotations": OUR_CLASS}
     attaching = {"konghq.com/plugins": "shared"} if place == "service" else None
     replica.apply(

@@ -12,6 +12,8 @@ from tests.support.sandbox import manifests as m
 from tests.support.sandbox import network, pki, process
 from tests.support.sandbox.api import ApiError
 from tests.support.sandbox.fleetgate import no_kubeconfig
+from tests.support.sandbox.kong import is_before
+from tests.support.sandbox.kong import release as kong_release
 from tests.support.sandbox.namespace import REPOSITORY
 from tests.support.sandbox.waiting import eventually
 
@@ -85,7 +87,8 @@ async def status_from(pod):
 
 @pytest.mark.kong
 async def test_the_default_release_converges_on_kong_and_guards_the_cluster(release, kube, start_echo):
-    await release.apply({})
+    tag = "{}.{}".format(*kong_release())
+    await release.apply({"proxy": {"kong": {"image": {"tag": tag}}}} if is_before(3, 9) else {})
     kong = await release.run("fleetgate-proxy")
     replicas = [await release.run("fleetgate") for _ in range(2)]
     await kong.until(lambda: kong.passes("livenessProbe"))
@@ -100,7 +103,7 @@ async def test_the_default_release_converges_on_kong_and_guards_the_cluster(rele
     as_controller, client = pki.unverified_context(), replicas[0].mounts["/etc/fleetgate/kong-client"]
     as_controller.load_cert_chain(client / "tls.crt", client / "tls.key")
     state = await kong.get(kong.ports["admin-tls"], "/fleetgate/state", "https", as_controller)
-    assert state.json()["live"]
+    assert state.status_code == 404 if is_before(3, 9) else state.json()["live"]
 
     # Neither a stranger nor another proxy gets into the admin API.
     tls, as_proxy = kong.mounts["/etc/fleetgate/tls"], pki.unverified_context()

@@ -130,6 +130,20 @@ async def test_the_role_covers_the_watched_kinds_and_the_admin_port_admits_fleet
     }
 
 
+async def test_a_kong_before_3_6_keeps_http_1_on_its_plain_port():
+    tags = {"lts": "3.4.2", "minor": "3.5", "ubuntu": "3.4-ubuntu", "first": "3.6.0", "unknown": "latest"}
+    objects = await render({"fleets": {name: {"kong": {"image": {"tag": tags[name]}}} for name in tags}})
+
+    with_http2 = set()
+    for name in tags:
+        pod = objects["Deployment", f"fleetgate-fleet-{name}"]["spec"]["template"]["spec"]
+        settings = {each["name"]: each["value"] for each in pod["containers"][0]["env"]}
+        assert "8443 http2 ssl" in settings["KONG_PROXY_LISTEN"]
+        if "8000 http2" in settings["KONG_PROXY_LISTEN"]:
+            with_http2.add(name)
+    assert with_http2 == {"first", "unknown"}
+
+
 async def test_kong_3_9_gets_the_plugin_from_the_controllers_image_beside_its_own():
     def fleet(tag="3.9.3", **kong):
         return {"kong": {"image": {"tag": tag}, **kong}}

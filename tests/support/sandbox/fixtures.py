@@ -5,6 +5,7 @@ import functools
 
 import pytest
 
+from tests.support.kong_versions import skip_unless_live
 from tests.support.sandbox import crds, kic, kong, process, state
 from tests.support.sandbox.api_proxy import ApiProxy
 from tests.support.sandbox.caddy import Caddy
@@ -123,6 +124,8 @@ async def start_kic(kube):
 def _kong_or_skip(*arguments, **options):
     if not kong.is_installed():
         pytest.skip(NO_KONG)
+    if options.get("live"):
+        skip_unless_live()
     return kong.Kong(*arguments, **options)
 
 

@@ -1,8 +1,11 @@
 """A real DB-less Kong, from PATH, that starts with no config."""
 
 import contextlib
+import functools
 import json
+import re
 import shutil
+import subprocess
 
 import psutil
 
@@ -16,6 +19,21 @@ STREAM_OPTIONS = {"tcp": "", "tls": " ssl", "udp": " udp"}
 
 def is_installed():
     return shutil.which("kong") is not None
+
+
+@functools.cache
+def release():
+    """Of the Kong on PATH, as in (3, 9). None if it is broken, which starting it will explain."""
+    try:
+        said = subprocess.run(["kong", "version"], capture_output=True, text=True).stdout
+    except OSError:
+        return None
+    found = re.search(r"(\d+)\.(\d+)", said)
+    return found and (int(found[1]), int(found[2]))
+
+
+def is_before(major, minor):
+    return release() is not None and release() < (major, minor)
 
 
 class Kong(Proxy):
@@ -41,6 +59,9 @@ class Kong(Proxy):
         self.admin_port = 8444 if admin_tls else 8001
         self.prefix = self.folder / "prefix"
         self.argv = ["kong", "start"]
+        self.release = release()
+        # Before 3.6, a plain port with this option speaks nothing but HTTP/2.
+        plain = "" if is_before(3, 6) else " http2"
         identity = pki.issue(self.address, pki.ADMIN_SERVER_NAME)
         settings = {
             "prefix": self.prefix,
@@ -50,7 +71,7 @@ class Kong(Proxy):
             "nginx_daemon": "off",
             "nginx_worker_processes": workers,
             "proxy_listen": self._listen(
-                [(port, " http2") for port in http_ports] + [(port, " http2 ssl") for port in https_ports]
+                [(port, plain) for port in http_ports] + [(port, " http2 ssl") for port in https_ports]
             ),
             "stream_listen": self._listen(
                 (port, STREAM_OPTIONS[protocol])

@@ -15,8 +15,9 @@ from controlplane.proxies.kong.render.quoting import (
 _HOST = "lower(http.host)"
 
 
-def can_negate(dialect: Dialect) -> bool:
-    return dialect.router == "expressions" and not dialect.is_before(3, 6)
+def is_early(dialect: Dialect) -> bool:
+    """Before 3.6 this router cannot negate or see the port, and puts headers' values in lower case."""
+    return dialect.router == "expressions" and dialect.is_before(3, 6)
 
 
 def http_expression(dialect: Dialect, routes: Sequence[Route], schemes: frozenset[str]) -> str:
@@ -41,21 +42,21 @@ def _conditions(dialect: Dialect, route: Route, schemes: frozenset[str]) -> Iter
     match = route.match
     if match.host:
         yield _name(_HOST, match.host)
-    if can_negate(dialect):
+    if not is_early(dialect):
         yield from (f"!({_name(_HOST, host)})" for host in match.except_hosts)
     if len(match.schemes) == 1:
         (scheme,) = match.schemes
         # Kong itself keeps TLS off a route for plain HTTP, but not the reverse.
         if len(schemes) > 1 or (scheme == "https" and route.handling.https_redirect_status is None):
             yield f'net.protocol == "{scheme}"'
-    if match.ports and not dialect.is_before(3, 6):
+    if match.ports and not is_early(dialect):
         # This is the Host header's port, if it has one, else the listening port after `port_maps`.
         yield any_of(f"net.dst.port == {port}" for port in sorted({p for pair in match.ports for p in pair}))
     if match.snis:
         yield any_of(['net.protocol != "https"', *(_name("tls.sni", Host(sni)) for sni in match.snis)])
     if match.methods:
         yield any_of(compared("http.method", "==", method) for method in match.methods)
-    for header in match.headers:
+    for header in map(_in_any_case, match.headers) if is_early(dialect) else match.headers:
         yield _field(f"any(http.headers.{header.name.replace('-', '_')})", header)
     for parameter in match.query:
         yield _field(f"any(http.queries.{parameter.name})", parameter)
@@ -81,6 +82,12 @@ def _name(field: str, host: Host) -> str:
     if host.one_label:
         return f"{field} ~ {expression_string('^[^.]+' + regex_literal(host.name[1:]) + '$')}"
     return f"{field} =^ {expression_string(host.name[1:])}"
+
+
+def _in_any_case(header: FieldMatch) -> FieldMatch:
+    # Lua changes the case of ASCII letters only, as `bytes` does.
+    values = (f"(?i){each}" if header.regex else each.encode().lower().decode() for each in header.values)
+    return header._replace(values=tuple(dict.fromkeys(values)))
 
 
 def _field(field: str, match: FieldMatch) -> str:

@@ -6,13 +6,14 @@ Elsewhere Lua is the last resort. It is constant code, and users' text enters it
 """
 
 import re
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.plugins import OWN_PLUGIN
 from controlplane.model.routes import Cors, HeaderChanges, Host, Path, PathChange, Redirect, Route
-from controlplane.proxies.kong.render.expressions import can_negate
+from controlplane.proxies.kong.render.expressions import is_early
 from controlplane.proxies.kong.render.fitting.shapes import Fitted
 from controlplane.proxies.kong.render.quoting import lua_string, normal_path, regex_literal, template_literal
 
@@ -79,8 +80,11 @@ def _host_guard(dialect: Dialect, route: Route) -> str:
     """Turn away what the router cannot leave out of a route. Without Lua it is served."""
     host = route.match.host
     # The traditional routers isolate no listener. Where that would skip a guard, the route is `Fitted`.
-    isolates = dialect.router == "expressions" and not can_negate(dialect)
-    tests = [_is_host(each) for each in route.match.except_hosts if isolates]
+    tests: list[str] = []
+    if is_early(dialect):
+        tests += map(_is_host, route.match.except_hosts)
+        if route.match.ports:
+            tests.append(_is_on_none(sorted({listened for _, listened in route.match.ports})))
     if host and host.is_wildcard and host.one_label and dialect.router != "expressions":
         tests.append(f"not ({_is_host(host)})")
     if isinstance(route, Fitted):
@@ -88,13 +92,17 @@ def _host_guard(dialect: Dialect, route: Route) -> str:
         if route.refuses_tls:
             tests.append('kong.request.get_scheme() == "https"')
         if route.only_ports:
-            tests.append(" and ".join(f"kong.request.get_port() ~= {int(port)}" for port in route.only_ports))
+            tests.append(_is_on_none(route.only_ports))
     if not tests or not runs(dialect, "pre-function"):
         return ""
     return (
         f"local host = kong.request.get_host() if {' or '.join(tests)} then "
         'return kong.response.error(404, "no Route matched with those values") end'
     )
+
+
+def _is_on_none(ports: Iterable[int]) -> str:
+    return " and ".join(f"kong.request.get_port() ~= {int(port)}" for port in ports)
 
 
 def _is_host(host: Host) -> str:

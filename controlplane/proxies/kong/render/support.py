@@ -17,7 +17,8 @@ from controlplane.model.plugins import OWN_PLUGIN, Consumer, Plugin, Vault
 from controlplane.model.routes import FieldMatch, Handling, HeaderChanges, Route, StreamRoute
 from controlplane.model.tls import Listener, Sni
 from controlplane.proxies.kong.render.entities import CREDENTIAL_SECTIONS, MAX_TIMEOUT_MS
-from controlplane.proxies.kong.render.filters import CORS_METHODS, filters_of
+from controlplane.proxies.kong.render.expressions import is_early
+from controlplane.proxies.kong.render.filters import CORS_METHODS, filters_of, runs
 from controlplane.proxies.kong.render.kic import matches as kic
 from controlplane.proxies.kong.render.order import MAX_PATH_LENGTH, MAX_WILDCARD_LABELS
 from controlplane.proxies.kong.render.paths import any_regex, path_regex
@@ -117,6 +118,8 @@ def _match(dialect: Dialect, route: Route) -> Faults:
     for header in match.headers:
         yield from _unless(_HEADER_NAME, "header name", header.name)
         yield from _values(dialect, "header", header)
+    if is_early(dialect):
+        yield from _early_expression(dialect, route)
     if dialect.router == "expressions":
         for parameter in match.query:
             yield from _unless(_QUERY_NAME, "query parameter name", parameter.name)
@@ -127,6 +130,19 @@ def _match(dialect: Dialect, route: Route) -> Faults:
         yield f"Kong's {dialect.router} router cannot match query parameters; the expressions router can."
     if "host" in names or len(set(names)) < len(names):
         yield f"Kong's {dialect.router} router cannot match the Host header, or one header twice."
+
+
+def _early_expression(dialect: Dialect, route: Route) -> Faults:
+    match = route.match
+    if match.query and not dialect.knows_queries:
+        yield "Kong 3.4.0 cannot match query parameters; 3.4.1 and later can."
+    if route.kic:
+        return
+    if any(header.name == "host" for header in match.headers):
+        yield "Before 3.6, Kong's expressions router cannot match the Host header."
+    # It would forward another listener's requests, and so could pass by a guard.
+    if route.service and (match.ports or match.except_hosts) and not runs(dialect, "pre-function"):
+        yield "Before 3.6, Kong's expressions router needs Lua in pre-function to keep to a route's listener."
 
 
 def _path(dialect: Dialect, route: Route) -> Faults:

@@ -148,6 +148,7 @@ def test_redacting_masks_what_came_from_secrets():
 
 TO_NEW = {"redirect": Redirect(301, "https", "new.test", 443)}
 NO_LUA = {"runs_lua": False}
+EARLY = {"version": (3, 4)}
 
 
 def test_an_older_kong_is_given_only_what_it_has():
@@ -157,9 +158,23 @@ def test_an_older_kong_is_given_only_what_it_has():
         assert text not in rendered([newer], dialect_of(version=(3, 4))).body
 
 
+def test_an_older_expressions_router_is_given_header_values_in_lower_case():
+    headers = FieldMatch("x-a", ("Canary", "canary", "É")), FieldMatch("x-b", (r"^V\D",), regex=True)
+    (made,) = config_of([route("r", None, headers=headers)], dialect_of(**EARLY))["routes"]
+    assert made["expression"] == (
+        '(any(http.headers.x_a) == "canary" || any(http.headers.x_a) == "É") && '
+        r'any(http.headers.x_b) ~ r#"(?i)^V\D"# && http.path ^= "/"'
+    )
+
+
 @pytest.mark.parametrize(
     ("dialect", "fields", "cause"),
     [
+        (EARLY, {"query": (FieldMatch("q", ("1",)),)}, None),
+        (EARLY | {"knows_queries": False}, {"query": (FieldMatch("q", ("1",)),)}, "3.4.0 cannot match query"),
+        (EARLY, {"headers": (FieldMatch("host", ("a.test",)),)}, "cannot match the Host header"),
+        (EARLY, {"ports": ((81, 8001),)}, None),
+        (EARLY | NO_LUA, {"ports": ((81, 8001),)}, "keep to a route's listener"),
         ({}, {"path": "/(?=a)", "kind": "regex"}, "look-around"),
         ({"router": "traditional"}, {"path": "/(?=a)", "kind": "regex"}, None),
         ({"router": "traditional"}, {"path": "/(?<uri_postfix>a)", "kind": "regex"}, "same name"),

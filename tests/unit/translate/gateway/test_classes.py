@@ -16,6 +16,8 @@ def features(dialect, **options):
     [
         (CADDY, "TCPRoute"),
         (TRADITIONAL, "HTTPRouteQueryParamMatching"),
+        (replace(KONG, version=(3, 5)), "HTTPRouteDestinationPortMatching"),
+        (replace(KONG, version=(3, 4), knows_queries=False), "HTTPRouteQueryParamMatching"),
         (replace(KONG, runs_lua=False), "HTTPRoutePathRedirect"),
         (replace(KONG, plugins=frozenset(["post-function"])), "HTTPRouteHostRewrite"),
     ],

@@ -189,6 +189,9 @@ class _Fitting:
         match = self._route.match
         # A guarded route's requests must not fall to the next route for naming another port.
         can_name = self._dialect.router == "traditional_compatible" and not self._guards(self._route)
+        # Before 3.6 a host with a port matches only a Host header that names it, which none does for these.
+        if self._dialect.is_before(3, 6) and any(dialled in (80, 443) for dialled, _ in match.ports):
+            can_name = False
         # It loses the clients that name a node's port, which a rival with a wider host must not bring about.
         names = can_name and match.host and (match.host == rival.match.host or not self._has_lua)
         if names:
