@@ -128,7 +128,8 @@ class ProxySync(ProxyTask):
 
     def _lose_contact(self, error: ProxyError) -> None:
         self._news.stop()
-        self._before_silence, self._loaded = self._loaded or self._before_silence, None
+        if self._loaded:
+            self._before_silence, self._loaded = self._loaded if self.member.is_live else None, None
         super()._lose_contact(error)
 
     def _settle(self) -> None:
@@ -202,8 +203,8 @@ class ProxySync(ProxyTask):
             await self._report_rejection(fatal, ProxyDied(DIES))
 
     def _contents_of(self, hash: str | None, doubt: Doubt | None) -> Contents | None:
-        """Where this task has them. A live config's hash is made from its contents."""
-        if doubt and doubt.version.hash == hash:
+        """Where this task has them. Those of a config that is not live lack the beacon, so are no base."""
+        if doubt and doubt.version.hash == hash and doubt.version.series.dialect.is_live:
             return doubt.config.contents
         earlier = self._before_silence
         return earlier.contents if earlier and earlier.hash == hash else None

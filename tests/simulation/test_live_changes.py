@@ -289,6 +289,21 @@ async def test_a_proxy_gains_and_loses_the_plugin_in_a_mixed_fleet(world):
 
 
 @plain
+async def test_a_proxy_that_gains_the_plugin_in_silence_keeps_nothing_of_its_earlier_config(world):
+    proxy = world.listed[0]
+    proxy.plugin = ABSENT
+    proxy.restart()
+    await until_synced(world)
+    proxy.awake.clear()
+    await world.until(lambda: member(world, proxy).state is State.UNREACHABLE, "it is silent")
+    proxy.plugin = LIVE
+    proxy.restart(proxy.loaded)
+    proxy.awake.set()
+    await until_synced(world)
+    assert b"fleetgate-beacon~other" not in proxy.serving
+
+
+@plain
 async def test_long_waits_still_bring_news_at_once_and_show_a_hang(world):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fleet, "WAITS_PER_INTERVAL", 0.001)
