@@ -26,6 +26,7 @@ from tests.support.sandbox.simulated_plugin import applied, entities_by_id
 TIMEOUT, PUSH_TIMEOUT = 2.0, 5.0
 REFUSED = "refused"  # A route or plugin with this word in it is one that no proxy takes.
 LIVE, ASIDE, ABSENT = "live", "standing aside", "absent"  # What a proxy's plugin can be.
+MIXED = (LIVE, LIVE, LIVE, LIVE, ASIDE, ABSENT)
 WITH_PLUGIN = frozenset([*BUNDLED_PLUGINS.split(), PLUGIN])
 MARKER = re.compile(rb"marker-\w+-\w+")
 
@@ -58,7 +59,7 @@ class Proxy:
         self.pushes = self.refusals = self.deltas = 0
         self.delta_faults = []
         self.body_limit, self.states_limit = math.inf, True
-        self.dies_on, self.worker = None, 1
+        self.dies_on, self.worker, self._starting_workers = None, 1, 0
         self.lag = None  # Until it serves a config, in place of chance.
         self.named = None  # A body, and the hash that it was given.
         self.news = asyncio.Event()
@@ -88,7 +89,7 @@ class Proxy:
     def state(self):
         if self.plugin != LIVE:
             return LiveState(live=False, cause=f"its plugin is {self.plugin}")
-        served = self.serving is self.loaded
+        served = self.serving is self.loaded and not self._starting_workers
         revision = f"{self.name} {self._starts} {self.worker} {self.hash} {served}"
         return LiveState(True, "", self.hash, served, () if served else ("http worker 0",), revision)
 
@@ -110,6 +111,18 @@ class Proxy:
         self.disturb()
         self.loaded = self.serving = b'{"routes":[{"id":"1","name":"by-hand","paths":["/"]}]}'
         self._announce()
+
+    def replace_worker(self):
+        """The new one takes no request until it has built from the store."""
+
+        def has_started():
+            self._starting_workers -= 1
+            self._announce()
+
+        self.worker += 1
+        self._starting_workers += 1
+        self._announce()
+        asyncio.get_running_loop().call_later(self._random.choice([0.05, 0.5, 3]), has_started)
 
     def disturb(self):
         self.taken_away |= dict.fromkeys(markers_in(self.serving), asyncio.get_running_loop().time())

@@ -14,6 +14,8 @@ from tests.simulation.replica import NAMESPACE
 from tests.simulation.story import story
 from tests.support.sandbox import manifests as m
 
+pytestmark = pytest.mark.usefixtures("whole_or_live")
+
 SLOW, UNSTAGED = replace(STAGED, pause=15), RolloutOptions()
 AUTH = {"konghq.com/plugins": "auth"}
 PLUGIN = m.resource("configuration.konghq.com/v1", "KongPlugin", "auth", NAMESPACE, plugin="key-auth")

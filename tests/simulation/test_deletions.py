@@ -38,6 +38,7 @@ def run(world):
         return runner.run(world)
 
 
+@pytest.mark.usefixtures("whole_or_mixed")
 @pytest.mark.parametrize("seed", range(int(FIRST), int(LAST or FIRST) + 1))
 def test_no_proxy_loses_the_routes_or_their_guard_whatever_else_goes_wrong(seed, logs):
     run(HoldingWorld(seed).run())
@@ -76,6 +77,7 @@ class Story(HoldingWorld):
 
 def story(*manifests, **settings):
     def test_of(tell):
+        @pytest.mark.usefixtures("whole_or_live")
         def test(logs, monkeypatch):
             monkeypatch.setenv("POD_NAME", "fleetgate-0")
             monkeypatch.setenv("POD_NAMESPACE", "sim")
@@ -346,3 +348,17 @@ async def test_turning_the_guard_off_ends_a_hold_and_turning_it_on_does_not_revi
     await world.restart_replicas(hold_deletions=None)
     await world.restart_replicas(hold_deletions=0.5)
     assert not world.served() and not world.notices
+
+
+@story()
+async def test_a_hold_and_its_end_cost_a_live_proxy_no_whole_push(world):
+    proxy = world.listed[0]
+    before = proxy.pushes
+    await world.after(world.delete, ROUTES)
+    await world.after(world.apply, route(2, "team"))
+    assert (len(world.served()), len(world.served("team"))) == (SIZE, 3)
+    world.must_serve = False
+    await world.resume()
+    await world.after()
+    assert not world.served()
+    assert (proxy.pushes == before) == proxy.state.live

@@ -16,6 +16,8 @@ from tests.simulation.replica import ADMIN, NAMESPACE
 from tests.simulation.story import story
 from tests.support.sandbox import manifests as m
 
+pytestmark = pytest.mark.usefixtures("whole_or_live")
+
 KONG, AUTH = "configuration.konghq.com/v1", {"konghq.com/plugins": "auth"}
 PLUGIN = m.resource(KONG, "KongPlugin", "auth", NAMESPACE, plugin="key-auth")
 SHOP = Key("HTTPRoute", NAMESPACE, "shop")

@@ -13,8 +13,10 @@ from controlplane.release.prometheus import NoAnswer
 from controlplane.release.selector import RevisionSelector
 from tests.simulation.checks import Violation
 from tests.simulation.held_back import HARM, STAGED, HeldBackWorld, WrongRevision
+from tests.simulation.proxies import LIVE, MIXED
 from tests.simulation.replica import NAMESPACE
 from tests.simulation.story import simulate, story
+from tests.simulation.world import World
 from tests.support.sandbox import manifests as m
 
 pytestmark = pytest.mark.usefixtures("logs", "whole_or_live")
@@ -26,9 +28,10 @@ BROKEN_RULES = [{"matches": [{"path": {"type": "RegularExpression", "value": "/(
 
 
 @pytest.mark.parametrize("options", [UNSTAGED, STAGED], ids=["pins", "rollouts"])
-def test_proxies_get_only_what_the_record_gives_them_and_status_stays_true(options):
-    pushes = 0
+def test_proxies_get_only_what_the_record_gives_them_and_status_stays_true(options, monkeypatch):
+    pushes, plugins = 0, World.plugins
     for seed in SEEDS:
+        monkeypatch.setattr(World, "plugins", MIXED if LIVE in plugins and seed % 2 else plugins)
         world = HeldBackWorld(seed, options)
         try:
             simulate(world.run())

@@ -12,13 +12,12 @@ from controlplane.fleet.sync import ProxySync
 from controlplane.status import programmed
 from controlplane.util import tasks
 from tests.simulation.checks import FalseStatus, Flap, NoConvergence, Violation
-from tests.simulation.proxies import ABSENT, ASIDE, LIVE
+from tests.simulation.proxies import ABSENT, LIVE, MIXED
 from tests.simulation.world import World, simulate
 
 FIRST, _, LAST = os.environ.get("FLEETGATE_SEEDS", "0-149").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
 BATCH = 50
-MIXED = (LIVE, LIVE, LIVE, LIVE, ASIDE, ABSENT)
 
 
 @pytest.fixture(autouse=True)

@@ -122,3 +122,18 @@ async def test_a_bug_in_reading_holds_the_takeover_and_ends_no_replica(world):
     assert len(unknown) == len(world.listed) and "KeyError" in unknown[0]
     assert "hunter2" not in str(world.logs)
     await until_taken_over(world)
+
+
+@takeover
+async def test_a_live_proxy_is_sent_nothing_while_held_then_one_whole_push_and_then_deltas(world):
+    await start_on_kics_config(world)
+    before = {each: (each.pushes, each.deltas) for each in world.listed}
+    await held_verdict(world)
+    assert {each: (each.pushes, each.deltas) for each in world.listed} == before
+
+    admin_route(world, is_guarded=True)
+    await world.until_programmed("blog")
+    world.route("blog", "b")
+    await world.until_programmed("blog")
+    for proxy, (pushes, _) in before.items():
+        assert (proxy.pushes == pushes + 1) == proxy.state.live

@@ -59,7 +59,7 @@ class World:
             self.fail_over: 2,
         }
         if LIVE in self.plugins:
-            self.actions[self.fail_deltas] = 3
+            self.actions |= {self.fail_deltas: 3, self.replace_worker: 2}
 
     async def run(self):
         await self.set_up()
@@ -150,6 +150,10 @@ class World:
         ]
         for proxy in self._any_proxy():
             proxy.delta_faults += self.random.sample(faults, 2)
+
+    async def replace_worker(self):
+        for proxy in self._any_proxy():
+            proxy.replace_worker()
 
     async def heal(self):
         for proxy in self.network.at.values():
