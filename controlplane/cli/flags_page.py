@@ -1,10 +1,11 @@
 """Prints docs/reference/flags.md."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 
 from controlplane.app.settings.flags import FLAGS
 from controlplane.app.settings.kic_flags import GATES, UNUSED_FLAGS, UNUSED_GATES, Unused
+from controlplane.cli.markdown import code, table
 
 INTRODUCTION = """\
 # Flags of `fleetgate run`
@@ -34,15 +35,15 @@ def page() -> str:
 def _sections() -> Iterator[str]:
     for section, flags in groupby(FLAGS.values(), lambda flag: flag.section):
         yield f"## {section}\n"
-        yield _table(
+        yield table(
             ("Flag", "Value", "Default", "Meaning"),
             (
-                (f"`--{it.name}`{' †' * it.ours}", _code(it.syntax.metavar), _code(it.default), it.help)
+                (f"`--{it.name}`{' †' * it.ours}", code(it.syntax.metavar), code(it.default), it.help)
                 for it in flags
             ),
         )
     yield "## Feature gates\n"
-    yield _table(("Gate", "Meaning"), ((_code(name), meaning) for name, meaning in GATES.items()))
+    yield table(("Gate", "Meaning"), ((code(name), meaning) for name, meaning in GATES.items()))
     yield "## Refused\n\nGoing on without these would change behaviour, so turning one on is an error.\n"
     yield _unused_table(refused=True)
     yield "## Accepted with a warning\n\nThese have no effect.\n"
@@ -56,16 +57,7 @@ def _unused_table(refused: bool) -> str:
     rows = (
         (name, it.reason[0].upper() + it.reason[1:]) for name, it in unused.items() if it.refused == refused
     )
-    return _table(("Setting", "Why"), rows)
-
-
-def _code(text: str) -> str:
-    return f"`{text}`".replace("|", r"\|") if text else ""
-
-
-def _table(head: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in (head, *rows)]
-    return "\n".join([lines[0], "|---" * len(head) + "|", *lines[1:], ""])
+    return table(("Setting", "Why"), rows)
 
 
 if __name__ == "__main__":
