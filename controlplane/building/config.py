@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from controlplane.model.dialect import Dialect
 from controlplane.proxies.contents import Contents
 from controlplane.proxies.renderer import Payload
 from controlplane.resources.base import Key
@@ -11,6 +12,8 @@ from controlplane.translate.core.outcome import Outcome
 
 class Series(Protocol):
     """A series of versions, which knows from which of them on it has each object's present version."""
+
+    dialect: Dialect
 
     def first_with(self, key: Key, outcome: Outcome) -> int | None: ...
 
