@@ -31,11 +31,12 @@ VARYING = {
     r"(?m)^Revision +\d+": "Revision NUMBER",
     r" +": " ",
 }
-# The page shows Caddy's output, and says that with Kong the names differ and `status` says more.
+# The page shows Caddy's output, and says that with Kong the names and details of `status` differ.
 KONG_AS_CADDY = {
     r"kong-3\.\d+-\w+ +\d+ KiB": "caddy 5 KiB",
     r"(?m)^kong-(\d) +3\.[\d.]+ (.* ago).*": r"caddy-\1 - \2",
     r"(?m)^Live .*\n| +LIVE +LAST RELOAD": "",
+    r"(?m)^Objects +4": "Objects 5",  # With Caddy the proxy Service counts, since it sets the ports.
 }
 
 
