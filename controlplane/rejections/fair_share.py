@@ -172,12 +172,13 @@ def _withholding(
         victims = candidates.to_fit(room) if usage.size > room else []
         if not victims and usage.size <= room:
             state.rounds -= 1
-    for key, saves, falls_back in victims:
+    for key, saves, falls_back, closes_until in victims:
         outcome, before = usage.outcomes.get(key), translator.view.fact(Withheld, key)
         if tried := state.on_trial.pop(key, None):
             saves = max(saves, tried.saves * UNDERESTIMATE)
         if before:
-            yield key, replace(before, falls_back=False, saves=before.saves + int(saves), room=room)
+            saves += before.saves
+            yield key, replace(before, falls_back=False, closes_until=(), saves=int(saves), room=room)
             continue
         namespace = key.namespace if outcome else key.name
         yield (
@@ -196,6 +197,7 @@ def _withholding(
                 fleet=series.fleet,
                 saves=int(saves),
                 room=room,
+                closes_until=closes_until,
             ),
         )
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 from controlplane.rejections.usage import Usage
@@ -17,12 +18,15 @@ from controlplane.translate.costs.withholding import whole_namespace
 FILL = 0.98
 # A namespace whose changes make up this much of the config has caused the excess, even if another is larger.
 LARGE_GROWTH = 0.05
+# A withheld namespace keeps this much of the room for the closed routes of its oldest objects.
+CLOSED_SHARE = 0.1
 
 
 class Victim(NamedTuple):
     key: Key
     saves: float  # Bytes.
     falls_back: bool = False  # On its last accepted version.
+    closes_until: tuple[str, ...] = ()  # See `Withheld`.
 
 
 class Candidates:
@@ -54,7 +58,7 @@ class Candidates:
                     chosen[victim.key] = victim
                     excess -= victim.saves
         if not chosen:
-            return self._evictions(use, excess + margin)
+            return self._evictions(use, excess + margin, room)
         # A small newcomer need not wait with the large one that came before it.
         for victim in reversed(list(chosen.values())):
             if excess + margin + victim.saves <= 0:
@@ -78,7 +82,7 @@ class Candidates:
             (each for each in others if each.key not in edited), key=lambda each: (-bulk(each), each.key)
         )
 
-    def _evictions(self, use: Counter[str], excess: float) -> list[Victim]:
+    def _evictions(self, use: Counter[str], excess: float, room: int) -> list[Victim]:
         served = self._newest_last(
             Victim(key, self._usage.of(outcome))
             for key, outcome in self._outcomes.items()
@@ -95,13 +99,29 @@ class Candidates:
                 victim = victim._replace(saves=victim.saves * shares[name])
             elif any(each.key.namespace == name for each in chosen):
                 break  # What is left of it shows in the next config.
-            else:
+            elif whole := self._view.fact(Withheld, whole_namespace(name)):
                 victim = Victim(whole_namespace(name), use[name])
+                if not whole.closes_until:
+                    del use[name]
+                    continue
+            else:
+                victim = self._all_but_oldest(name, use[name], min(use[name] - excess, CLOSED_SHARE * room))
             use[name] -= int(victim.saves) + 1
-            if not self._view.fact(Withheld, whole_namespace(name)):
-                chosen.append(victim)
-                excess -= victim.saves
+            chosen.append(victim)
+            excess -= victim.saves
         return chosen
+
+    def _all_but_oldest(self, namespace: str, use: int, kept_bytes: float) -> Victim:
+        """Only closed routes are left of it. The oldest are the likeliest to have had requests."""
+        own = (outcome for key, outcome in self._outcomes.items() if key.namespace == namespace)
+        victim = Victim(whole_namespace(namespace), use)
+        by_age = sorted(own, key=_seniority)
+        for seniority, outcomes in groupby(by_age, _seniority):  # Objects of several kinds can share one.
+            if size := sum(map(self._usage.of, outcomes)):
+                if (kept_bytes := kept_bytes - size) < 0:
+                    break
+                victim = victim._replace(saves=victim.saves - size, closes_until=seniority)
+        return victim
 
     def _growth(self) -> Iterator[Victim]:
         for key in self._pending:
@@ -133,7 +153,7 @@ class Candidates:
         return bool(accepted and accepted.resource != outcome.resource and not outcome.fallback)
 
     def _is_bare(self, key: Key) -> bool:
-        fact = self._view.fact(Withheld, key)
+        fact = self._view.fact(Withheld, whole_namespace(key.namespace)) or self._view.fact(Withheld, key)
         return fact is not None and not fact.falls_back
 
     def _newest_last(self, victims: Iterator[Victim]) -> dict[str, list[Victim]]:
@@ -141,6 +161,10 @@ class Candidates:
         for each in sorted(victims, key=lambda each: (self._outcomes[each.key].resource.seniority, each.key)):
             by_namespace[each.key.namespace].append(each)
         return by_namespace
+
+
+def _seniority(outcome: Outcome) -> tuple[str, ...]:
+    return outcome.resource.seniority
 
 
 def _largest(use: Mapping[str, int]) -> str:

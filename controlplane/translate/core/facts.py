@@ -28,6 +28,8 @@ class Withheld:
     fleet: str
     saves: int
     room: int
+    # In a whole namespace, objects up to this seniority keep their closed routes.
+    closes_until: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

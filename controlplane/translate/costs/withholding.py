@@ -18,7 +18,7 @@ from controlplane.translate.costs.sizes import size_of
 
 
 def whole_namespace(name: str) -> Key:
-    """Withheld under this key, a namespace has no route at all, so there is none to fall through to."""
+    """Withheld under this key, a namespace has no open route, so none of its own to fall through to."""
     return Key("Namespace", "", name)
 
 
@@ -51,7 +51,8 @@ def withhold(view: View, outcome: Outcome, earlier: Outcome | None, fact: Withhe
             Placement(each.fleet, tuple(it for it in each.entities if isinstance(it, Listener)))
             for each in outcome.placements
         )
-        guarded = outcome.placements if fact.version else ()
+        has_room = fact.version or outcome.resource.seniority <= fact.closes_until
+        guarded = outcome.placements if has_room else ()
         placements = _joined(bare, (yield from _closed(view, guarded, fact)))
         return replace(outcome, placements=placements, problems=problems, fallback=None)
     before = dict(_guards_of(earlier))

@@ -145,6 +145,24 @@ async def test_where_even_closed_routes_do_not_fit_no_open_one_is_left_to_fall_t
     assert site.broken() == {}
 
 
+async def test_a_withheld_namespace_keeps_its_oldest_guarded_routes_closed_while_there_is_room():
+    site, standby = Site(STATED), Site(STATED, leads=False)
+    objects = [*m.backend("web", "192.0.2.20", namespace="hog"), padded("auth", 1)]
+    objects += [wide("served", 3, plugins="auth"), wide("open", 1), wide("flood", 200, plugins="auth", age=5)]
+    await site.change(*objects[:-1])
+    await site.change(objects[-1])
+    assert (site.routes("served"), site.routes("open"), site.routes("flood")) == ([False] * 3, [], [])
+    assert site.routes("good") == [True]
+
+    standby.apply(*objects)
+    standby.rejections.adopt(record.decode(record.encode(site.rejections.record())[0]))
+    standby.apply()
+    assert standby.config.body == site.config.body
+
+    await site.change(wide("served", 200, plugins="auth"), ingress("neighbour"))
+    assert site.routes("served") == [] and site.routes("good") == site.routes("neighbour") == [True]
+
+
 async def test_a_whole_namespace_is_let_in_when_its_large_object_is_made_smaller(site):
     await site.change(wide("guarded", 200, plugins="auth", path="/private"))
     await site.change(wide("later", 1, age=5))
