@@ -83,10 +83,11 @@ def closed_apart(limits: Limits, placements: tuple[Placement, ...]) -> Steps[tup
     return tuple(result)
 
 
-def covering(paths: Collection[Path], most: int) -> list[Path]:
+def covering(paths: Collection[Path], most: int) -> dict[Path, Path]:
     """At most so many starts of paths, as long as can be, that take every request of the given ones.
 
-    One that stands in for a regex is a regex too, or an open route's longer prefix would outrank it.
+    Each comes with the path that it ranks as. One that stands in for regexes is a regex too, and ranks as the
+    longest, or an open route that they outrank would get their requests.
     """
     texts = [_start(each) for each in paths]
     length = (
@@ -94,11 +95,13 @@ def covering(paths: Collection[Path], most: int) -> list[Path]:
         + 1
     )
     starts = [_cut(text, length) for text in texts]
-    of_regexes = {start for start, path in zip(starts, paths, strict=True) if path.type == "regex"}
-    return [
-        Path("regex", literal_regex(start)) if start in of_regexes else Path("starts_with", start)
-        for start in dict.fromkeys(starts)
-    ]
+    by_length = sorted(zip(starts, paths, strict=True), key=lambda each: len(each[1].value))
+    longest = {start: path for start, path in by_length if path.type == "regex"}
+    covers = {}
+    for start in dict.fromkeys(starts):
+        cover = Path("regex", literal_regex(start)) if start in longest else Path("starts_with", start)
+        covers[cover] = longest.get(start, cover)
+    return covers
 
 
 def open_services_of(placement: Placement) -> set[str]:

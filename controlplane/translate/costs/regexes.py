@@ -30,6 +30,7 @@ _FOR_CLOSING, _LEAST_CHARGE = 1024 * KIB, 4 * KIB
 # Time is charged as memory, at the rate at which Rust's regex builds: that of reading a long regex here,
 # and the steps that PCRE takes when it is tried.
 _FREE_CHARACTERS, _CHARACTER, _STEPS_IN_A_BYTE = 64, 256, 4
+_LONGEST_READ = 16 * KIB  # Characters, in one step of the event loop.
 _SPECIAL = re.compile(r"[\\.^$*+?()\[\]{}|]")
 
 
@@ -114,6 +115,8 @@ def small_regexes(view: View) -> Callable[[Route], Route]:
 
 
 def start_of_regex(pattern: str) -> str:
+    if len(pattern) > _LONGEST_READ:
+        return "/"
     return fixed_start(pattern)[:FREE_TEXT].partition("%")[0] or "/"
 
 

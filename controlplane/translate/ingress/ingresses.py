@@ -17,7 +17,7 @@ from controlplane.translate.core.classes import has_our_class
 from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.origins import origin_of
 from controlplane.translate.core.outcome import Backend, Invalid, Outcome
-from controlplane.translate.core.patterns import check_regex, literal_start
+from controlplane.translate.core.patterns import MAX_LENGTH, check_regex, literal_start
 from controlplane.translate.core.reports import AddressReport
 from controlplane.translate.core.values import PREFIX, Annotations, quoted, wildcard_hostname
 from controlplane.translate.core.view import Index, Steps, View
@@ -107,16 +107,16 @@ class _Routes:
         most = most_closed(self._view.options.limits)
         each = most // max(len(paths) + len(aliases), 1)
         if aliases:
-            for path in covering([path for listed in paths.values() for path in listed], each):
-                self._add(f"{self._name}.closed", aliases[:most], path, None, min(positions.values()))
+            every_path = [path for listed in paths.values() for path in listed]
+            for path, rank in covering(every_path, each).items():
+                self._add(f"{self._name}.closed", aliases[:most], path, None, min(positions.values()), rank)
                 yield
         for host, listed in islice(paths.items(), most):
             with suppress(Invalid):
                 own = self._hosts(host)[:1]
-                for path in covering(listed, each):
-                    self._add(
-                        f"{self._name}.closed.{host.replace('*', '_')}", own, path, None, positions[host]
-                    )
+                name = f"{self._name}.closed.{host.replace('*', '_')}"
+                for path, rank in covering(listed, each).items():
+                    self._add(name, own, path, None, positions[host], rank)
                     yield
 
     def _count(self) -> int:
@@ -146,8 +146,11 @@ class _Routes:
                 check_regex(path.value, self._view.capabilities.regex_engine) if path.type == "regex" else 0
             )
         except Invalid:
+            if guarded and len(path.value) > MAX_LENGTH:
+                (cover,) = covering([path], 1)
+                self._add(f"{name}.closed", hosts, cover, None, position, path)
             # What it should match is unknown. Where it has guards, keep the likely requests off open routes.
-            if guarded and (start := literal_start(path.value)):
+            elif guarded and (start := literal_start(path.value)):
                 self._add(name, hosts, start, None, position)
             raise
         if self._kic:
@@ -183,8 +186,12 @@ class _Routes:
         path: Path,
         service: Service | None,
         position: tuple[int, int] | None,
+        ranks_as: Path | None = None,
     ) -> None:
-        """Without a service the route is closed. Without a position it is the default backend's."""
+        """Without a service the route is closed. Without a position it is the default backend's.
+
+        With `ranks_as`, its path only stands in for those that were written.
+        """
         annotations, is_default = self._annotations, position is None
         handling = annotations.handling
         if self._rewrite and not is_default:
@@ -192,7 +199,7 @@ class _Routes:
         for host in hosts:
             match = annotations.narrow(Match(host, path))
             rank = precedence(
-                match,
+                replace(match, path=ranks_as) if ranks_as else match,
                 "Ingress",
                 self._ingress.seniority,
                 position or (0, 0),
@@ -212,8 +219,8 @@ class _Routes:
             )
             closed = self._closed or service is None
             claim: Hashable = (match, is_default)
-            if self._kic and self.excess:
-                route = self._kic.standing_in(route)
+            if self._kic and ranks_as:
+                route = self._kic.standing_in(route, ranks_as)
             elif self._kic:
                 guarded = closed or are_guards(route.plugins, service.plugins if service else ())
                 route = self._kic.in_form(route, position, guarded=guarded)

@@ -59,12 +59,12 @@ class KicIngress:
         form = KicForm(paths, priority, guarded, forms.are_exact(hosts))
         return forms.in_form(self._view, route, form, self._ingress, position or (0, 0))
 
-    def standing_in(self, route: Route) -> Route:
-        """A closed route that takes the requests of several paths, ranked as a Prefix of its length."""
+    def standing_in(self, route: Route, ranks_as: Path) -> Route:
+        """A closed route that takes the requests of other paths, ranked as a Prefix of that length."""
         match = route.match
         hosts, priority = [Host(match.host.name)] if match.host else [], self._annotations.regex_priority
         if forms.has_expressions(self._view):
-            priority = _priority(hosts, match, (True, size(match.path.value) + 1))
+            priority = _priority(hosts, match, (True, size(ranks_as.value) + 1))
         path = KongPath("~" if match.path.type == "regex" else "^=", match.path.value)
         form = KicForm((path,), priority, True, forms.are_exact(hosts))
         route = replace(route, match=replace(match, host=next(iter(hosts), None)))

@@ -7,12 +7,14 @@ from controlplane.model.regexes.samples import finds
 from controlplane.model.regexes.size import compiled_size, with_ascii_classes
 from controlplane.model.regexes.syntax import wider
 from controlplane.model.routes import Route
+from controlplane.proxies.drivers import DRIVERS
+from controlplane.proxies.matching import Request
 from controlplane.translate.costs.limits import Limits
 from tests.support import objects as o
 from tests.support.sandbox import manifests as m
 from tests.support.world import World
 from tests.tenancy.dry_run import DIALECTS
-from tests.tenancy.rows import ingress, numbered
+from tests.tenancy.rows import HOST, ingress, numbered
 
 WEB = m.backend("web", "192.0.2.1")
 EVERYDAY = [
@@ -123,3 +125,24 @@ def test_among_too_many_routes_a_guarded_regex_is_closed_by_a_regex(kind, matchi
     furniture = [WEB, m.gateway_class(), m.gateway(), o.plugin("guard", "key-auth")]
     world = World(furniture, subject, limits=Limits(object_routes=2), matching=matching)
     assert world.is_closed and world.route.match.path == ("regex", "/")
+
+
+@pytest.mark.parametrize("target", DIALECTS)
+@pytest.mark.parametrize(
+    ("patterns", "limits"),
+    [
+        ([f"/(admin|{'|'.join(numbered('team@', 700))})/"], Limits()),
+        ([f"/admin/{'x?' * 9000}|/other"], Limits()),
+        ([r"/(admin|internal)/(\pL{1,400}-?)+$"], Limits()),
+        (numbered("/(admin|team@)/", 3), Limits(object_routes=2)),
+    ],
+    ids=["long", "too long to read", "dear", "too many"],
+)
+def test_no_request_of_a_guarded_regex_past_a_limit_reaches_another_objects_route(patterns, limits, target):
+    guarded = ingress(["/~" + each for each in patterns], plugins="guard")
+    neighbour = ingress(["/", "/admin/users", "/~/.*"], name="open")
+    dialect = DIALECTS[target]
+    world = World(WEB, o.plugin("guard", "key-auth"), guarded, neighbour, dialect=dialect, limits=limits)
+    request = Request("http", HOST, 80, "/admin/users")
+    winner = DRIVERS[dialect.proxy].explain(dialect, world.series.entities(), request).winner
+    assert (winner.origin.key.name, winner.service) == ("subject", None)
