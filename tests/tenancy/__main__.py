@@ -1,125 +1,120 @@
 """python -m tests.tenancy --help"""
 
 import asyncio
-import random
+import math
 import re
 import sys
+import time
 from functools import partial
-from itertools import islice
 
 import click
 
 from tests.support.sandbox import kong, namespace
 from tests.support.sandbox.cluster import Cluster
 from tests.tenancy import dry_run, survey
-from tests.tenancy.rows import ROWS
-from tests.tenancy.site import Seen, Site, is_accepted
+from tests.tenancy.inputs import Choice
+from tests.tenancy.report import Report
+from tests.tenancy.site import Seen, Site, allow_retries, is_accepted
 from tests.tenancy.stories import STORIES
 
-LONGEST_STEP = 0.1
+_SHARE_WITHOUT_PLUGIN = 0.75  # Of a proxy's time.
 
 
-def inputs(target, is_accepted=bool, *, heaviest, count, seed, only):
-    """Each proxy gets a sample of its own, so that a run covers more."""
-    yield from ((name, make()) for name, make in ROWS.items() if only.search(name))
-    is_sound = partial(dry_run.is_sound, dialect=dry_run.DIALECTS[target])
-    for variant, is_refused in survey.recorded(heaviest):
-        if only.search(str(variant)) and is_sound(variant.scaled(1)):
-            for size in variant.sizes(is_sound, is_accepted)[:: -1 if is_refused else 1][:1]:
-                yield f"{variant} = {size:,}", variant.scaled(size)
-    variants = [each for each in dry_run.all_variants() if only.search(str(each))]
-    random.Random(f"{seed}/{target}").shuffle(variants)
-    sized = ((each, each.sizes(is_sound, is_accepted)) for each in variants if is_sound(each.scaled(1)))
-    for variant, sizes in islice((each for each in sized if each[1]), count):
-        for size in sizes:
-            yield f"{variant} = {size:,}", variant.scaled(size)
+def dry(report, choice):
+    stock = dry_run.DIALECTS[report.target]
+    for dialect, for_plugin in ((stock, False), (dry_run.with_plugin(stock), True)):
+        for group, name, make in choice.inputs(dialect, bool, for_plugin=for_plugin):
+            for label, manifests in make():
+                report.add(group, name + label, dry_run.dry_run(manifests, dialect))
 
 
-def report(target, name, figures, told, misses):
-    click.echo(f"{'MISS' if misses else 'ok  '} {target} {name}\n       {figures}")
-    for line in filter(None, (told and f"told: {told[:200]}", *misses)):
-        click.echo(f"       {line}")
-    return not misses
-
-
-def judged(target, name, run):
-    figures = (
-        f"{run.seconds:.2f} s, longest step {run.longest_step * 1000:.0f} ms, {run.config_bytes:,} bytes, "
-        f"{run.entities:,} entities, weight {run.weight:,}, {run.regex_bytes:,} bytes of regexes"
-    )
-    misses = ["a step is too long"] * (run.longest_step > LONGEST_STEP)
-    misses += [each for each in run.faults if "Fleetgate failed" in each][:1]
-    return report(target, name, figures, next(iter(run.faults), ""), misses)
-
-
-def dry(target, chosen):
-    for name, manifests in chosen:
-        yield judged(target, name, dry_run.dry_run(manifests, dry_run.DIALECTS[target]))
-
-
-async def surveyed(target):
+async def surveyed(report, *, has_plugin):
+    stock = dry_run.DIALECTS[report.target]
     async with Cluster() as cluster, cluster.scope() as kube:
-        runs = survey.survey(dry_run.DIALECTS[target], partial(is_accepted, kube))
-        return [judged(target, *each) for each in runs]
-
-
-def shown(target, name, seen):
-    figures = (
-        f"late {seen.delay:.2f} s (CPU {seen.cpu[0]:.2f} s ours, {seen.cpu[1]:.2f} s the proxy's), "
-        f"{len(seen.failed)}/{seen.requests} failed, "
-        f"grew {seen.growth:.0f} MB, probe {seen.probe:.2f} s (CPU {seen.probe_cpu:.2f} s), "
-        f"review {seen.review:.2f} s"
-    )
-    return report(target, name, figures, seen.told, seen.misses)
+        dialect = dry_run.with_plugin(stock) if has_plugin else stock
+        for name, run in survey.survey(dialect, partial(is_accepted, kube)):
+            report.add("surveyed", name, run)
 
 
 async def survived(attempt):
     try:
         return await attempt
-    except AssertionError as error:
-        return Seen(wrongs=[str(error)[:300]])
+    except Exception as error:  # The other inputs still have something to tell.
+        return Seen(wrongs=[repr(error)[:300]])
 
 
-async def live(targets, choose, only):
-    results = []
+async def try_inputs(site, report, inputs, deadline):
+    for group, name, make in inputs:
+        if group != "row" and time.monotonic() > deadline:
+            report.left_out[group] += 1
+            continue
+        for label, manifests in make():
+            run = dry_run.dry_run(manifests, site.dialect)
+            seen = (
+                None if dry_run.has_own_fleet(manifests) else await survived(site.try_input(manifests, run))
+            )
+            report.add(group, name + label, run, seen)
+
+
+async def try_proxy(cluster, report, choice, began, seconds, *, has_plugin):
+    """A Kong runs twice, the second time with the plugin and the inputs that need it."""
+    for for_plugin, share in ((False, _SHARE_WITHOUT_PLUGIN), (True, 1)):
+        async with cluster.scope() as kube:
+            site = Site(kube, report.target, has_plugin=has_plugin or for_plugin)
+            stories = [] if for_plugin else [each for each in STORIES.items() if choice.only.search(each[0])]
+            inputs = choice.inputs(site.dialect, partial(is_accepted, kube), for_plugin=for_plugin)
+            if not (stories or inputs):
+                continue
+            async with site.running():
+                title = report.target + " with the plugin" * site.dialect.is_live
+                click.echo(f"     {title}: a new route usually takes {site.usual:.2f} s")
+                for name, story in stories:
+                    report.add("row", name, seen=await survived(story(site)))
+                await try_inputs(site, report, inputs, began + share * seconds)
+
+
+async def live(reports, choice, seconds, *, has_plugin):
+    began = time.monotonic()
     async with Cluster() as cluster:
-        for target in targets:
-            async with cluster.scope() as kube, Site(kube, target).running() as site:
-                click.echo(f"     {target}: a new route usually takes {site.usual:.2f} s")
-                for name, story in STORIES.items():
-                    if only.search(name):
-                        results.append(shown(target, name, await survived(story(site))))
-                for name, manifests in choose(target, partial(is_accepted, kube)):
-                    results.append(shown(target, name, await survived(site.try_input(manifests))))
-    return results
+        await allow_retries(cluster)
+        for report in reports:
+            try:
+                await try_proxy(cluster, report, choice, began, seconds, has_plugin=has_plugin)
+            except Exception as error:
+                report.add("row", "starting and stopping", seen=Seen(wrongs=[repr(error)[:2000]]))
+            began = time.monotonic()
 
 
 @click.command()
 @click.option(
     "--proxy", "targets", multiple=True, type=click.Choice(dry_run.DIALECTS), help="By default, all."
 )
-@click.option("--heaviest", default=14, show_default=True, help="How many of the recorded variants.")
-@click.option("--variants", "count", default=0, show_default=True, help="How many seeded ones besides.")
+@click.option("--plugin", "has_plugin", is_flag=True, help="Give Kong the plugin for every input.")
+@click.option("--heaviest", default=survey.KEPT, show_default=True, help="How many of the recorded variants.")
+@click.option("--variants", "seeded", default=10, show_default=True, help="How many seeded ones besides.")
 @click.option("--seed", default=1, show_default=True)
+@click.option("--seconds", default=math.inf, help="Start no more variants on a proxy after so long.")
 @click.option("--only", default="", type=re.compile, help="A regular expression for the inputs' names.")
-@click.option("--dry", "is_dry", is_flag=True, help="Start nothing, and time each step of the build instead.")
+@click.option("--dry", "is_dry", is_flag=True, help="Start nothing, and only time each step of the build.")
 @click.option("--survey", "is_survey", is_flag=True, help="Find the heaviest variants, and record them.")
-def main(targets, heaviest, count, seed, only, is_dry, is_survey):
+def main(targets, has_plugin, seconds, is_dry, is_survey, **chosen):
     """Check that one team's objects, just under the limits and far over, cannot hurt another team."""
-    targets = targets or tuple(dry_run.DIALECTS)
-    choose = partial(inputs, heaviest=heaviest, count=count, seed=seed, only=only)
+    reports, choice = [Report(each) for each in targets or dry_run.DIALECTS], Choice(**chosen)
     if is_survey:
         namespace.enter()
-        results = asyncio.run(surveyed(targets[0] if len(targets) == 1 else "traditional_compatible"))
+        reports = reports if len(reports) == 1 else [Report("traditional_compatible")]
+        asyncio.run(surveyed(reports[0], has_plugin=has_plugin))
     elif is_dry:
-        results = [result for target in targets for result in dry(target, choose(target))]
+        for report in reports:
+            dry(report, choice)
     else:
-        if not kong.is_installed() and set(targets) & set(dry_run.ROUTERS):
+        if not kong.is_installed() and any(each.target in dry_run.ROUTERS for each in reports):
             raise click.UsageError("kong is not on PATH: pass --proxy caddy")
         namespace.enter()
-        results = asyncio.run(live(targets, choose, only))
-    click.echo(f"{sum(results)} of {len(results)} passed")
-    sys.exit(not all(results))
+        asyncio.run(live(reports, choice, seconds, has_plugin=has_plugin))
+    for report in reports:
+        click.echo("\n" + "\n".join(report.summary()))
+    sys.exit(not all(each.has_passed for each in reports))
 
 
 main()

@@ -3,6 +3,8 @@
 import gc
 import itertools
 import time
+from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import trustme
@@ -14,6 +16,7 @@ from controlplane.proxies.drivers import DRIVERS
 from controlplane.resources.documents import as_fetched
 from controlplane.translate.core.options import Options
 from controlplane.translate.costs.sizes import size_of
+from dataplane_client.live import PROTOCOL
 from tests.support.sandbox import manifests as m
 from tests.tenancy import specimens, variants
 
@@ -33,10 +36,19 @@ class DryRun(NamedTuple):
     regex_bytes: int
 
 
+def with_plugin(dialect):
+    return replace(dialect, live_protocol=PROTOCOL) if dialect.proxy == "kong" else dialect
+
+
+def has_own_fleet(manifests):
+    """Then it shares no proxy with a neighbour, but only Fleetgate's event loop."""
+    return any(each["kind"] == "GatewayClass" for each in m.documents(manifests))
+
+
+@cache
 def all_variants():
-    ca = trustme.CA()
-    leaf = ca.issue_cert("*.tenant.test")
-    pems = (leaf.cert_chain_pems[0], leaf.private_key_pem, ca.cert_pem)
+    leaf = trustme.CA().issue_cert("*.tenant.test")
+    pems = (leaf.cert_chain_pems[0], leaf.private_key_pem)
     return variants.variants(specimens.specimens(*(each.bytes().decode() for each in pems)))
 
 
@@ -47,8 +59,9 @@ def furniture(backend="192.0.2.10"):
 def dry_run(manifests, dialect, *, render=True, **options):
     ports = [m.port("http", 80, 8000), m.port("https", 443, 8443), m.port("tls", specimens.TLS_PORT)]
     everything = m.documents([m.gateway_class(), m.service("proxy", ports), furniture(), manifests])
-    builder = Builder(Options(**options), DRIVERS)
-    builder.require({("default", dialect)})
+    builder = Builder(Options(gateway_fleet_namespaces=frozenset({"default"}), **options), DRIVERS)
+    fleet = "default/own" if has_own_fleet(manifests) else "default"
+    builder.require({(fleet, dialect)})
     builder.apply({each.key: as_fetched(each) for each in map(resource_of, everything)})
     gc.disable()  # A replica chooses when to collect.
     try:
@@ -60,7 +73,7 @@ def dry_run(manifests, dialect, *, render=True, **options):
     translator = builder.translators[dialect]
     outcomes = list(filter(None, {**translator.outcomes, **translator.unpublished.outcomes}.values()))
     faults = [fault for outcome in outcomes for fault in outcome.faults]
-    series = builder.all_series["default", dialect] if render else None
+    series = builder.all_series[fleet, dialect] if render else None
     served = list(series.entities()) if series else []
     size = size_of(served)
     return DryRun(

@@ -2,6 +2,7 @@
 
 import json
 
+from tests.support import filters as f
 from tests.support import objects as o
 from tests.support.sandbox import manifests as m
 
@@ -81,18 +82,25 @@ def _crowd():
     return [ingress(numbered(f"/~/.*{name}-@", 100), name=name, **conditions) for name in numbered("r@", 10)]
 
 
-def _largest_route():
+def _largest_route(hosts=16, **fields):
     """The most hosts and matches that the CRD takes."""
-    rules = [
-        {
-            "matches": [
-                {"path": {"type": "PathPrefix", "value": each}} for each in numbered(f"/r{rule}/@", 8)
-            ],
-            "backendRefs": [{"name": "web", "port": 80}],
-        }
-        for rule in range(16)
+    fields.setdefault("backendRefs", [{"name": "web", "port": 80}])
+    rules = [{"matches": f.under(*numbered(f"/r{rule}/@", 8)), **fields} for rule in range(16)]
+    return [m.httproute("subject", hostnames=numbered("h@.tenant.test", hosts), rules=rules)]
+
+
+def _largest_rules(hosts, headers):
+    """The most backends and mirrors too, and each backend with header filters of its own."""
+    names = numbered("b@", 16)
+
+    def backend(name):
+        changes = {"set": dict.fromkeys(numbered(f"x-{name}-@", headers), "v")}
+        return f.backend_ref(name, 1, f.request_headers(**changes), f.response_headers(**changes))
+
+    return [
+        *(m.backend(name, "192.0.2.9") for name in names),
+        *_largest_route(hosts, backendRefs=list(map(backend, names)), filters=list(map(f.mirror, names))),
     ]
-    return [m.httproute("subject", hostnames=numbered("h@.tenant.test", 16), rules=rules)]
 
 
 ROWS = {
@@ -122,4 +130,10 @@ ROWS = {
         o.plugin("guard", "key-auth"),
         ingress(hosts=numbered("h@.tenant.test", 2048), plugins="guard"),
     ],
+}
+
+# Only a Kong with the plugin serves these.
+PLUGIN_ROWS = {
+    "largest-rules": lambda: _largest_rules(hosts=16, headers=3),
+    "retry-codes": lambda: _largest_route(hosts=6, retry={"codes": list(range(400, 528))}),
 }

@@ -16,6 +16,7 @@ from tests.bench.meters import at_rest, cpu_seconds
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox import network, pki
 from tests.support.sandbox.caddy import Caddy
+from tests.support.sandbox.cluster import CRD
 from tests.support.sandbox.echo import Echo
 from tests.support.sandbox.fleet import Fleet
 from tests.support.sandbox.fleetgate import HEALTH_PORT, Fleetgate
@@ -73,13 +74,27 @@ def is_accepted(kube, manifests):
         )
 
 
-class Site:
-    def __init__(self, kube, target):
-        self.kube, self.dialect = kube, dry_run.DIALECTS[target]
-        self.is_kong = target in dry_run.ROUTERS
-        self.proxy = (
-            Kong(target, stream={"tls": [TLS_PORT]}, env=_KONGS_DEFAULTS) if self.is_kong else Caddy()
+async def allow_retries(cluster):
+    """The standard channel's CRD would drop the field."""
+    async with cluster.scope() as kube:
+        name, anything = (
+            "httproutes.gateway.networking.k8s.io",
+            {"x-kubernetes-preserve-unknown-fields": True},
         )
+        if cluster.upstream_crds:
+            rule = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/rules/items"
+            await kube.patch(
+                CRD, name, [{"op": "add", "path": f"{rule}/properties/retry", "value": anything}]
+            )
+
+
+class Site:
+    def __init__(self, kube, target, *, has_plugin=False):
+        stock = dry_run.DIALECTS[target]
+        self.kube, self.dialect = kube, dry_run.with_plugin(stock) if has_plugin else stock
+        self.is_kong = target in dry_run.ROUTERS
+        options = {"live": has_plugin, "stream": {"tls": [TLS_PORT]}, "env": _KONGS_DEFAULTS}
+        self.proxy = Kong(target, **options) if self.is_kong else Caddy()
         self.echo = Echo()
         self._webhook = network.address()
         self._numbers = itertools.count()
@@ -156,8 +171,8 @@ class Site:
         if self._megabytes() > self._fresh + _RESTART_AFTER:
             await self.restart_proxy()
 
-    async def try_input(self, manifests):
-        expected = dry_run.dry_run(manifests, self.dialect, render=False)
+    async def try_input(self, manifests, expected):
+        """`expected` is their dry run."""
         async with self.tenant() as (kube, seen):
             stored = await kube.apply(manifests)
             await self.time_a_route(seen)

@@ -4,11 +4,15 @@
 refers to it. `«piece»` is what a string grows by; without one it grows by letters at its end.
 """
 
+from tests.support import filters as f
 from tests.support import objects as o
 from tests.support.sandbox import manifests as m
+from tests.tenancy.variants import NEW_AUTHORITY
 
 HOST = "h@.tenant.test"
 TLS_PORT = 9443
+# The specimens that Kong serves only with the plugin.
+FOR_PLUGIN = ("alt-names", "mirrors", "backend-filters", "retry", "client-cas")
 _HEADER = {"name": "x-h@", "value": "v"}
 _CHANGES = {"set": [_HEADER], "add": [{"name": "x-a@", "value": "v"}], "remove": ["x-r@"]}
 _CORS = {
@@ -19,6 +23,8 @@ _CORS = {
 }
 _REPLACED = {"type": "ReplaceFullPath", "replaceFullPath": "/to"}
 _BACKEND = {"name": "web", "port": 80}
+_CA_REF = {"group": "", "kind": "Secret", "name": "ca@"}
+_SETS_HEADER = {"type": "RequestHeaderModifier", "requestHeaderModifier": {"set": [_HEADER]}}
 
 
 def _ingress(path="/p@", path_type="Prefix", **annotations):
@@ -49,19 +55,35 @@ def _stream(kind, port):
     return m.resource(f"{o.KONG}/v1beta1", kind, "subject", annotations=annotations, spec=spec)
 
 
-def specimens(certificate, key, authority):
+def _forwarding(*others, matches=1, **rule):
+    """Its rule has so many matches, so that two axes are enough to multiply it as far as the CRD allows."""
+    paths = f.under(*(f"/p@/{number}" for number in range(matches)))
+    return [*others, *_route("HTTPRoute", {"matches": paths, "backendRefs": [_BACKEND]} | rule)]
+
+
+def _policy(**validation):
+    spec = {
+        "targetRefs": [{"group": "", "kind": "Service", "name": "web"}],
+        "validation": {"hostname": HOST, "caCertificateRefs": [_CA_REF], **validation},
+    }
+    return m.resource(m.GATEWAY_API, "BackendTLSPolicy", "policy", spec=spec)
+
+
+def _validating_gateway(listener):
+    gateway = m.gateway("own", [listener], "own")
+    gateway["spec"]["tls"] = {"frontend": {"default": {"validation": {"caCertificateRefs": [_CA_REF]}}}}
+    return [m.gateway_class("own", annotations={"fleetgate.io/fleet": "per-gateway"}), gateway]
+
+
+def specimens(certificate, key):
     """By name. They are served beside a Service `web` and a Gateway `gw`."""
     pair = m.secret("tls@", {"tls.crt": certificate, "tls.key": key}, "kubernetes.io/tls")
-    ca = m.resource("v1", "Secret", "ca@", stringData={"ca.crt": f"«{authority}»"})
+    ca = m.resource("v1", "Secret", "ca@", stringData={"ca.crt": f"«{NEW_AUTHORITY}»"})
     health = {"httpPath": "/up", "headers": {"x-h@": ["v@"]}, "healthy": {"httpStatuses": [200]}}
     patch = {"path": "/add/headers/-", "valueFrom": o.from_secret("value", "text")}
-    policy = {
-        "targetRefs": [{"group": "", "kind": "Service", "name": "web"}],
-        "validation": {
-            "hostname": HOST,
-            "caCertificateRefs": [{"group": "", "kind": "Secret", "name": "ca@"}],
-        },
-    }
+    names = [{"type": "URI", "uri": "spiffe://tenant.test/n@"}]
+    differing = [f.backend_ref("web", 1, _SETS_HEADER), f.backend_ref("other")]
+    other = m.backend("other", "192.0.2.9")
     match = {"path": {"type": "PathPrefix", "value": "/p@"}, "headers": [_HEADER]}
     query = {"queryParams": [{"name": "q@", "value": "v"}]}
     call = {"method": {"service": "s@", "method": "M"}, "headers": [_HEADER]}
@@ -134,10 +156,18 @@ def specimens(certificate, key, authority):
         "rewrite": _filtered("URLRewrite", "urlRewrite", {"path": _REPLACED}, backendRefs=[_BACKEND]),
         "redirect": _filtered("RequestRedirect", "requestRedirect", {"path": _REPLACED}),
         "grpcroute": _route("GRPCRoute", {"matches": [call], "backendRefs": [_BACKEND]}),
-        "backend-tls": [
+        "backend-tls": [ca, _policy(), m.httproute("subject", "web", hostnames=[HOST])],
+        "alt-names": _forwarding(ca, _policy(subjectAltNames=names), matches=8),
+        "mirrors": _forwarding(
+            m.backend("copy@", "192.0.2.9"), matches=8, filters=[f.mirror("copy@", percent=50)]
+        ),
+        "backend-filters": _forwarding(other, matches=8, backendRefs=differing),
+        "retry": _forwarding(matches=8, retry={"codes": [400], "attempts": 2}, timeouts={"request": "5s"}),
+        "client-cas": [
+            pair,
             ca,
-            m.resource(m.GATEWAY_API, "BackendTLSPolicy", "policy", spec=policy),
-            m.httproute("subject", "web", hostnames=[HOST]),
+            _validating_gateway(listener),
+            m.httproute("subject", "web", "own", path="/p@"),
         ],
         "gateway": [pair, m.gateway("own", [listener]), m.httproute("subject", "web", "own", path="/p@")],
         "tlsroute": [

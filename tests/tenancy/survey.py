@@ -4,32 +4,50 @@ from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.tenancy import dry_run
+from tests.tenancy.specimens import FOR_PLUGIN
+from tests.tenancy.variants import Variant
 
-RECORD = Path(__file__).with_name("heaviest.txt")
 KEPT = 30
 # Most of them owe nothing to Fleetgate's own estimate, which is what is being checked.
 MEASURES = ("entities", "weight", "seconds", "regex_bytes", "config_bytes", "longest_step")
 _SMALL = 6
 
 
-def recorded(count):
-    """The heaviest first, each with whether it was so when refused."""
+class Heavy(NamedTuple):
+    variant: Variant
+    is_refused: bool
+    size: int
+    most: int  # That the API server takes.
+
+    def size_for(self, dialect):
+        """Just under the limits is another size for another proxy, or once a limit has changed."""
+        if self.is_refused:
+            return self.size
+        return self.variant.largest_sound(partial(dry_run.is_sound, dialect=dialect), self.most, self.size)
+
+
+def recorded(*, for_plugin):
+    """The heaviest first."""
     by_name = {str(each): each for each in dry_run.all_variants()}
-    lines = (line.partition(" ") for line in RECORD.read_text().splitlines()[:count])
-    return [(by_name[name], state == "refused") for state, _, name in lines]
+    lines = (line.split(" ", 3) for line in _record(for_plugin).read_text().splitlines())
+    return [
+        Heavy(by_name[name], state == "refused", int(size), int(most)) for state, size, most, name in lines
+    ]
 
 
 def survey(dialect, is_accepted):
     """Yields each variant that is tried at full size, with its run, and then records the heaviest."""
     runs = {}
     for variant in _unalike(dialect):
-        for size in variant.sizes(partial(dry_run.is_sound, dialect=dialect), is_accepted):
+        sizes = variant.sizes(partial(dry_run.is_sound, dialect=dialect), is_accepted)
+        for size in sizes:
             run = dry_run.dry_run(variant.scaled(size), dialect)
-            runs[f"{'refused' if run.faults else 'served'} {variant}"] = run
+            runs[f"{'refused' if run.faults else 'served'} {size} {sizes[-1]} {variant}"] = run
             yield f"{variant} = {size:,}", run
-    RECORD.write_text("".join(f"{line}\n" for line in heaviest(runs)))
+    _record(dialect.is_live).write_text("".join(f"{line}\n" for line in heaviest(runs)))
 
 
 def heaviest(runs):
@@ -40,10 +58,16 @@ def heaviest(runs):
     return list(islice(dict.fromkeys(chain.from_iterable(zip(*ranks, strict=True))), KEPT))
 
 
+def _record(for_plugin):
+    return Path(__file__).with_name("heaviest-forwarding.txt" if for_plugin else "heaviest.txt")
+
+
 def _unalike(dialect):
     """Of the variants that grow alike while they are small, the one that grows most."""
     found, bases = {}, {}
     for variant in dry_run.all_variants():
+        if (variant.specimen in FOR_PLUGIN) != dialect.is_live:
+            continue
         if variant.specimen not in bases:
             bases[variant.specimen] = dry_run.dry_run(variant.scaled(1), dialect)
         base = bases[variant.specimen]
@@ -57,5 +81,6 @@ def _unalike(dialect):
         kinds = frozenset(variant.manifests[axis.place[0]]["kind"] for axis in variant.axes)
         shape = (kinds, *(each.bit_length() for each in (entities, plugins)))
         shape += (regexes.bit_length() // 3, text.bit_length() // 2)
+        shape += (variant.specimen,) * dialect.is_live  # They are few, and Kong treats each differently.
         found.setdefault(shape, []).append((run.weight, text, variant))
     return [max(alike, key=lambda each: each[:2])[2] for alike in found.values()]

@@ -7,9 +7,16 @@ import re
 from typing import NamedTuple
 
 from tests.support.sandbox import manifests as m
+from tests.tenancy.authorities import authority
 
 # What the API server stores, with room to spare.
 MOST_BYTES, MOST_ANNOTATION_BYTES, MOST_OBJECTS = 1_000_000, 250_000, 400
+MOST_BYTES_IN_ALL = 12_000_000  # Of one variant, or it would take minutes to apply.
+NEW_AUTHORITY = "¤" * 100  # Each becomes a CA certificate of its own, which is some times longer.
+# The Gateway API's lists stop at their CRD's limit, so that the other axis of a pair can go on growing.
+_MOST_ITEMS = {"listeners": 64, "caCertificateRefs": 8, "subjectAltNames": 5} | dict.fromkeys(
+    ("hostnames", "rules", "backendRefs", "filters", "headers", "queryParams", "set", "add", "remove"), 16
+)
 _PIECE = re.compile("«(.*?)»", re.DOTALL)
 _LISTED = re.compile(r"konghq\.com/(plugins|methods|protocols|snis|host-aliases|tags|headers\.|ca-cert)")
 _FIXED = {"apiVersion", "kind", "type", "pathType", "group", "labels", "data", "ingressClassName"}
@@ -43,11 +50,11 @@ class Variant(NamedTuple):
                 holder = scaled
                 for step in way:
                     holder = holder[step]
-                holder[last] = _grown(holder[last], axis.growth, size)
+                holder[last] = _grown(holder[last], axis.growth, min(size, self._most_of(axis)))
                 if len(json.dumps(scaled[axis.place[0]])) > 2 * MOST_BYTES:
                     return None
         copied = {axis.place[0] for axis in self.axes if axis.growth == "copies"}
-        text, result = json.dumps(scaled), []
+        text, result, serials, length = json.dumps(scaled), [], itertools.count(), 0
         for position, manifest in enumerate(scaled):
             stem, mark, _ = manifest["metadata"]["name"].partition("@")
             marks = [_mark(each) for each in range(size)] if position in copied else [""]
@@ -55,14 +62,25 @@ class Variant(NamedTuple):
                 marks = list(dict.fromkeys(re.findall(rf'[",]{stem}((?:[0-9a-f]+x)*)@', text)))
             if len(marks) > MOST_OBJECTS:
                 return None
-            result += [_finished(manifest, each) for each in marks]
-        return result if all(map(_is_storable, result)) else None
+            for each in marks:
+                result.append(_finished(manifest, each, serials))
+                length += len(json.dumps(result[-1]))
+                if length > MOST_BYTES_IN_ALL or not _is_storable(result[-1]):
+                    return None
+        return result
 
     def sizes(self, is_sound, is_accepted):
         """The largest that is sound, to within a tenth, and the largest that the API server takes."""
-        most = _largest(lambda size: (scaled := self.scaled(size)) and is_accepted(scaled), MOST_BYTES)
-        under = _largest(lambda size: is_sound(self.scaled(size)), most)
-        return [size for size in dict.fromkeys((under, most)) if size > 1]
+        most = max(map(self._most_of, self.axes))
+        most = _largest(lambda size: (scaled := self.scaled(size)) and is_accepted(scaled), most)
+        return [size for size in dict.fromkeys((self.largest_sound(is_sound, most), most)) if size > 1]
+
+    def largest_sound(self, is_sound, most, guess=100):
+        return _largest(lambda size: is_sound(self.scaled(size)), most, guess)
+
+    def _most_of(self, axis):
+        is_bound = self.manifests[axis.place[0]]["apiVersion"] == m.GATEWAY_API and axis.growth == "items"
+        return _MOST_ITEMS.get(axis.place[-1], MOST_BYTES) if is_bound else MOST_BYTES
 
 
 def variants(specimens):
@@ -124,13 +142,16 @@ def _grown(value, growth, size):
     if growth == "commas":
         return text
     items = json.loads(f"[{text}]")
+    if isinstance(items[0], int):  # Statuses, of which there are 200 for errors.
+        return [each + number % 200 for number, each in enumerate(items)]
     if isinstance(items[0], dict) and "targetPort" in items[0]:
         return [each | {"port": each["port"] + number % 60_000} for number, each in enumerate(items)]
     return items
 
 
-def _finished(manifest, mark):
+def _finished(manifest, mark, serials):
     text = json.dumps(manifest, ensure_ascii=False).replace("@", mark).replace("«", "").replace("»", "")
+    text = re.sub(NEW_AUTHORITY, lambda _: json.dumps(authority(next(serials)))[1:-1], text)
     finished = json.loads(text)
     if plain := finished.pop("stringData", None):
         finished["data"] = {key: base64.b64encode(value.encode()).decode() for key, value in plain.items()}
@@ -142,11 +163,13 @@ def _is_storable(manifest):
     return len(json.dumps(manifest)) <= MOST_BYTES and len(json.dumps(annotations)) <= MOST_ANNOTATION_BYTES
 
 
-def _largest(holds, most):
+def _largest(holds, most, guess=100):
+    """A right guess is confirmed in two tries."""
     low, high = 1, most + 1
-    if most > 100 and not holds(100):  # Most lists of the Gateway API are short.
-        high = 100
+    for size in (guess, max(int(guess * 1.1), guess + 1)):
+        if low < size < high:
+            low, high = (size, high) if holds(size) else (low, size)
     while high > low + 1 and high > 1.1 * low:
         middle = max(round((low * high) ** 0.5), low + 1)
         low, high = (middle, high) if holds(middle) else (low, middle)
-    return most if high > most and holds(most) else low
+    return most if high > most and (low == most or holds(most)) else low

@@ -64,6 +64,12 @@ def size_excess(limits: Limits, size: Size) -> str | None:
     )
 
 
+def authority_excess(limits: Limits, count: int, ports: int) -> str | None:
+    """Each port that validates clients has a copy of its CAs."""
+    finding = f"at least {count:,} CA certificates" + f" on each of {ports} ports" * (ports > 1) + " weigh {}"
+    return limits.excess("object_entities", _CA_CERTIFICATE * count * ports, finding)
+
+
 def excess_with_regexes(limits: Limits, size: Size, regex_bytes: int) -> str | None:
     finding = f"it makes {size.entities:,} entities, which with their regular expressions weigh {{}}"
     # Regexes alone are for the namespace's limit to refuse.
@@ -97,7 +103,7 @@ class _Meter:
         self._plugins: dict[int, tuple[Size, int]] = {}
         self._kic_routes: set[Hashable] = set()
         self._services: dict[str, Service] = {}
-        self._copies = Counter[str]()  # Of each service, in the plugins of routes.
+        self._forwarding: dict[tuple[int, int], list[Route]] = {}  # Those that share backends and mirrors.
 
     def add(self, part: Entity | UpstreamRef) -> None:
         self.entities += 1
@@ -163,17 +169,25 @@ class _Meter:
         """One plugin has all of it, with a copy of each service that it names."""
         self.entities += 1
         self.bytes += _ITEM * len(route.handling.retry.codes) if route.handling.retry else 0
-        self._copies.update(each.service for each in route.mirrors)
-        for service, _, own, mirrors in route.choices:
-            self._copies.update((service, *(each.service for each in mirrors)))
-            self._list(own.request_headers, own.response_headers, own.rewrite_host, own.rewrite_path)
+        self._forwarding.setdefault((id(route.choices), id(route.mirrors)), []).append(route)
 
     def add_copies(self) -> None:
-        for name, count in self._copies.items():
+        copies = Counter[str]()
+        for routes in self._forwarding.values():
+            mirrors = list(routes[0].mirrors)
+            for choice in routes[0].choices:
+                own = choice.handling
+                changes = (own.request_headers, own.response_headers, own.rewrite_host, own.rewrite_path)
+                self._list(*changes, times=len(routes))
+                copies[choice.service] += len(routes)
+                mirrors += choice.mirrors
+            for mirror in mirrors:
+                copies[mirror.service] += len(routes)
+        for name, count in copies.items():
             if service := self._services.get(name):
                 self.extra += count  # Kong checks each as it does a service.
                 self.bytes += count * (_ENTITY + len(name) + len(service.upstream) + len(service.path or ""))
-                self._list(*(service.tls_server_name, service.tls_names, service.ca_certificates) * count)
+                self._list(service.tls_server_name, service.tls_names, service.ca_certificates, times=count)
                 # Each may be joined to a plugin of the route's filters.
                 for plugin in (each for each in service.plugins if each.name.endswith(_JOINED)):
                     self.entities += count
@@ -206,8 +220,8 @@ class _Meter:
                 for_consumers += (one + len(config.value) // _BYTES + lists // _LISTED_BYTES) * len(copies)
         return Size(len(plugins), weight, bytes=text, consumer_plugins=for_consumers), listed
 
-    def _list(self, *parts: Any) -> None:
-        size = self._text(*parts)
+    def _list(self, *parts: Any, times: int = 1) -> None:
+        size = self._text(*parts) * times
         self.bytes += size
         self.listed += size
 

@@ -14,8 +14,9 @@ from controlplane.translate.core.draft import OutcomeDraft
 from controlplane.translate.core.outcome import Invalid
 from controlplane.translate.core.reports import Condition
 from controlplane.translate.core.view import View
+from controlplane.translate.costs.sizes import authority_excess
 from controlplane.translate.gateway.conditions import Unresolved, refused, resolved_refs, unresolved
-from controlplane.translate.gateway.listeners import Layout, ListenerSlot, terminates_tls
+from controlplane.translate.gateway.listeners import Layout, ListenerSlot, layout_of, terminates_tls
 
 
 class ListenerTls(NamedTuple):
@@ -35,8 +36,9 @@ def listener_tls(view: View, layout: Layout, slot: ListenerSlot) -> ListenerTls:
     authorities: tuple[CaCertificate, ...] = ()
     failures: list[Condition] = []
     if slot.clients and not refusal:
+        references, ports = slot.clients.ca_certificate_refs, view.derive(_validating_ports, layout.gateway)
         authorities, failures = authorities_of(
-            view, layout.gateway, slot.clients.ca_certificate_refs, "InvalidCACertificateKind"
+            view, layout.gateway, references, "InvalidCACertificateKind", max(ports, 1)
         )
         if not authorities:
             refusal = refused("NoValidCACertificate", resolved_refs(failures).message or "no CA is named")
@@ -46,10 +48,15 @@ def listener_tls(view: View, layout: Layout, slot: ListenerSlot) -> ListenerTls:
     )
 
 
+def _validating_ports(view: View, gateway: Key) -> int:
+    layout = view.derive(layout_of, gateway)
+    return len({slot.target for slot in layout.accepted if slot.clients}) if layout else 0
+
+
 def authorities_of(
-    view: View, owner: Key, references: Iterable[Reference], wrong_kind_reason: str
+    view: View, owner: Key, references: Iterable[Reference], wrong_kind_reason: str, ports: int = 1
 ) -> tuple[tuple[CaCertificate, ...], list[Condition]]:
-    """The CAs that can be had, each once, and why the others cannot."""
+    """The CAs that can be had, each once, and why the others cannot. If they are too many, none can."""
     found: dict[str, CaCertificate] = {}
     failures = []
     for reference in references:
@@ -65,6 +72,8 @@ def authorities_of(
                 found |= {each.name: each for each in ca_certificates_of(view, kind, namespace, name)}
             except Invalid as error:
                 failures.append(unresolved("InvalidCACertificateRef", str(error)))
+            if cause := authority_excess(view.options.limits, len(found), ports):
+                return (), [unresolved("InvalidCACertificateRef", cause)]
     return tuple(found.values()), failures
 
 

@@ -5,10 +5,13 @@ import pytest
 from controlplane.model.routes import Route
 from controlplane.translate.costs.limits import Limits
 from tests.support import objects as o
+from tests.support.gateway_api import validating_clients
 from tests.support.sandbox import manifests as m
 from tests.support.world import World
-from tests.tenancy.dry_run import DIALECTS, all_variants, dry_run
-from tests.tenancy.rows import ROWS, ingress, large_plugin, numbered
+from tests.tenancy.authorities import authority
+from tests.tenancy.dry_run import DIALECTS, all_variants, dry_run, with_plugin
+from tests.tenancy.rows import PLUGIN_ROWS, ROWS, ingress, large_plugin, numbered
+from tests.tenancy.specimens import FOR_PLUGIN
 
 WEB = m.backend("web", "192.0.2.1")
 GUARD = o.plugin("guard", "key-auth")
@@ -50,7 +53,9 @@ def test_no_list_or_string_grown_far_brings_on_a_bug_or_a_large_config():
     for number, variant in enumerate(all_variants()[::19]):
         manifests = variant.scaled(3000 if len(variant.axes) == 1 else 60) or variant.scaled(20)
         limits = Limits(list_items=50, object_routes=50, object_kibibytes=100)
-        run = dry_run(manifests, list(DIALECTS.values())[number % len(DIALECTS)], limits=limits)
+        dialect = list(DIALECTS.values())[number % len(DIALECTS)]
+        dialect = with_plugin(dialect) if variant.specimen in FOR_PLUGIN else dialect
+        run = dry_run(manifests, dialect, limits=limits)
         assert not any("Fleetgate failed" in each for each in run.faults), str(variant)
         assert run.config_bytes < 200_000, str(variant)
 
@@ -88,6 +93,20 @@ def test_entities_count_by_what_they_cost_kong():
 
 def test_the_largest_route_that_the_crds_allow_is_served():
     assert not dry_run(ROWS["largest-route"](), DIALECTS["expressions"], render=False).faults
+
+
+def test_each_route_is_charged_for_its_copy_of_a_rules_backends_and_mirrors():
+    run = dry_run(PLUGIN_ROWS["largest-rules"](), with_plugin(DIALECTS["expressions"]), render=False)
+    assert "38,170 KiB" in run.faults[0]
+
+
+@pytest.mark.parametrize(("count", "reason"), [(400, "Accepted"), (601, "!NoValidCACertificate")])
+def test_a_listener_with_too_many_client_cas_serves_nothing(count, reason):
+    bundle = m.resource("v1", "ConfigMap", "many", data={"ca.crt": "".join(map(authority, range(count)))})
+    result = validating_clients(bundle, ca="many")
+    assert result.reasons("Gateway", "gw", "shut")["Accepted"] == reason
+    assert bool(result.outcome("HTTPRoute", "r").placements) == (reason == "Accepted")
+    assert ("--max-object-entities" in str(result.outcome("Gateway", "gw").problems)) == (count > 600)
 
 
 def test_only_the_routes_that_a_plugin_outgrows_keep_its_last_accepted_config():
