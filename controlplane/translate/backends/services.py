@@ -1,7 +1,7 @@
 """The service and upstream behind a route, as the annotations of its Kubernetes Services shape them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +27,10 @@ _protocol = one_of("http", "https", "grpc", "grpcs", "ws", "wss", *_STREAM_PROTO
 # Open-source Kong carries WebSockets over its HTTP protocols, and passes TLS through over TCP.
 _CARRIERS = {"ws": "http", "wss": "https", "tls_passthrough": "tcp"}
 _milliseconds = integer(1, 2**31 - 2)
+_retries = integer(0, 32767)
+# The annotations in which Services may differ and still be one service.
+TUNING = ("connect-timeout", "read-timeout", "write-timeout", "retries")
+_DEFAULT_TIMEOUT_MS, _DEFAULT_RETRIES = 60_000, 5
 
 
 def add_service(
@@ -60,13 +64,16 @@ def add_service(
         if cause := view.derive(_list_excess, sources[0].key):
             draft.close(f"{sources[0].key}: {cause}")
             return None
-        if cause := disagreement(sources):
+        if cause := disagreement(sources, ignoring=TUNING):
             draft.close(cause if protocol in _STREAM_PROTOCOLS else view.capabilities.with_remedy(cause))
             return None
         annotated = _annotated(view, draft, service, sources[0], force_protocol)
         if annotated is None:
             return None
         service, ref = annotated, _annotated_upstream(view, draft, ref, sources[0])
+        if cause := disagreement(sources):
+            draft.warn(f"{cause}, so all get the longest timeouts and the fewest retries")
+            service = _tuned_for_all(draft, service, sources)
     if force_protocol:
         overrides["protocol"] = force_protocol
     if overrides:
@@ -81,11 +88,12 @@ def _list_excess(view: View, key: Key) -> str | None:
     return list_excess(view.options.limits, source) if source else None
 
 
-def disagreement(sources: list[core.Service]) -> str | None:
+def disagreement(sources: list[core.Service], ignoring: Collection[str] = ()) -> str | None:
     """One Kong service has one set of settings, and choosing among them could drop a guard."""
     first, *others = sources
     for other in others:
-        if _settings(other) != _settings(first):
+        differing = _settings(other).items() ^ _settings(first).items()
+        if any(name.removeprefix(PREFIX) not in ignoring for name, _ in differing):
             return f"{first.key} and {other.key} share a rule, but their {PREFIX} annotations differ"
         if other.metadata.namespace != first.metadata.namespace and PREFIX + "plugins" in _settings(first):
             return f"{first.key} and {other.key} share a rule, but each has its own namespace's plugins"
@@ -95,6 +103,23 @@ def disagreement(sources: list[core.Service]) -> str | None:
 def _settings(source: core.Service) -> dict[str, str]:
     annotations = source.metadata.annotations.items()
     return {name: text for name, text in annotations if name.startswith(PREFIX) and name != PREFIX + "tags"}
+
+
+def _tuned_for_all(draft: OutcomeDraft, service: Service, sources: list[core.Service]) -> Service:
+    """So that no backend's request is cut short or repeated that would not be on its own."""
+    given = [Annotations(source, str(source.key)) for source in sources]
+
+    def longest(name: str) -> int:
+        return max(each.read(name, _milliseconds, draft.warn) or _DEFAULT_TIMEOUT_MS for each in given)
+
+    retries = (each.read("retries", _retries, draft.warn) for each in given)
+    return replace(
+        service,
+        connect_timeout_ms=longest("connect-timeout"),
+        read_timeout_ms=longest("read-timeout"),
+        write_timeout_ms=longest("write-timeout"),
+        retries=min(_DEFAULT_RETRIES if each is None else each for each in retries),
+    )
 
 
 def _annotated(
@@ -116,7 +141,7 @@ def _annotated(
         connect_timeout_ms=given.read("connect-timeout", _milliseconds, draft.warn),
         read_timeout_ms=given.read("read-timeout", _milliseconds, draft.warn),
         write_timeout_ms=given.read("write-timeout", _milliseconds, draft.warn),
-        retries=given.read("retries", integer(0, 32767), draft.warn),
+        retries=given.read("retries", _retries, draft.warn),
     )
     if protocol in _TLS_PROTOCOLS:
         service = _with_tls(view, draft, guards.close, service, given, source.metadata.namespace)

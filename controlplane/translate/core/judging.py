@@ -8,6 +8,7 @@ from controlplane.model import backends
 from controlplane.model.entity import Entity
 from controlplane.model.routes import Route, StreamRoute
 from controlplane.resources.base import Key, Resource, Unreadable
+from controlplane.resources.routes import AnyRoute
 from controlplane.translate.core.facts import LastAccepted, Rejection
 from controlplane.translate.core.outcome import (
     Effect,
@@ -21,6 +22,7 @@ from controlplane.translate.core.outcome import (
 from controlplane.translate.core.patterns import literal_start
 from controlplane.translate.core.refusals import refusal_of, whole_refusal
 from controlplane.translate.core.view import NotYetKnown, Steps, View, in_steps
+from controlplane.translate.core.weights import raises_a_weight
 from controlplane.translate.costs.closing import open_services_of
 from controlplane.translate.costs.enforcement import within_limits
 from controlplane.translate.costs.limits import NO_USE
@@ -68,12 +70,36 @@ def _judge(view: View, key: Key, translate: Translate, unsupported: Unsupported)
     if current is None:
         return None
     is_broken = {fault.effect for fault in current.faults} == {Effect.BROKEN}
+    if (
+        current.faults
+        and not is_broken
+        and (stalled := (yield from _before_raise(view, current, translate, unsupported)))
+    ):
+        return stalled
     if not is_broken and current.use == NO_USE:
         return current
     current = yield from _with_accepted_version(view, current, translate, unsupported, is_broken=is_broken)
     if is_broken and not current.fallback and any(each.costly for each in current.faults):
         return (yield from _with_accepted_plugins(view, current, translate, unsupported))
     return current
+
+
+def _before_raise(
+    view: View, current: Outcome, translate: Translate, unsupported: Unsupported
+) -> Steps[Outcome | None]:
+    """A canary that cannot be served breaks the edit that gives it a weight, and so closes nothing."""
+    if not isinstance(current.resource, AnyRoute):
+        return None
+    accepted = view.fact(LastAccepted, current.resource.key)
+    if not (accepted and raises_a_weight(accepted.resource, current.resource)):
+        return None
+    problems = tuple(
+        each._replace(effect=Effect.BROKEN) if each.effect is Effect.CLOSED else each
+        for each in current.problems
+    )
+    broken = replace(current, problems=problems)
+    stalled = yield from _with_accepted_version(view, broken, translate, unsupported, is_broken=True)
+    return stalled if stalled.fallback else None
 
 
 def _with_accepted_plugins(

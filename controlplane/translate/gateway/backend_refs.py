@@ -39,6 +39,7 @@ class Backends:
     failures: tuple[Condition, ...] = ()
     split: str | None = None  # The name of the upstream, where the rule has one of its own.
     parts: "tuple[Part, ...]" = ()  # Where each has a service of its own. `verification` is then any one's.
+    clash: str = ""  # Why none is valid, where each would be on its own.
 
 
 class Part(NamedTuple):
@@ -49,10 +50,11 @@ class Part(NamedTuple):
 
 
 Manner = tuple[str | None, Verification | None]
+MANNERS_DIFFER = "the backends of one rule differ in appProtocol or BackendTLSPolicy"
 
 
 def backends_of(view: View, route: AnyRoute, rule: Rule) -> Backends:
-    found, failures = _resolve_all(view, route, rule)
+    found, failures = resolve_all(view, route, rule)
     weights: dict[Backend, int] = {}
     for reference, backend, _ in found:
         if reference.weight:
@@ -69,17 +71,22 @@ def backends_of(view: View, route: AnyRoute, rule: Rule) -> Backends:
             return Backends(tuple(valid), share, None, secured, failures, parts=parts)
     manners = {manner for reference, _, manner in found if reference.weight}
     if len(manners) > 1:
-        message = "the backends of one rule differ in appProtocol or BackendTLSPolicy"
-        message = view.capabilities.with_remedy(message) if isinstance(rule, FilteredRule) else message
-        return Backends(failures=(*failures, Unresolved(message, "UnsupportedProtocol").condition))
+        message = with_remedy(view, rule, MANNERS_DIFFER)
+        clash = Unresolved(message, "UnsupportedProtocol").condition
+        return Backends(failures=(*failures, clash), clash=message)
     resolved = {backend for _, backend, _ in found}
     split = _split_name(route, rule, min(resolved)) if len(resolved) > 1 else None
     return Backends(tuple(valid), share, *manners.pop(), failures, split)
 
 
+def with_remedy(view: View, rule: Rule, cause: str) -> str:
+    """Nothing serves a stream's backends apart."""
+    return view.capabilities.with_remedy(cause) if isinstance(rule, FilteredRule) else cause
+
+
 def backends_differ(view: View, route: AnyRoute, rule: Rule) -> bool:
     """Whether those that have a weight cannot be one service."""
-    return _differ(view, [each for each in _resolve_all(view, route, rule)[0] if each[0].weight])
+    return _differ(view, [each for each in resolve_all(view, route, rule)[0] if each[0].weight])
 
 
 def mirror_backends(view: View, route: AnyRoute, reference: BackendObject) -> Backends:
@@ -90,7 +97,7 @@ def mirror_backends(view: View, route: AnyRoute, reference: BackendObject) -> Ba
         return Backends(failures=(error.condition._replace(message=f"a mirror is left out: {error}"),))
 
 
-def _resolve_all(
+def resolve_all(
     view: View, route: AnyRoute, rule: Rule
 ) -> tuple[list[tuple[BackendRef, Backend, Manner]], tuple[Condition, ...]]:
     found, failures = [], []

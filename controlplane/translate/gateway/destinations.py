@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from controlplane.model.routes import Route, StreamRoute
 from controlplane.model.tls import Certificate
@@ -15,6 +15,7 @@ from controlplane.translate.gateway.attachment import Attachment
 from controlplane.translate.gateway.backend_refs import Backends
 from controlplane.translate.gateway.certificates import client_certificate
 from controlplane.translate.gateway.conditions import Unresolved, resolved_refs
+from controlplane.translate.gateway.splits import report_splits
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,9 +65,14 @@ def place_route(
     backend_failures = [failure for each in backends for failure in each.failures]
     for failure in backend_failures:
         draft.no_backend(failure.message)
+    for clash in filter(None, (each.clash for each in backends)):
+        draft.close(clash)
+    lacking = report_splits(view, draft, route)
     resolved = resolved_refs(backend_failures + failures)
     faults = [problem.message for problem in draft.problems if problem.effect is Effect.BROKEN]
     parents = tuple(attachment.report(faults, resolved) for attachment in attachments)
+    if lacking:
+        parents = tuple(replace(each, conditions=(*each.conditions, lacking)) for each in parents)
     for attachment, parent in zip(attachments, parents, strict=True):
         if not attachment.doors:
             draft.warn(parent.conditions[0].message)

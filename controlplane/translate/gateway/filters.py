@@ -118,7 +118,7 @@ def _backend_filters(can: Capabilities, rule: FilteredRule) -> tuple[Filter, ...
     for repeated in (each for each in filters if repeats_a_filter(rule, each)):
         if can.chooses_backends:
             return _shared_filters(rule)
-        if not (can.shares_routes and repeated.type.endswith("HeaderModifier")):
+        if not repeated.type.endswith("HeaderModifier"):
             raise Invalid(can.with_remedy(f"there is more than one {repeated.type} filter"))
     return filters
 

@@ -35,6 +35,7 @@ from controlplane.translate.gateway.backend_refs import (
 from controlplane.translate.gateway.conditions import unresolved
 from controlplane.translate.gateway.filters import Treatment, treatment_of
 from controlplane.translate.gateway.matches import RuleMatch, matches_of
+from controlplane.translate.gateway.splits import passed_over
 from controlplane.translate.ingress.annotations import RouteAnnotations
 from controlplane.translate.kic.forms import follows_kic
 from controlplane.translate.kong_crds.plugin_references import plugin_names
@@ -98,6 +99,8 @@ def _parts(
     ):
         yield rule, 1.0
         return
+    idle = passed_over(view, route, rule)
+    backends = [each for each in backends if each not in idle]
     total = sum(each.weight for each in backends)
     for backend, reached in zip(backends, accumulate(each.weight for each in backends), strict=True):
         yield rule.model_copy(update={"backend_refs": (backend,)}), reached / total

@@ -9,7 +9,7 @@ from controlplane.model.backends import Service, Upstream
 from controlplane.model.routes import HeaderChanges, Retry
 from controlplane.translate.core.outcome import Effect
 from tests.support import objects
-from tests.support.filters import backend_ref, mirror, request_headers, under
+from tests.support.filters import backend_ref, mirror, new_prefix, request_headers, under
 from tests.support.gateway_api import BACKEND_CA, CADDY, KONG, Translated, backend_tls_policy, route, to
 from tests.support.sandbox import manifests as m
 
@@ -53,8 +53,8 @@ def test_a_rule_that_needs_nothing_of_the_plugin_is_served_as_without_it(rule):
     ("rule", "more"),
     [
         (to("a", backend_ref("b", 1, LANE)), []),
-        (to(backend_ref("b", 1, LANE), filters=[LANE]), []),
-        (to("a", "c"), PATIENT),
+        (to(backend_ref("b", 1, new_prefix("/b")), filters=[new_prefix("/a")]), []),
+        (to("a", "c"), objects.backend("c", "10.0.0.3", path="/v2")),
         (to("a", "b"), [BACKEND_CA, backend_tls_policy("p")]),
         (to("a"), URI_POLICY),
         (to("a", filters=[mirror("b")]), []),
