@@ -9,6 +9,7 @@ import os
 import platform
 import re
 import resource
+import shutil
 import sys
 import time
 import traceback
@@ -17,7 +18,17 @@ from pathlib import Path
 
 import psutil
 
-from tests.bench import changes, cold_start, failover, in_process, proxies, real_proxies, report, secret_costs
+from tests.bench import (
+    changes,
+    cold_start,
+    failover,
+    in_process,
+    proxies,
+    real_proxies,
+    report,
+    request_path,
+    secret_costs,
+)
 from tests.bench.live.estate import Estate
 from tests.bench.live.rows import ROWS as LIVE_ROWS
 from tests.bench.site import empty_site
@@ -41,7 +52,8 @@ ROWS = {
 }
 ROWS_WITH_OWN_SITE = {"large-start": cold_start.large_start}
 ROWS_WITH_OWN_CLUSTER = {"failover": failover.measure, "secrets": secret_costs.measure}
-NAMES = [*ROWS, *ROWS_WITH_OWN_SITE, *ROWS_WITH_OWN_CLUSTER, *LIVE_ROWS]
+ROWS_WITH_NO_CLUSTER = {"kong-throughput": request_path.throughput}
+NAMES = [*ROWS, *ROWS_WITH_OWN_SITE, *ROWS_WITH_OWN_CLUSTER, *ROWS_WITH_NO_CLUSTER, *LIVE_ROWS]
 
 
 def _arguments():
@@ -84,6 +96,9 @@ async def _run(names, scale, file):
     for name, measure in ROWS_WITH_OWN_CLUSTER.items():
         if name in names:
             await record(name, measure)
+    for name, measure in ROWS_WITH_NO_CLUSTER.items():
+        if name in names:
+            await record(name, partial(measure, scale))
     if chosen := [name for name in LIVE_ROWS if name in names]:
         async with empty_site(scale) as site:
             estate = Estate(site)
@@ -115,6 +130,12 @@ def main():
     if not kic.is_installed():
         print(f"There is no {kic.PROGRAM} on PATH, so it is not measured.", file=sys.stderr)
         names = [name for name in names if not name.startswith("live-kic-")]
+    if "kong-throughput" in names and not shutil.which(request_path.LOAD_GENERATOR):
+        print(
+            f"There is no {request_path.LOAD_GENERATOR} on PATH, so kong-throughput is not measured.",
+            file=sys.stderr,
+        )
+        names.remove("kong-throughput")
     arguments.results.parent.mkdir(parents=True, exist_ok=True)
     failed = asyncio.run(_run(names, arguments.scale, arguments.results))
     print(*report.tables(report.load(arguments.results)).values(), sep="\n\n")

@@ -1,6 +1,7 @@
 """The table of figures beside their baselines and targets, made from the results file."""
 
 import json
+import statistics
 from typing import NamedTuple
 
 from tests.bench.live import report as live_report
@@ -203,6 +204,20 @@ def _sharing(figures):
             yield Line(work, f"{duration(seconds)} ({apart / seconds:.2f}x faster)", duration(apart), *target)
 
 
+def _throughput(figures):
+    def compared(pairs, field, unit):
+        ours, bare = (statistics.median(each[side][field] for each in pairs) for side in ("plugin", "stock"))
+        ratios = [each["plugin"][field] / each["stock"][field] for each in pairs]
+        ratio, ends = statistics.median(ratios), f"{min(ratios):.2f}x to {max(ratios):.2f}x"
+        return ratio, f"{ours:,.0f} {unit} ({ratio:.3f}x; {ends})", f"{bare:,.0f} {unit}"
+
+    for router in ROUTERS:
+        ratio, *rates = compared(figures[router], "rate", "a second")
+        work = f"Requests to a route that uses none of the plugin's features: `{router}`"
+        yield Line(work, *rates, "0.97x", ratio >= 0.97)
+        yield Line("Kong's CPU for each", *compared(figures[router], "microseconds", "µs")[1:])
+
+
 def _traffic(proxy):
     def lines(figures):
         ours, bare = (
@@ -243,6 +258,7 @@ LINES = {
     "churn": _churn,
     "attach": _attach,
     "kong-sharing": _sharing,
+    "kong-throughput": _throughput,
     "kong-traffic": _traffic("Kong"),
     "caddy-traffic": _traffic("Caddy"),
     "failover": _failover,
