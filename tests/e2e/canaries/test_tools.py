@@ -247,7 +247,8 @@ async def test_argo_rollouts_sets_a_header_route_then_weights_and_an_experiment(
     exact, prefix = {"X-Canary": "yes"}, {"X-Group": "Beta-7"}
 
     def rules(canary, *experiment, by_header=True):
-        rest = 100 - canary - sum(each["weight"] for each in experiment)
+        # An experiment's weights come out of 100, whatever the canary has.
+        rest = 100 - (sum(each["weight"] for each in experiment) or canary)
         yield to(ref("stable", rest), ref("canary", canary), *experiment, matches=[under("/")])
         yield to(ref("stable", 100 - canary), ref("canary", canary), matches=[under("/cart")])
         yield to(ref("api", 1), matches=[under("/api")])
@@ -266,7 +267,7 @@ async def test_argo_rollouts_sets_a_header_route_then_weights_and_an_experiment(
                 reached = [await stage.reached(path, headers) for path in ("/", "/cart", "/api")]
                 assert reached == [{"canary"}, {"canary"}, {"api"}]
         await stage.write(*rules(30, ref("trial", 30)))
-        await stage.split({"stable": 40, "canary": 30, "trial": 30})
+        await stage.split({"stable": 70, "canary": 30, "trial": 30})
         await stage.write(*rules(100))
         await stage.split({"canary": 1})
         # The stable Service is given the new pods' selector, and the weights go back.

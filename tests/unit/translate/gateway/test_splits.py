@@ -8,7 +8,7 @@ from controlplane.model.backends import Service
 from controlplane.model.routes import Route
 from controlplane.translate.core.outcome import Effect
 from tests.support import objects
-from tests.support.filters import backend_ref, request_headers
+from tests.support.filters import backend_ref, request_headers, under
 from tests.support.gateway_api import CADDY, KONG, route, to
 from tests.support.sandbox import manifests as m
 from tests.support.world import World
@@ -104,6 +104,15 @@ def test_a_canary_that_cannot_be_served_is_warned_of_and_then_leaves_the_route_a
         world.apply(canary(weight, *filters))
         assert world.accept().entities(Route) == served and served[0].service
         assert {each.effect for each in outcome(world).faults} == {Effect.BROKEN}
+
+
+def test_a_backend_that_joins_a_rule_is_a_raise_but_one_in_a_new_rule_is_closed():
+    world = world_of("stock", route("HTTPRoute", "web", to("a")), objects.backend("b", plugins="missing"))
+    served = world.accept().entities(Route)
+    world.apply(canary(10))
+    assert world.entities(Route) == served and outcome(world).fallback
+    world.apply(route("HTTPRoute", "web", to("a"), to("b", matches=under("/admin"))))
+    assert len(world.entities(Route)) > len(served) and not outcome(world).fallback
 
 
 def test_a_stream_route_is_kept_too():
