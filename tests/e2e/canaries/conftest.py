@@ -9,6 +9,7 @@ from collections import Counter
 import httpx
 import pytest
 
+from tests.support.kong_versions import skip_unless_live
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox.caddy import Caddy
 from tests.support.sandbox.echo import Echo
@@ -128,6 +129,8 @@ def _marked(name):
 
 @pytest.fixture(scope="module", params=map(_marked, PROXIES))
 async def installation(request, cluster):
+    if request.param.startswith("plugin"):
+        skip_unless_live()
     async with cluster.scope() as kube, PROXIES[request.param]() as proxy:
         fleet = Fleet(kube)
         await fleet.publish(proxy)

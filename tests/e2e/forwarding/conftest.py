@@ -8,6 +8,7 @@ import pytest
 from tests.support.gateway_api import Translated
 from tests.support.kong_entities import dialect_of
 from tests.support.kong_plugin import LiveKong, new_hash
+from tests.support.kong_versions import skip_unless_live
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox.echo import Echo
 from tests.support.sandbox.kong import Kong
@@ -52,6 +53,7 @@ class Site:
 
 @pytest.fixture(scope="package", params=ROUTERS)
 async def kong(request):
+    skip_unless_live()
     async with Kong(request.param, 1, live=True) as started:
         yield started
 

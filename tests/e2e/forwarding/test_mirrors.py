@@ -1,5 +1,8 @@
 import asyncio
 
+import httpx
+import pytest
+
 from tests.support import objects
 from tests.support.filters import backend_ref, mirror, request_headers
 from tests.support.gateway_api import BACKEND_CA, backend_tls_policy, route, to
@@ -115,3 +118,23 @@ async def test_a_mirror_under_a_tls_policy_is_verified(site):
 
     await eventually(lambda: right.hits == 3)
     assert [each.hits for each in wrong] == [0, 0]
+
+
+@pytest.mark.parametrize("retry", [{}, {"retry": {"codes": [503]}}], ids=["streamed", "buffered"])
+@pytest.mark.parametrize("http2", [False, True], ids=["http1", "http2"])
+async def test_a_body_of_unknown_length_is_copied_unless_it_is_too_long(site, http2, retry):
+    async def streamed(body):
+        yield body
+
+    main, copies = await site.start(Recorder("main")), await site.start(Recorder("copies"))
+    rule = to("main", filters=[mirror("copies")], **retry)
+    await site.serve(m.backend("main", main), m.backend("copies", copies), route("HTTPRoute", "web", rule))
+    url = f"http://{site.kong.address}:{site.kong.http_port}/"
+    bodies = [b"x" * (MOST_BODY + 1), b"", b"small", b"y" * 100_000]
+
+    async with httpx.AsyncClient(http1=not http2, http2=http2, timeout=60) as client:
+        for body in bodies:
+            (await (client.put(url, content=streamed(body)) if body else client.get(url))).raise_for_status()
+
+    assert [body for *_, body in main.seen] == bodies
+    await eventually(lambda: sorted(body for *_, body in copies.seen) == bodies[1:])

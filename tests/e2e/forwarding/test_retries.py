@@ -10,6 +10,7 @@ from tests.support.flaky import Flaky
 from tests.support.gateway_api import BACKEND_CA, backend_tls_policy, route, to
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox import network, pki
+from tests.support.sandbox.echo import Echo
 
 
 async def serve(site, *servers, more=(), backend="a", **rule):
@@ -107,3 +108,63 @@ async def test_the_request_timeout_cuts_off_a_trickle_and_leaves_failover_on(sit
     flaky.failures = ["trickle"]
     with pytest.raises(httpx.RemoteProtocolError, match="incomplete"):
         await asyncio.wait_for(site.request(), 10)
+
+
+class Versioned(Echo):
+    async def _answer(self, request):
+        reply = await super()._answer(request)
+        reply.headers.extend({"ETag": '"new"', "Last-Modified": "Wed, 02 Jan 2030 00:00:00 GMT"})
+        reply.headers.extend([("Set-Cookie", "a=1"), ("Set-Cookie", "b=2")])
+        return reply
+
+
+async def test_a_held_response_is_the_backends_own_whatever_the_requests_conditions(site):
+    await serve(site, await site.start(Versioned()), retry={"codes": [503]})
+    conditions = {
+        "If-Match": '"old"',
+        "If-None-Match": '"new"',
+        "If-Unmodified-Since": "Tue, 01 Jan 2030 00:00:00 GMT",
+        "If-Modified-Since": "Wed, 02 Jan 2030 00:00:00 GMT",
+    }
+
+    for name, value in conditions.items():
+        reply = await site.request(method="PUT", content="new", headers={name: value})
+        assert (reply.status_code, reply.headers.get_list("Set-Cookie")) == (200, ["a=1", "b=2"]), name
+        assert reply.json()["headers"][name.lower()] == value
+    assert (await site.request(method="HEAD")).status_code == 200
+
+
+@pytest.mark.parametrize("codes", [[]], ids=["streamed"])
+async def test_a_request_that_reaches_no_backend_gets_none_of_its_headers(site, codes):
+    sticky = backend_ref("a", 1, response_headers(add={"Set-Cookie": "lane=a"}))
+    rule = to(sticky, "b", retry={"codes": codes})
+    await site.serve(m.backend("a", network.address()), m.backend("b"), route("HTTPRoute", "web", rule))
+
+    reply = await site.request()
+
+    assert (reply.status_code, reply.headers.get("Set-Cookie")) == (502, None)
+
+
+async def test_a_retry_keeps_a_rewritten_host(site):
+    rewrite = {"type": "URLRewrite", "urlRewrite": {"hostname": "inner.test"}}
+    listeners = [m.listener(port=site.kong.http_port), m.listener("other", site.kong.http_port + 1)]
+    web = route("HTTPRoute", "web", to("a", filters=[rewrite], retry={"codes": [503]}))
+    parent = web["spec"]["parentRefs"][0] | {"port": site.kong.http_port}
+    web["spec"] |= {"hostnames": ["public.test"], "parentRefs": [parent]}
+    await site.serve(
+        m.backend("a", await site.start(Flaky(503))), web, gateway=m.gateway(listeners=listeners)
+    )
+
+    reply = await site.kong.request(host=f"public.test:{site.kong.http_port}")
+
+    assert reply.json()["headers"]["host"] == "inner.test"
+
+
+async def test_a_request_that_used_up_its_time_is_not_sent_again(site):
+    flaky = await site.start(Flaky(*["hang"] * 100))
+    await serve(site, flaky, timeouts={"request": "200ms"})
+
+    answers = await asyncio.gather(*(site.answers(2) for _ in range(10)))
+
+    assert answers == [{504: 2}] * 10
+    assert len(flaky.asked_at) <= 20

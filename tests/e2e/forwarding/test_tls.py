@@ -1,5 +1,6 @@
 """BackendTLSPolicy, where the plugin keeps the client's Host."""
 
+import socket
 import ssl
 
 import grpc
@@ -137,3 +138,12 @@ async def test_a_grpc_backend_is_verified(site):
             await call("other.test")
     finally:
         await server.stop(None)
+
+
+async def test_an_endpoint_that_never_shakes_hands_is_passed_over(site):
+    silent, right = network.address(), await site.start(Echo("a", tls=pki.issue("a.test", URI)))
+    with socket.create_server((silent, 8080)):
+        backend = m.backend("a", right, silent)
+        await site.serve(backend, BACKEND_CA, policy_of("a", names=[URI]), m.httproute("web", "a"))
+
+        assert await site.answers(2) == {"a": 2}

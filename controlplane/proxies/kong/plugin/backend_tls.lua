@@ -66,7 +66,7 @@ end
 -- Returns false if Kong has no endpoint to offer, and answers the request if none is verified.
 local function choose_verified(service, ctx)
   local data = ctx.balancer_data
-  local give_up_at = ngx.now() + math.min(data.connect_timeout, MOST_PROBE_MS) / 1000
+  local give_up_at = ngx.now() + data.connect_timeout / 1000
   for _ = 0, data.retries do
     if not balancer.execute(data, ctx) then
       return false
@@ -113,7 +113,7 @@ function BackendTls.apply(service, ctx)
     data.scheme = "https" -- It does that for this scheme alone, and here reads it for nothing else.
     local name = service.server_name .. ":" .. service.trust
     if var.upstream_host ~= name then
-      ctx.fleetgate_host, var.upstream_host = var.upstream_host, name
+      ctx.fleetgate_sent_host, var.upstream_host = var.upstream_host, name
     end
   end)
 end

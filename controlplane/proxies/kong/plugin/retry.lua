@@ -11,6 +11,7 @@ local var = ngx.var
 
 -- Buffered proxying would send a method that it does not know as GET.
 local KNOWN_METHODS = { GET = true, HEAD = true, PUT = true, POST = true, PATCH = true, DELETE = true, OPTIONS = true }
+local CONDITIONS = { "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since" }
 
 local Retry = {}
 
@@ -43,7 +44,7 @@ local function choose_again(ctx, retry)
   if ctx.fleetgate_verify then -- Both of these are backend_tls.lua's.
     ctx.fleetgate_verify()
   end
-  var.upstream_host = ctx.fleetgate_host or var.upstream_host
+  var.upstream_host = ctx.fleetgate_sent_host or var.upstream_host
   return balancer.set_host_header(data, var.upstream_scheme, var.upstream_host)
 end
 
@@ -57,8 +58,8 @@ local function restore_tries(data)
   end
 end
 
-local function respond(_, retry)
-  local ctx = ngx.ctx
+-- Returns only if the held response is the last.
+local function try_again(retry, ctx)
   local data, status, backoff = ctx.balancer_data, ctx.buffered_status, retry.backoff_ms / 1000
   local has_time = not ctx.fleetgate_deadline or ngx.now() + backoff < ctx.fleetgate_deadline
   if data.try_count > retry.attempts or not has_time or not is_listed(retry.codes, status) then
@@ -80,6 +81,14 @@ local function respond(_, retry)
   end
   ctx.buffered_status = nil
   return require("kong").response() -- It answers the request, and so does not return.
+end
+
+local function respond(_, retry)
+  try_again(retry, ngx.ctx)
+  -- The backend has judged these. nginx would again, by the new ETag, and fail a write that was made.
+  for _, name in ipairs(CONDITIONS) do
+    ngx.req.clear_header(name)
+  end
 end
 
 local PLACE = { name = "fleetgate", handler = { response = respond } }

@@ -3,13 +3,16 @@
 
 local Tries = require("kong.plugins.fleetgate.tries")
 
+-- nginx's timers run on another clock, so one that was set for the deadline can seem to fire before it.
+local LEAST_MS_FOR_A_RETRY = 5
+
 local Timeout = {}
 
 function Timeout.last(timeout_ms, ctx)
   Tries.before_each(ctx, function(data)
     ctx.fleetgate_deadline = ctx.fleetgate_deadline or ngx.now() + timeout_ms / 1000
     local left = math.floor((ctx.fleetgate_deadline - ngx.now()) * 1000 + 0.5)
-    if left < 1 then
+    if left < (data.try_count > 1 and LEAST_MS_FOR_A_RETRY or 1) then
       Tries.release(data)
       return ngx.exit(504)
     end
