@@ -205,17 +205,27 @@ def _sharing(figures):
 
 
 def _throughput(figures):
-    def compared(pairs, field, unit):
-        ours, bare = (statistics.median(each[side][field] for each in pairs) for side in ("plugin", "stock"))
-        ratios = [each["plugin"][field] / each["stock"][field] for each in pairs]
-        ratio, ends = statistics.median(ratios), f"{min(ratios):.2f}x to {max(ratios):.2f}x"
-        return ratio, f"{ours:,.0f} {unit} ({ratio:.3f}x; {ends})", f"{bare:,.0f} {unit}"
+    def rates(pairs):
+        return [statistics.geometric_mean(side) for side in zip(*pairs, strict=True)]
 
+    gateways = {"plain": "", "watched": ", where the plugin checks for 421"}
     for router in ROUTERS:
-        ratio, *rates = compared(figures[router], "rate", "a second")
-        work = f"Requests to a route that uses none of the plugin's features: `{router}`"
-        yield Line(work, *rates, "0.97x", ratio >= 0.97)
-        yield Line("Kong's CPU for each", *compared(figures[router], "microseconds", "µs")[1:])
+        for name, where in gateways.items():
+            pairs = [each[name] for each in figures[router]]
+            bare, ours = rates(pairs)
+            error = statistics.stdev(live / stock for stock, live in pairs) / len(pairs) ** 0.5
+            work = f"Requests a second to a route that uses none of the plugin's features{where}: `{router}`"
+            told = f"{ours:,.0f} ({ours / bare:.3f}x ± {2 * error:.3f})"
+            yield Line(work, told, f"{bare:,.0f}", "0.97x", ours / bare >= 0.97)
+    features = {
+        "backends": "backends that differ",
+        "timeout": "`timeouts.request`",
+        "retry": "`retry.codes`",
+        "mirror": "a mirror",
+    }
+    for name, feature in features.items():
+        bare, ours = rates([figures[router][0][name] for router in ROUTERS])
+        yield Line(f"To a route with {feature}", f"{ours:,.0f} ({ours / bare:.2f}x)", f"{bare:,.0f}")
 
 
 def _traffic(proxy):
