@@ -100,22 +100,55 @@ local function swap(live, old_ids, plan)
   live.cache_neg:flush_all()
 end
 
--- The function that this returns changes what requests see only after its last yield.
+-- The traditional router can only be built whole. Kong puts it to use, and empties its caches, at once.
+local function prepare_traditional()
+  local live = runloop._get_updated_router()
+  assert(runloop.build_router())
+  local built = runloop._get_updated_router()
+  runloop._set_router(live)
+  return function()
+    runloop._set_router(built)
+  end
+end
+
+-- Nothing may yield between this and the function that it returns, which changes what requests see.
 function Routes.prepare(changes)
   local touched = touched_by(changes)
   local module = MODULES[kong.configuration.router_flavor]
   if not next(touched) then
     return nothing
   elseif not module then
-    return function() -- The traditional router can only be built whole.
-      assert(runloop.build_router())
-    end
+    return prepare_traditional()
   end
   local live = runloop._get_updated_router()
   local old_ids, plan = matcher_ids(touched), planned(module, live, to_serve(touched))
   return function()
     swap(live, old_ids, plan)
   end
+end
+
+-- A whole load edits the router in use, and swaps the plugins later. This gives it an empty router to fill,
+-- which passes requests to the present one until then. Returns a function to call when the load has ended.
+function Routes.load_aside()
+  local module = MODULES[kong.configuration.router_flavor]
+  if not module then
+    return nothing
+  end
+  local live, plugins = runloop._get_updated_router(), runloop.get_plugins_iterator()
+  local aside = assert(require(module).new({}, live.cache, live.cache_neg))
+  local function take_over()
+    if rawget(aside, "exec") and runloop.get_plugins_iterator() ~= plugins then
+      aside.exec = nil
+      aside.cache:flush_all()
+      aside.cache_neg:flush_all()
+      return true
+    end
+  end
+  function aside.exec(_, ctx)
+    return (take_over() and aside or live):exec(ctx)
+  end
+  runloop._set_router(aside)
+  return take_over
 end
 
 return Routes

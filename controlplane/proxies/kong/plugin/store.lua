@@ -14,6 +14,7 @@ local transaction = require("resty.lmdb.transaction")
 local uuid = require("kong.tools.uuid").uuid
 
 local SERIAL_KEY, JOURNAL_KEY = "fleetgate|serial", "fleetgate|journal"
+local REPLACED_KEY = "fleetgate|replaced"
 local WRITERS_LOCK = { name = "declarative:lock", timeout = 0, exptime = 60 } -- The one that POST /config takes.
 local PAGE_SIZE = 100
 -- What workers must know of an entity that is gone. Nothing secret outlives its entity.
@@ -44,6 +45,11 @@ end
 -- { base, version, changes }, where changes[section][id] is what the entity was before, or false if it is new.
 function Store.journal()
   return marshaller.unmarshall(get(JOURNAL_KEY))
+end
+
+-- The version that the last whole load took the place of, unless that load was foreign.
+function Store.replaced()
+  return get(REPLACED_KEY)
 end
 
 -- As stored: with nulls, and with references to vaults unresolved.
@@ -123,11 +129,15 @@ end
 
 -- As POST /config does, but the serial is in place before any worker hears of the load.
 function Store.write_whole(hash, entities, meta)
+  local replaced = Store.version()
   local is_stored, failure, workspace = declarative.load_into_cache(entities, meta, hash)
   if not is_stored then
     return nil, failure
   end
-  local has_serial, serial_failure = lmdb.set(SERIAL_KEY, uuid())
+  local writing = transaction.begin(2)
+  writing:set(SERIAL_KEY, uuid())
+  writing:set(REPLACED_KEY, replaced)
+  local has_serial, serial_failure = writing:commit()
   local is_announced, announcement_failure = events.declarative_reconfigure_notify({ workspace })
   return has_serial and is_announced, serial_failure or announcement_failure
 end

@@ -43,10 +43,10 @@ local function apply(journal)
   local gone_upstreams = Upstreams.update(changes)
   local swap_plugins = Plugins.prepare(changes)
   local swap_routes = Routes.prepare(changes)
-  if Store.version() ~= journal.version then
+  if Store.version() ~= journal.version or loads_under_way > 0 then
     return false -- A whole load has landed, and some of it may have been read.
   end
-  -- No request runs between the end of the first and the end of the second.
+  -- No request runs between these two.
   swap_routes()
   swap_plugins()
   Upstreams.remove(gone_upstreams)
@@ -56,7 +56,7 @@ end
 local function rebuild()
   kong.log.notice("fleetgate: this worker cannot follow by deltas, and rebuilds from the store")
   lost_since, patience = nil, math.min(patience * 2, LONGEST_PATIENCE)
-  kong.worker_events.post_local("declarative", "reconfigure", { kong.default_workspace })
+  kong.worker_events.post_local("declarative", "reconfigure", { kong.default_workspace, is_rebuild = true })
 end
 
 local function follow_journal()
@@ -97,9 +97,12 @@ local function check(is_premature)
 end
 
 -- Listeners to a whole source run before Kong's own, which listens to the event.
-local function before_load()
+local function before_load(event)
   loads_under_way, lost_since = loads_under_way + 1, nil
   load_began = { version = Store.version(), plugins = runloop.get_plugins_iterator() }
+  -- Fleetgate sends guards ahead of the routes that the store lacks. A worker that is behind lacks more.
+  local replaced = Store.replaced()
+  load_began.finish = (event.is_rebuild or replaced and replaced ~= serving) and Routes.load_aside()
   acknowledge()
   kong.worker_events.post_local("fleetgate", "loaded") -- It waits in line behind Kong's listener.
 end
@@ -109,6 +112,9 @@ local function after_load()
   if loads_under_way == 0 then
     local has_succeeded = runloop.get_plugins_iterator() ~= load_began.plugins
     serving = has_succeeded and Store.version() == load_began.version and load_began.version or nil
+    if load_began.finish then
+      load_began.finish()
+    end
     load_began = nil
     acknowledge()
   end
