@@ -60,6 +60,16 @@ labels:
 {{- if and .Values.rbac.clusterRole (.Values.commands).enabled }}true{{ end -}}
 {{- end }}
 
+{{/* Helm knows kinds only from a cluster. Rendered without one, the policy must not silently go missing. */}}
+{{- define "fleetgate.lacksAdmissionPolicies" -}}
+{{- $served := .Capabilities.APIVersions }}
+{{- if $served.Has "apps/v1/Deployment" }}
+{{- range list "ValidatingAdmissionPolicy" "ValidatingAdmissionPolicyBinding" }}
+{{- if not ($served.Has (printf "admissionregistration.k8s.io/v1/%s" .)) }}true{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- define "fleetgate.deploysKong" -}}
 {{- range include "fleetgate.fleets" . | fromJsonArray }}{{ if eq .type "kong" }}true{{ end }}{{ end -}}
 {{- end }}

@@ -70,6 +70,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $account }}}
 subjects: {{ toJson . }}
 {{- end }}
 {{- end }}
+{{- if not (include "fleetgate.lacksAdmissionPolicies" .) }}
 {{- $policy := printf "%s-commands" (include "fleetgate.clusterName" .) }}
 ---
 # Fleetgate takes a caller's name from the token's audience. This makes that name true.
@@ -105,4 +106,5 @@ metadata:
 spec:
   policyName: {{ $policy }}
   validationActions: [Deny]
+{{- end }}
 {{- end }}
