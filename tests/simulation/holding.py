@@ -128,6 +128,11 @@ class HoldingWorld(World):
             self.server.delete(key_of(manifest))
 
     async def destroy(self):
+        # A leader that starts cold in the midst of a deletion serves its first part, as it would a slow one's.
+        await self.until(lambda: self.leader.engine.deletions.guard.is_in_office, "a leader")
+        await self._destroy()
+
+    async def _destroy(self):
         match self.random.choice(["class", "gateway", "listener", "routes", "namespace"]):
             case "class":
                 self.delete(estate()[0])
@@ -144,7 +149,7 @@ class HoldingWorld(World):
 
     async def destroy_unseen(self):
         await self.stop_replicas()
-        await self.destroy()
+        await self._destroy()
         self.start_replicas()
 
     async def stop_replicas(self):
@@ -207,5 +212,11 @@ class HoldingWorld(World):
             self.checks.violations.append(GuardLost(f"{opened} went to {address} without key-auth"))
         # An empty proxy may first be given guarded routes closed.
         is_served = (proxy := self.network.at.get(address)) and any(routes_in(proxy.loaded).values())
+        # While two pods are listed at one address, one task may fill a proxy that the other has seen empty.
+        is_served = is_served and (
+            len(routes) < SIZE or [it.address for it in self.listed].count(address) < 2
+        )
         if self.must_serve and is_served and (served := len(list(filter(None, routes.values())))) < SIZE:
-            self.checks.violations.append(RoutesLost(f"{address} got {served} of {SIZE} routes"))
+            self.checks.violations.append(
+                RoutesLost(f"{address} got {len(routes)} of {SIZE} routes, {served} of them open")
+            )

@@ -11,6 +11,7 @@ from controlplane.release.deletions import falls
 from controlplane.release.deletions.guard import DeletionGuard
 from tests.simulation.checks import Violation
 from tests.simulation.clock import VirtualLoop
+from tests.simulation.held_back import STAGED
 from tests.simulation.holding import (
     ESTATE,
     GUARDED,
@@ -40,7 +41,7 @@ def run(world):
 
 @pytest.mark.usefixtures("whole_or_mixed")
 @pytest.mark.parametrize("seed", range(int(FIRST), int(LAST or FIRST) + 1))
-def test_no_proxy_loses_the_routes_or_their_guard_whatever_else_goes_wrong(seed, logs):
+def test_no_proxy_loses_the_routes_or_their_guard_whatever_else_goes_wrong(seed, logs, whole_or_live):
     run(HoldingWorld(seed).run())
     assert any(each["event"].startswith("Holding a mass deletion") for each in logs)
 
@@ -140,6 +141,27 @@ async def test_too_few_routes_or_too_slow_a_loss_is_neither_held_nor_reported(wo
     await asyncio.sleep(falls.WINDOW)
     await world.after(world.delete, ROUTES[19:])
     assert not world.served() and not world.notices
+
+
+@story()
+async def test_routes_that_are_deleted_and_slowly_applied_again_are_served_throughout(world):
+    world.delete(ROUTES)
+    for each in ROUTES:
+        await asyncio.sleep(0.3)
+        world.apply(each)
+    await world.after()
+    assert not world.held and not any("Holding" in each["event"] for each in world.logs)
+
+
+@story(rollout_steps=STAGED.steps, rollout_pause=2)
+async def test_under_staged_rollouts_a_hold_stands_and_other_changes_and_its_end_roll_out(world):
+    await world.after(world.delete, CLASS)
+    await world.after(world.apply, route(2, "team"))
+    await world.restart_replicas()
+    assert world.held == {"GatewayClass estate"} and "r2" in world.served("team")
+    world.must_serve = False
+    assert await world.resume()
+    await world.until(lambda: not any(routes_in(each.serving) for each in world.listed), "the routes go")
 
 
 @story()

@@ -4,7 +4,7 @@ Taken one by one, the first half would be served as deletions before there was a
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from controlplane.release.deletions.falls import clock
 from controlplane.resources.base import Key
@@ -21,13 +21,15 @@ class DeletionDelay:
         self._is_due = False
         self._timer: asyncio.TimerHandle | None = None
 
-    def add(self, keys: set[Key], extra: float) -> None:
-        """They wait until no more have come for a while, and `extra` seconds beyond."""
-        if not keys:
+    def update(self, deleted: set[Key], present: Set[Key], extra: float) -> None:
+        """Deletions wait until none has come or been taken back for a while, and `extra` seconds beyond."""
+        restored = {key for key in present if key in self.keys}
+        self.keys -= restored
+        if not (deleted or (restored and self.keys)):
             return
         if not self.keys:
             self._first = clock()
-        self.keys |= keys
+        self.keys |= deleted
         if self._timer:
             self._timer.cancel()
         due = min(clock() + QUIET, self._first + LONGEST) + extra

@@ -92,10 +92,9 @@ class Holdings:
             if resource is None and may_wait and key not in due and self._matters(key):
                 waiting.add(key)
             else:
-                self._delay.keys.discard(key)
                 changes[key] = resource
         # A standby waits longer, to hear of a hold first: a sidecar pushes what it builds.
-        self._delay.add(waiting, 0 if leads else QUIET)
+        self._delay.update(waiting, changes.keys(), 0 if leads else QUIET)
         return changes
 
     def _forget_certificates(self) -> None:
