@@ -11,6 +11,9 @@ from controlplane.resources.gateway import FrontendTls, PolicyTarget, PortTls, R
 from controlplane.resources.kinds import KINDS
 from controlplane.resources.networking import IngressPath, ParametersReference
 from controlplane.resources.routes import Filter
+from controlplane.translate.core.classes import FORMER_CLASS_ANNOTATION
+from controlplane.translate.gateway.classes import HELD_FOR_ANNOTATION
+from controlplane.translate.held import GUARDS_ANNOTATION
 
 _KIND_ORDER = {kind.kind: at for at, kind in enumerate(KINDS)}
 # A stored object omits defaults, but the API server wants these spelled out.
@@ -21,6 +24,8 @@ _REQUIRED: dict[type[Frozen], dict[str, Any]] = {
     FrontendTls: {"default": {}},
     PortTls: {"tls": {}},
 }
+# A held deletion adds these to what it keeps. Applied to the cluster, they would bind the object for good.
+_OF_A_HOLD = (GUARDS_ANNOTATION, HELD_FOR_ANNOTATION, FORMER_CLASS_ANNOTATION)
 _ALWAYS = (
     "These have only the fields, labels and annotations that Fleetgate reads. Namespaces, Services, Secrets, "
     "ConfigMaps, ReferenceGrants and KongConsumers are no part of a revision."
@@ -59,6 +64,8 @@ def export(
                 if isinstance(model, Filter) and written.keys() == {"type"}:
                     lack = f"lacks the settings of its {model.type} filter, which Fleetgate does not read"
                     result.caveats.append(f"{key} {lack}. Add them, or it will be refused.")
+            for name in _OF_A_HOLD:
+                annotations.pop(name, None)
             manifest["apiVersion"] = api_version(key.kind)
             result.manifests.append(orjson.dumps(manifest).decode())
             result.caveats.extend(

@@ -89,9 +89,10 @@ def rollback(server: Server, revision: str, force: bool, dry_run: bool, output: 
 @output_option()
 @with_server
 def resume(server: Server, output: str) -> None:
-    """Serve the cluster's objects again, after a rollback or a rollout that was undone.
+    """Serve the cluster's objects again, after a rollback, a rollout that was undone, or a held deletion.
 
-    `fleetgate diff` shows beforehand what this will change.
+    It ends all of them at once. `fleetgate status` shows which there are, and `fleetgate diff` what a
+    rollback or a rollout holds back.
     """
     with server.channel() as channel:
         reply = HistoryServiceStub(channel).Resume(
