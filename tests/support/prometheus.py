@@ -1,4 +1,4 @@
-"""A real Prometheus that scrapes one target, and raises the chart's alerts without their waits."""
+"""A real Prometheus that scrapes its targets, and raises the chart's alerts without their waits."""
 
 import json
 
@@ -13,13 +13,13 @@ RULES = yaml.safe_load((CHART / "alerts.yaml").read_text())["groups"][0]["rules"
 
 
 class Prometheus(process.Process):
-    def __init__(self, target):
+    def __init__(self, *targets):
         super().__init__("prometheus")
         self.address = f"{network.address()}:9090"
         job = {
             "job_name": "fleetgate",
             "honor_labels": True,
-            "static_configs": [{"targets": [target], "labels": {"namespace": "edge"}}],
+            "static_configs": [{"targets": targets, "labels": {"namespace": "edge"}}],
         }
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
