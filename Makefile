@@ -10,7 +10,7 @@ INSTALLED := .venv/.installed
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 20
 
-demo: $(INSTALLED) ## Watch three real proxies converge, heal and lag
+demo: $(INSTALLED) ## Watch a live change, a tenant's mistake and a held deletion
 	@$(BIN)/python -m tests.support.sandbox.demo $(ARGS)
 
 sandbox: $(INSTALLED) ## Open a shell with a cluster, proxies and Fleetgate running

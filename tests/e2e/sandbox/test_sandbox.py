@@ -145,3 +145,18 @@ async def test_the_demo_says_plainly_that_a_proxy_cannot_start(tmp_path):
         "  nginx: no such module",
         "To use Caddy instead, pass --proxy caddy.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("proxy", "updates"),
+    [
+        ("caddy", "0 deltas, and reloaded 3 times"),
+        pytest.param("kong", "3 deltas, and reloaded 0 times", marks=pytest.mark.kong),
+    ],
+)
+async def test_the_demo_plays_to_its_end(proxy, updates):
+    demo = (sys.executable, "-m", "tests.support.sandbox.demo", "--proxy", proxy)
+    said = " ".join((await process.run(*demo, cwd=REPOSITORY, timeout=280)).stdout.split())
+    assert updates in said and "Held as they were: GatewayClass kong" in said
+    assert ("One thing differs" in said) == (proxy == "caddy")
+    assert proxy == "caddy" or said.count(", and 0 failed.") == 3

@@ -40,7 +40,8 @@ class Playground(Running):
             await self.add_proxy()
         backends = asyncio.create_task(keep_each(self.kube, "Service", self._answer_for))
         self._stack.callback(backends.cancel)
-        self.fleetgate = await self._stack.enter_async_context(Fleetgate(self.kube, *self.fleet.flags))
+        flags = (*self.fleet.flags, "--hold-deletions=50%")
+        self.fleetgate = await self._stack.enter_async_context(Fleetgate(self.kube, *flags))
         await self.kube.apply(EXAMPLES)
         return self
 
@@ -48,7 +49,7 @@ class Playground(Running):
         await self._stack.aclose()
 
     async def add_proxy(self):
-        proxy = kong.Kong("expressions") if self.dialect == "kong" else Caddy()
+        proxy = kong.Kong("expressions", live=True) if self.dialect == "kong" else Caddy()
         proxy.name = f"{self.dialect}-{next(self._numbers)}"
         network.add_host(proxy.name, proxy.address)
         try:
