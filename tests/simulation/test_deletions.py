@@ -41,7 +41,7 @@ def run(world):
 
 @pytest.mark.usefixtures("whole_or_mixed")
 @pytest.mark.parametrize("seed", range(int(FIRST), int(LAST or FIRST) + 1))
-def test_no_proxy_loses_the_routes_or_their_guard_whatever_else_goes_wrong(seed, logs, whole_or_live):
+def test_no_proxy_loses_the_routes_or_their_guard_whatever_else_goes_wrong(seed, logs):
     run(HoldingWorld(seed).run())
     assert any(each["event"].startswith("Holding a mass deletion") for each in logs)
 
