@@ -128,7 +128,7 @@ class HoldingWorld(World):
             self.server.delete(key_of(manifest))
 
     async def destroy(self):
-        # A leader that starts cold in the midst of a deletion serves its first part, as it would a slow one's.
+        # A leader that starts cold in the midst of a deletion serves the part that it finds done.
         await self.until(lambda: self.leader.engine.deletions.guard.is_in_office, "a leader")
         await self._destroy()
 
