@@ -5,6 +5,8 @@ import json
 from tests.support import filters as f
 from tests.support import objects as o
 from tests.support.sandbox import manifests as m
+from tests.tenancy.authorities import authority
+from tests.tenancy.specimens import validating_gateway
 
 HOST = "tenant.test"
 
@@ -103,6 +105,23 @@ def _largest_rules(hosts, headers):
     ]
 
 
+def _client_authorities(each_has):
+    """The most listeners and bundles that the CRD takes."""
+    names = numbered("ca@", 8)
+    listeners = [m.listener(name, 443, "HTTPS", f"{name}.{HOST}", "tls") for name in numbered("l@", 64)]
+    references = [{"group": "", "kind": "ConfigMap", "name": name} for name in names]
+    bundles = ("".join(authority(n * each_has + it) for it in range(each_has)) for n in range(len(names)))
+    return [
+        m.tls_secret("tls", f"*.{HOST}"),
+        *(
+            m.resource("v1", "ConfigMap", n, data={"ca.crt": it})
+            for n, it in zip(names, bundles, strict=True)
+        ),
+        *validating_gateway(listeners, references),
+        m.httproute("subject", "web", "own"),
+    ]
+
+
 ROWS = {
     "word-regexes": lambda: [ingress(numbered(r"/~/r@/\w{1,128}$", 100))],
     "long-regexes": lambda: [ingress(numbered("/~/r@/" + "[a-z]{1000}" * 300, 20))],
@@ -136,4 +155,7 @@ ROWS = {
 PLUGIN_ROWS = {
     "largest-rules": lambda: _largest_rules(hosts=16, headers=3),
     "retry-codes": lambda: _largest_route(hosts=6, retry={"codes": list(range(400, 528))}),
+    "client-cas": lambda: _client_authorities(1500),
+    "client-cas-by-listeners": lambda: _client_authorities(75),
+    "client-cas-within-limits": lambda: _client_authorities(10),
 }

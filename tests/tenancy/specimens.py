@@ -69,9 +69,9 @@ def _policy(**validation):
     return m.resource(m.GATEWAY_API, "BackendTLSPolicy", "policy", spec=spec)
 
 
-def _validating_gateway(listener):
-    gateway = m.gateway("own", [listener], "own")
-    gateway["spec"]["tls"] = {"frontend": {"default": {"validation": {"caCertificateRefs": [_CA_REF]}}}}
+def validating_gateway(listeners, references):
+    gateway = m.gateway("own", listeners, "own")
+    gateway["spec"]["tls"] = {"frontend": {"default": {"validation": {"caCertificateRefs": references}}}}
     return [m.gateway_class("own", annotations={"fleetgate.io/fleet": "per-gateway"}), gateway]
 
 
@@ -166,7 +166,7 @@ def specimens(certificate, key):
         "client-cas": [
             pair,
             ca,
-            _validating_gateway(listener),
+            validating_gateway([listener], [_CA_REF]),
             m.httproute("subject", "web", "own", path="/p@"),
         ],
         "gateway": [pair, m.gateway("own", [listener]), m.httproute("subject", "web", "own", path="/p@")],

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from controlplane.model.backends import Service
@@ -18,6 +19,7 @@ from controlplane.translate.core.outcome import Backend, Invalid, UpstreamRef
 from controlplane.translate.core.values import PREFIX, Annotations, boolean, hostname, integer, items, one_of
 from controlplane.translate.core.view import View
 from controlplane.translate.costs.lists import list_excess
+from controlplane.translate.costs.sizes import authority_excess
 from controlplane.translate.kong_crds.plugins import attach_service_plugins
 from controlplane.translate.kong_crds.upstream_policies import balancing_of
 
@@ -158,6 +160,12 @@ def _annotated(
 _CA_SOURCES = {"ca-certificates-secrets": "Secret", "ca-certificates-configmaps": "ConfigMap"}
 
 
+@lru_cache(maxsize=64)
+def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
+    """One tuple for all of a Service's ports, so that it is weighed once."""
+    return names
+
+
 def _with_tls(
     view: View,
     draft: OutcomeDraft,
@@ -167,17 +175,21 @@ def _with_tls(
     namespace: str,
 ) -> Service:
     verify = given.read("tls-verify", boolean, close)
-    authorities: list[CaCertificate] = []
+    found: dict[str, CaCertificate] = {}
     for annotation, kind in _CA_SOURCES.items():
-        for name in items(given.text(annotation)):
+        for name in dict.fromkeys(items(given.text(annotation))):
             if not verify:
                 draft.unresolved(f"{given.describe(annotation)} has no effect without {PREFIX}tls-verify")
                 continue
             try:
-                authorities += ca_certificates_of(view, kind, namespace, name)
+                found |= {each.name: each for each in ca_certificates_of(view, kind, namespace, name)}
             except Invalid as error:
                 close(f"{given.describe(annotation)}: {error}")
-    draft.entities += authorities
+            if cause := authority_excess(view.options.limits, found.values()):
+                close(f"{given.describe(annotation)}: {cause}")
+                found.clear()
+                break
+    draft.entities += found.values()
 
     client = None
     if secret_name := given.text("client-cert"):
@@ -192,7 +204,7 @@ def _with_tls(
         client_certificate=client.name if client else None,
         tls_verify=verify,
         tls_verify_depth=given.read("tls-verify-depth", integer(0, 64), close),
-        ca_certificates=tuple(sorted({authority.name for authority in authorities})),
+        ca_certificates=_shared(tuple(sorted(found))),
     )
 
 

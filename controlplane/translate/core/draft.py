@@ -8,6 +8,8 @@ from controlplane.resources.base import Key, Resource
 from controlplane.translate.core.outcome import Effect, Outcome, Placement, Problem, UpstreamRef, version_of
 from controlplane.translate.core.reports import Report
 
+_MANY = 4096
+
 
 @dataclass(slots=True)
 class OutcomeDraft:
@@ -37,8 +39,11 @@ class OutcomeDraft:
         self.problems.append(Problem(Effect.CLOSED, message))
 
     def placement(self, fleet: str, *entities: Entity) -> Placement:
+        drafted: Iterable[Entity] = self.entities
+        if len(self.entities) > _MANY:  # Each service adds the same CAs again, and hashing them is slow.
+            drafted = dict(zip(map(id, drafted), drafted, strict=True)).values()
         return Placement(
-            fleet, tuple(dict.fromkeys((*entities, *self.entities))), tuple(dict.fromkeys(self.upstreams))
+            fleet, tuple(dict.fromkeys((*entities, *drafted))), tuple(dict.fromkeys(self.upstreams))
         )
 
     def outcome(self, resource: Resource, placements: Iterable[Placement], report: Report | None) -> Outcome:

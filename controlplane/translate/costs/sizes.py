@@ -8,7 +8,7 @@ An entity weighs one, unless it is named below.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -64,10 +64,14 @@ def size_excess(limits: Limits, size: Size) -> str | None:
     )
 
 
-def authority_excess(limits: Limits, count: int, ports: int) -> str | None:
-    """Each port that validates clients has a copy of its CAs."""
-    finding = f"at least {count:,} CA certificates" + f" on each of {ports} ports" * (ports > 1) + " weigh {}"
-    return limits.excess("object_entities", _CA_CERTIFICATE * count * ports, finding)
+def authority_excess(limits: Limits, authorities: Collection[CaCertificate], copies: int = 1) -> str | None:
+    """To be asked after each bundle, so that no more are read. Each listener has a copy of its CAs."""
+    subject = f"at least {len(authorities):,} CA certificates"
+    if cause := limits.excess("object_entities", _CA_CERTIFICATE * len(authorities), f"{subject} weigh {{}}"):
+        return cause
+    subject += f" on each of {copies} listeners" * (copies > 1)
+    size = copies * sum(len(each.pem) for each in authorities)
+    return limits.excess("object_kibibytes", in_units(size, KIB), f"{subject} make {{}} KiB of config")
 
 
 def excess_with_regexes(limits: Limits, size: Size, regex_bytes: int) -> str | None:
@@ -168,6 +172,7 @@ class _Meter:
     def _add_forwarding(self, route: Route) -> None:
         """One plugin has all of it, with a copy of each service that it names."""
         self.entities += 1
+        self.extra += _HEAVY_PLUGIN - 1
         self.bytes += _ITEM * len(route.handling.retry.codes) if route.handling.retry else 0
         self._forwarding.setdefault((id(route.choices), id(route.mirrors)), []).append(route)
 

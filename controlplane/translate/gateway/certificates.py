@@ -16,7 +16,7 @@ from controlplane.translate.core.reports import Condition
 from controlplane.translate.core.view import View
 from controlplane.translate.costs.sizes import authority_excess
 from controlplane.translate.gateway.conditions import Unresolved, refused, resolved_refs, unresolved
-from controlplane.translate.gateway.listeners import Layout, ListenerSlot, layout_of, terminates_tls
+from controlplane.translate.gateway.listeners import Layout, ListenerSlot, terminates_tls
 
 
 class ListenerTls(NamedTuple):
@@ -36,9 +36,10 @@ def listener_tls(view: View, layout: Layout, slot: ListenerSlot) -> ListenerTls:
     authorities: tuple[CaCertificate, ...] = ()
     failures: list[Condition] = []
     if slot.clients and not refusal:
-        references, ports = slot.clients.ca_certificate_refs, view.derive(_validating_ports, layout.gateway)
+        # Only its owner's count, or a ListenerSet could break the Gateway's other listeners.
+        copies = sum(each.clients is not None for each in layout.slots[slot.id.owner])
         authorities, failures = authorities_of(
-            view, layout.gateway, references, "InvalidCACertificateKind", max(ports, 1)
+            view, layout.gateway, slot.clients.ca_certificate_refs, "InvalidCACertificateKind", copies
         )
         if not authorities:
             refusal = refused("NoValidCACertificate", resolved_refs(failures).message or "no CA is named")
@@ -48,13 +49,8 @@ def listener_tls(view: View, layout: Layout, slot: ListenerSlot) -> ListenerTls:
     )
 
 
-def _validating_ports(view: View, gateway: Key) -> int:
-    layout = view.derive(layout_of, gateway)
-    return len({slot.target for slot in layout.accepted if slot.clients}) if layout else 0
-
-
 def authorities_of(
-    view: View, owner: Key, references: Iterable[Reference], wrong_kind_reason: str, ports: int = 1
+    view: View, owner: Key, references: Iterable[Reference], wrong_kind_reason: str, copies: int = 1
 ) -> tuple[tuple[CaCertificate, ...], list[Condition]]:
     """The CAs that can be had, each once, and why the others cannot. If they are too many, none can."""
     found: dict[str, CaCertificate] = {}
@@ -72,7 +68,7 @@ def authorities_of(
                 found |= {each.name: each for each in ca_certificates_of(view, kind, namespace, name)}
             except Invalid as error:
                 failures.append(unresolved("InvalidCACertificateRef", str(error)))
-            if cause := authority_excess(view.options.limits, len(found), ports):
+            if cause := authority_excess(view.options.limits, found.values(), copies):
                 return (), [unresolved("InvalidCACertificateRef", cause)]
     return tuple(found.values()), failures
 

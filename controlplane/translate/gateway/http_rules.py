@@ -81,7 +81,7 @@ def closing_rules(view: View, rules: list[ReadRule], most: int) -> list[ReadRule
         guarded[0],
         share=1.0,
         spec=HTTPRule().model_copy(update={"matches": written}),
-        matches=[RuleMatch(Match(path=start), start) for start in starts],
+        matches=[RuleMatch(Match(path=start), rank) for start, rank in starts.items()],
         treatment=Treatment(Handling()),
         backends=Backends(),
         plugins=None,

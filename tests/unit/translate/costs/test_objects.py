@@ -109,6 +109,22 @@ def test_a_listener_with_too_many_client_cas_serves_nothing(count, reason):
     assert ("--max-object-entities" in str(result.outcome("Gateway", "gw").problems)) == (count > 600)
 
 
+def test_each_listener_is_charged_for_its_copy_of_the_client_cas():
+    runs = {
+        name: dry_run(PLUGIN_ROWS[f"client-cas-{name}"](), DIALECTS["caddy"])
+        for name in ("within-limits", "by-listeners")
+    }
+    assert runs["by-listeners"].config_bytes < 10_000 < runs["within-limits"].config_bytes < 4 * 2**20
+
+
+def test_too_many_cas_on_a_service_close_the_routes_to_it():
+    verified = o.annotated({"protocol": "https", "tls_verify": "true", "ca_certificates_secrets": "a,b"})
+    bundles = [m.secret(name, {"ca.crt": authority(number)}) for number, name in enumerate("ab")]
+    service = m.backend("web", "192.0.2.1", annotations=verified)
+    world = World(service, bundles, ingress(), limits=Limits(object_entities=9))
+    assert world.is_closed and "at least 2 CA certificates weigh 10" in world.problems("subject")
+
+
 def test_only_the_routes_that_a_plugin_outgrows_keep_its_last_accepted_config():
     def lengths():
         return {
