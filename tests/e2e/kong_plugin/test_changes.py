@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.support.kong_plugin import backend, named, plugin, route, target, unnamed
+from tests.support.kong_plugin import ASKED_OF_EACH_WORKER, backend, named, plugin, route, target, unnamed
 from tests.support.sandbox import pki
 from tests.support.sandbox.echo import StreamEcho
 from tests.support.sandbox.waiting import eventually
@@ -27,6 +27,24 @@ async def test_a_route_may_match_on_a_field_that_no_other_uses(live, start_echo)
     await live.change(route("beta", hosts=["shop.test"], headers={"x-beta": ["on"]}, service="beta"))
     assert await live.answers("shop", headers={"x-beta": "on"}) == {"beta"}
     assert await live.answers("shop") == {"echo"}
+
+
+async def test_a_cached_match_gives_way_to_a_better_route_however_many_changes_follow(live, start_echo):
+    await live.change(route("shop"), route("other", paths=["/a"]), *backend("beta", await start_echo("beta")))
+    for path, batches, size in (("/none", 0, 0), ("/few", 1, 3), ("/more", 2, 150), ("/many", 1, 250)):
+        assert await live.answers("shop", path) == {"echo"}
+        await live.change(route("better", hosts=["shop.test"], paths=[path], service="beta"))
+        for _ in range(batches):
+            await live.change(*(route(f"filler-{number}") for number in range(size)))
+        assert await live.answers("shop", path) == {"beta"}
+        assert await live.answers("shop") == {"echo"}
+
+
+async def test_a_cached_match_that_outlives_a_change_keeps_the_hosts_port(live):
+    await live.change(route("shop", preserve_host=True), route("other"))
+    for _ in range(2 * ASKED_OF_EACH_WORKER):
+        assert (await live.kong.request(host="shop.test:81")).json()["headers"]["host"] == "shop.test:81"
+        await live.change(route("other"))
 
 
 async def test_an_edit_of_a_service_reaches_its_routes(live):

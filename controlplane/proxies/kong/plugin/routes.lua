@@ -1,8 +1,10 @@
 -- Changes the worker's router.
 
 local Entities = require("kong.plugins.fleetgate.entities")
+local Matches = require("kong.plugins.fleetgate.matches")
 local Store = require("kong.plugins.fleetgate.store")
 local fields = require("kong.router.fields")
+local nkeys = require("table.nkeys")
 local runloop = require("kong.runloop.handler")
 local transform = require("kong.router.transform")
 
@@ -80,13 +82,16 @@ end
 
 local function swap(live, old_ids, plan)
   for _, id in ipairs(old_ids) do
+    Matches.removing(live, id)
     live.router:remove_matcher(id)
     live.routes[id], live.services[id] = nil, nil
   end
+  local total = nkeys(plan.matchers)
   for id, matcher in pairs(plan.matchers) do
     local is_added, failure = live.router:add_matcher(matcher.priority, id, matcher.expression)
     if is_added then
       live.routes[id], live.services[id] = plan.routes[id], plan.services[id]
+      Matches.adding(live, id, matcher, total)
     else
       kong.log.err("fleetgate: could not add route ", id, ": ", failure) -- A whole load leaves it out too.
     end
@@ -95,8 +100,8 @@ local function swap(live, old_ids, plan)
   local in_use = live.router:get_fields()
   if table.concat(in_use, " ") ~= table.concat(live.fields.fields, " ") then
     live.fields = fields.new(in_use)
+    live.cache:flush_all()
   end
-  live.cache:flush_all()
   live.cache_neg:flush_all()
 end
 

@@ -1,0 +1,109 @@
+-- Keeps the router's cached matches across deltas. Without one, a request is tried against every route in turn.
+--
+-- A match still holds if its route is unchanged and none of the matchers added since takes the request.
+-- So the latest matchers are kept in a small router, and a match that predates some of them is tried on that alone.
+
+local atc_router = require("resty.router.router")
+
+local MOST_RECENT = 200
+
+local Matches = {}
+Matches.__index = Matches
+
+-- Stands in for Kong's cache. A whole load puts that back, and empties it.
+local function installed_in(live)
+  if live.cache.owner == live then
+    return live.cache
+  end
+  local match_anew = getmetatable(live).__index.matching
+  local self = setmetatable({
+    owner = live,
+    cache = live.cache,
+    -- Matchers are numbered as they are added. Those after `forgotten` are in `recent`.
+    added = 0,
+    forgotten = 0,
+    recent = { router = atc_router.new(live.router.schema), context = live.context },
+    ids = {}, -- By number.
+    numbers = {}, -- By id.
+    checked_up_to = setmetatable({}, { __mode = "k" }), -- By match.
+    retired = setmetatable({}, { __mode = "k" }), -- Routes as they were.
+  }, Matches)
+  -- Kong calls this straight after a miss, with no yield between.
+  function live.matching(_, request)
+    local doubted, recent, host = self.doubted, self.recent, request.host
+    self.doubted = nil
+    if doubted and live.cache == self then
+      recent.fields, recent.routes, recent.services = live.fields, live.routes, live.services
+      local rival, failure = match_anew(recent, request)
+      request.host = host -- Matching cuts its port off.
+      if not (rival or failure) then
+        doubted.upstream_host = doubted.route.preserve_host and (host or request.sni) or nil
+        return doubted
+      end
+    end
+    return match_anew(live, request)
+  end
+  live.cache = self
+  return self
+end
+
+function Matches:get(key)
+  local match = self.cache:get(key)
+  self.doubted = nil
+  if not match or self.retired[match.route] then
+    return nil
+  end
+  local checked = self.checked_up_to[match] or 0
+  if checked == self.added then
+    return match
+  end
+  self.doubted = checked >= self.forgotten and match or nil
+end
+
+function Matches:set(key, match)
+  self.checked_up_to[match] = self.added
+  self.cache:set(key, match)
+end
+
+function Matches:flush_all()
+  self.cache:flush_all()
+end
+
+function Matches:drop(id)
+  self.recent.router:remove_matcher(id)
+  self.numbers[id] = nil
+end
+
+function Matches:forget_up_to(last)
+  for number = self.forgotten + 1, last do
+    local id = self.ids[number]
+    if id and self.numbers[id] == number then
+      self:drop(id)
+    end
+    self.ids[number], self.forgotten = nil, number
+  end
+end
+
+-- Call it before the router loses the matcher.
+function Matches.removing(live, id)
+  local self, route = installed_in(live), live.routes[id]
+  if route then
+    self.retired[route.original_route or route] = true
+    self:drop(id)
+  end
+end
+
+-- `total` is how many matchers the delta has.
+function Matches.adding(live, id, matcher, total)
+  local self = installed_in(live)
+  self.added = self.added + 1
+  -- A counted repetition can make a regex too costly to compile twice.
+  if total > MOST_RECENT or matcher.expression:find("{", 1, true) then
+    return self:forget_up_to(self.added)
+  end
+  self:forget_up_to(self.added - MOST_RECENT)
+  assert(self.recent.router:add_matcher(matcher.priority, id, matcher.expression))
+  self.ids[self.added], self.numbers[id] = id, self.added
+end
+
+return Matches
