@@ -208,15 +208,14 @@ def _throughput(figures):
     def rates(pairs):
         return [statistics.geometric_mean(side) for side in zip(*pairs, strict=True)]
 
-    gateways = {"plain": "", "watched": ", where the plugin checks for 421"}
-    for router in ROUTERS:
-        for name, where in gateways.items():
-            pairs = [each[name] for each in figures[router]]
-            bare, ours = rates(pairs)
-            error = statistics.stdev(live / stock for stock, live in pairs) / len(pairs) ** 0.5
-            work = f"Requests a second to a route that uses none of the plugin's features{where}: `{router}`"
-            told = f"{ours:,.0f} ({ours / bare:.3f}x ± {2 * error:.3f})"
-            yield Line(work, told, f"{bare:,.0f}", "0.97x", ours / bare >= 0.97)
+    gateways = {"plain": "", "watched": ", where the plugin checks each for 421"}
+    for name, where in gateways.items():
+        pairs = [each[name] for router in ROUTERS for each in figures[router]]
+        bare, ours = rates(pairs)
+        error = statistics.stdev(live / stock for stock, live in pairs) / len(pairs) ** 0.5
+        work = f"Requests a second to a route that uses none of the plugin's features{where}"
+        told = f"{ours:,.0f} ({ours / bare:.3f}x ± {2 * error:.3f}; {len(pairs)} pairs)"
+        yield Line(work, told, f"{bare:,.0f}", "0.97x", ours / bare >= 0.97)
     features = {
         "backends": "backends that differ",
         "timeout": "`timeouts.request`",

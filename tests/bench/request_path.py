@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import os
 import re
+import time
 from pathlib import Path
 
 from tests.bench.real_proxies import ROUTERS
@@ -19,7 +20,7 @@ from tests.support.sandbox import network
 from tests.support.sandbox.kong import Kong
 from tests.support.sandbox.waiting import eventually
 
-LOAD_GENERATOR, PAIRS = "wrk", 12
+LOAD_GENERATOR, SECONDS = "wrk", 200
 HOST = "a.test"
 FEATURES = {
     "backends": to("a", backend_ref("b", 1, request_headers(set={"Lane": "b"}))),
@@ -43,8 +44,12 @@ async def throughput(scale):
     """For each router, its pairs. Each has, for each case, the rates without the plugin and with it."""
     address = network.address()
     async with await asyncio.get_running_loop().create_server(Backend, address, 8080):
-        pairs = range(max(2, round(PAIRS * scale)))
-        return {router: [await _pair(router, address, number) for number in pairs] for router in ROUTERS}
+        pairs, end = {router: [] for router in ROUTERS}, time.monotonic() + SECONDS * scale
+        while True:
+            for router, own in pairs.items():
+                own.append(await _pair(router, address, len(own)))
+            if time.monotonic() > end:
+                return pairs
 
 
 async def _pair(router, address, number):
