@@ -30,6 +30,19 @@ class Flaky(Echo):
                 while True:
                     await stream.write(b"more")
                     await asyncio.sleep(0.05)
+            case "break":
+                stream = web.StreamResponse()
+                await stream.prepare(request)
+                await stream.write(b"a part")
+                request.transport.close()
+                return stream
+            case "slow-head":
+                request.transport.write(b"HTTP/1.1 200 OK\r\n")
+                for _ in range(20):
+                    request.transport.write(b"More: 1\r\n")
+                    await asyncio.sleep(0.05)
+                request.transport.write(b"Content-Length: 0\r\n\r\n")
+                request.transport.close()
             case status:
                 return web.Response(status=status, text="own", headers={"Failed": "1"})
         return web.Response()

@@ -110,6 +110,30 @@ async def test_the_request_timeout_cuts_off_a_trickle_and_leaves_failover_on(sit
         await asyncio.wait_for(site.request(), 10)
 
 
+async def test_an_answer_whose_headers_end_late_is_a_timeout(site):
+    await serve(site, await site.start(Flaky("slow-head")), timeouts={"request": "500ms"})
+
+    assert await site.answers(1) == {504: 1}
+
+
+async def test_the_request_timeout_cuts_off_a_trickle_that_is_held(site):
+    flaky = await site.start(Flaky("trickle"))
+    await serve(site, flaky, retry={"codes": [503]}, timeouts={"request": "500ms"})
+
+    with pytest.raises(httpx.RemoteProtocolError, match="disconnected"):
+        await asyncio.wait_for(site.request(), 10)
+    assert await site.answers(2) == {"flaky": 2}
+
+
+@pytest.mark.parametrize("earlier", [[], [503]], ids=["first", "retried"])
+async def test_a_held_response_that_breaks_off_is_no_success(site, earlier):
+    await serve(site, await site.start(Flaky(*earlier, "break")), retry={"codes": [503]})
+
+    reply = await site.request()
+
+    assert reply.status_code == 502 and "invalid response" in reply.json()["message"]
+
+
 class Versioned(Echo):
     async def _answer(self, request):
         reply = await super()._answer(request)
@@ -134,7 +158,7 @@ async def test_a_held_response_is_the_backends_own_whatever_the_requests_conditi
     assert (await site.request(method="HEAD")).status_code == 200
 
 
-@pytest.mark.parametrize("codes", [[]], ids=["streamed"])
+@pytest.mark.parametrize("codes", [[], [502]], ids=["streamed", "buffered"])
 async def test_a_request_that_reaches_no_backend_gets_none_of_its_headers(site, codes):
     sticky = backend_ref("a", 1, response_headers(add={"Set-Cookie": "lane=a"}))
     rule = to(sticky, "b", retry={"codes": codes})

@@ -4,6 +4,7 @@
 -- So with `codes` the request takes Kong's buffered proxying, where nginx's answer is seen before the client
 -- gets it, and takes it again for each retry.
 
+local Timeout = require("kong.plugins.fleetgate.timeout_ms")
 local Tries = require("kong.plugins.fleetgate.tries")
 local balancer = require("kong.runloop.balancer")
 
@@ -91,17 +92,33 @@ local function respond(_, retry)
   end
 end
 
-local PLACE = { name = "fleetgate", handler = { response = respond } }
+-- Kong gives a held response that broke off an error's body, but keeps its status, even 200.
+local function report_break()
+  local ctx = ngx.ctx
+  if ctx.KONG_PROXIED and not (ctx.buffered_status or ctx.KONG_UNEXPECTED) then
+    ctx.KONG_UNEXPECTED = true -- As for any failure to proxy.
+    if ngx.status < 502 or ngx.status > 504 then
+      return kong.response.error(502)
+    end
+  end
+end
+
+local PLACE = { name = "fleetgate", handler = { response = respond, header_filter = report_break } }
+
+-- Ahead of other plugins, so that they see the last answer alone.
+local function go_first(plugins, retry)
+  table.move(plugins, 1, plugins[0], 3)
+  plugins[0], plugins[1], plugins[2] = plugins[0] + 2, PLACE, retry
+end
 
 function Retry.last(retry, ctx)
   ctx.balancer_data.retries = retry.attempts
   if retry.codes[1] and can_buffer() then
     ctx.buffered_proxying = true
-    -- Ahead of other plugins' `response`, so that they see the last answer alone.
-    local responders = ctx.plugins.response
-    table.move(responders, 1, responders[0], 3)
-    responders[0], responders[1], responders[2] = responders[0] + 2, PLACE, retry
+    go_first(ctx.plugins.response, retry)
+    go_first(ctx.plugins.header_filter, retry)
     Tries.before_each(ctx, restore_tries)
+    Timeout.watch_held_response(ctx)
   end
 end
 

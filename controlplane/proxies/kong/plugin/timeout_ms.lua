@@ -5,12 +5,14 @@ local Tries = require("kong.plugins.fleetgate.tries")
 
 -- nginx's timers run on another clock, so one that was set for the deadline can seem to fire before it.
 local LEAST_MS_FOR_A_RETRY = 5
+local GRACE_SECONDS = 1 -- So that a wait that runs out still gets its 504.
 
 local Timeout = {}
 
 function Timeout.last(timeout_ms, ctx)
+  ctx.fleetgate_seconds = timeout_ms / 1000
   Tries.before_each(ctx, function(data)
-    ctx.fleetgate_deadline = ctx.fleetgate_deadline or ngx.now() + timeout_ms / 1000
+    ctx.fleetgate_deadline = ctx.fleetgate_deadline or ngx.now() + ctx.fleetgate_seconds
     local left = math.floor((ctx.fleetgate_deadline - ngx.now()) * 1000 + 0.5)
     if left < (data.try_count > 1 and LEAST_MS_FOR_A_RETRY or 1) then
       Tries.release(data)
@@ -20,6 +22,22 @@ function Timeout.last(timeout_ms, ctx)
     data.send_timeout = math.min(data.send_timeout, left)
     data.read_timeout = math.min(data.read_timeout, left)
   end)
+end
+
+local function cut_off(ctx)
+  repeat
+    local deadline = ctx.fleetgate_deadline
+    ngx.sleep(math.max(0, deadline and deadline - ngx.now() or ctx.fleetgate_seconds) + GRACE_SECONDS)
+  until ctx.fleetgate_deadline and ngx.now() > ctx.fleetgate_deadline + GRACE_SECONDS / 2
+  kong.log.err("the response outlasted its route's request timeout")
+  return ngx.exit(ngx.HTTP_CLOSE) -- No answer can be sent while nginx is fetching one.
+end
+
+-- No filter runs while Kong holds a response. The thread ends with the request's answer.
+function Timeout.watch_held_response(ctx)
+  if ctx.fleetgate_seconds then
+    assert(ngx.thread.spawn(cut_off, ctx))
+  end
 end
 
 local function is_late(ctx)
