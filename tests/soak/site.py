@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+from tests.support.kong_plugin import LiveKong
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox.caddy import Caddy
 from tests.support.sandbox.echo import Echo
@@ -46,6 +47,7 @@ class Site:
             self.terminate_replica,
             self.kill_replica,
             self.freeze_leader,
+            *[self.kill_worker] * (dialect == "kong"),
         ]
 
     async def start(self):
@@ -98,6 +100,13 @@ class Site:
             proxy.thaw()
             self.in_rotation.add(proxy)
 
+    async def kill_worker(self):
+        async with self._out_of_rotation() as proxy:
+            worker = self.random.choice(proxy.worker_processes())
+            worker.kill()
+            await eventually(lambda: not worker.is_running())
+            await self._put_in_rotation(proxy)
+
     async def terminate_replica(self):
         await self.other.terminate()
         self.other = await self._start_replica()
@@ -134,6 +143,9 @@ class Site:
         """As a readiness probe would, once it serves."""
 
         async def serves():
+            # One request speaks for one worker, and a live Kong has two.
+            if proxy in self.kongs and proxy.live and not (await LiveKong(proxy).state())["served"]:
+                return False
             return (await proxy.request("/0", host=STEADY_HOST)).is_success
 
         await eventually(serves, timeout=180)
