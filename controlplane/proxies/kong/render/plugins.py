@@ -42,7 +42,7 @@ def route_plugin_items(
     for name, config in generated.items():
         theirs = _in_force(context, name, own, service) if name in COMBINABLE else {}
         for plugin in theirs.values():
-            yield _users_item(plugin, scope, combined(orjson.loads(_config_text(context, plugin)), config))
+            yield _users_item(plugin, scope, _taken_in(context, plugin, config))
         if "" not in theirs:
             yield generated_item(name, scope, origin, config)
 
@@ -55,9 +55,7 @@ def backend_plugin_items(
     for name, config in generated.items():
         if name in COMBINABLE and any(plugin.name == name for plugin in service.plugins):
             for plugin in _in_force(context, name, own, service).values():
-                yield _users_item(
-                    plugin, scope, combined(orjson.loads(_config_text(context, plugin)), config)
-                )
+                yield _users_item(plugin, scope, _taken_in(context, plugin, config))
 
 
 def generated_item(name: str, scope: Scope, origin: Origin, config: Any) -> Item:
@@ -65,6 +63,20 @@ def generated_item(name: str, scope: Scope, origin: Origin, config: Any) -> Item
     fields: dict[str, Any] = {"id": entity_id("plugins", key), "name": name}
     fields |= {kind: entity_id(f"{kind}s", owner) for kind, owner in scope.items()}
     return Item("plugins", fields | {"config": config, "tags": tags_of(origin)})
+
+
+def _taken_in(context: Context, plugin: Plugin, generated: Config) -> Any:
+    """A header that a filter sets is not also added, or Kong would keep the first value, or either."""
+    theirs = orjson.loads(_config_text(context, plugin))
+    match theirs, generated:
+        case {"add": {"headers": list(added)}}, {"replace": {"headers": list(replaced)}}:
+            names = set(map(_header_name, replaced))
+            theirs["add"]["headers"] = [each for each in added if _header_name(each) not in names]
+    return combined(theirs, generated)
+
+
+def _header_name(step: object) -> str:
+    return str(step).partition(":")[0].lower()
 
 
 def _in_force(
