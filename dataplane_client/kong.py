@@ -68,7 +68,8 @@ class KongClient:
 
     async def push(self, body: bytes | Payload, *, force: bool = False) -> None:
         # Even for JSON: only then does Kong hash the bytes as they were sent.
-        await self._load(f"/config?flatten_errors=1&check_hash={int(not force)}", body, "application/yaml")
+        # Before 3.9 it answers application/yaml with 415.
+        await self._load(f"/config?flatten_errors=1&check_hash={int(not force)}", body, "text/yaml")
 
     async def push_named(self, body: bytes | Payload, hash: str, *, force: bool = False) -> None:
         query = urlencode({"hash": hash} | ({"force": "1"} if force else {}))

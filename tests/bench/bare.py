@@ -53,7 +53,7 @@ async def follow(api, *, path, name, body_file, urls, rest=0):
 
 async def post(session, url, body):
     """The reply's body is dropped unread, which is quickest."""
-    headers = {"Content-Type": "application/yaml"}
+    headers = {"Content-Type": "text/yaml"}
     async with session.post(f"{url}/config", data=_pieces(body), headers=headers | _length(body)) as response:
         response.raise_for_status()
 

@@ -115,7 +115,7 @@ async def test_a_config_past_the_body_limit_is_a_size_problem(client, size):
 
 
 async def test_statuses_and_types_of_raw_replies(kong):
-    as_yaml = {"Content-Type": "application/yaml"}
+    as_yaml = {"Content-Type": "text/yaml"}
     async with httpx.AsyncClient(
         base_url=kong.admin_url, verify=pki.unverified_context(), timeout=30
     ) as admin:

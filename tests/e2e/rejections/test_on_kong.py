@@ -323,7 +323,7 @@ async def test_a_shared_plugin_attached_where_it_cannot_be_costs_only_that_team(
     )
 
     async def push():
-        headers = {"Content-Type": "application/yaml"}
+        headers = {"Content-Type": "text/yaml"}
         return await kong.admin.post("/config?flatten_errors=1", content=replica.config.body, headers=headers)
 
     await replica.reject(rejection((await push()).json()))
