@@ -3,7 +3,7 @@
 from controlplane.model.backends import Service, Upstream
 from controlplane.model.plugins import Consumer, Plugin, Vault
 from controlplane.model.routes import Route, StreamRoute
-from controlplane.model.tls import CaCertificate, Certificate, Listener, Sni
+from controlplane.model.tls import CaCertificate, Certificate, HttpsHost, Listener, Sni
 
 Entity = (
     Route
@@ -11,6 +11,7 @@ Entity = (
     | Service
     | Upstream
     | Listener
+    | HttpsHost
     | Certificate
     | Sni
     | CaCertificate

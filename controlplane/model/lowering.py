@@ -9,6 +9,7 @@ from controlplane.model.regexes.size import Engine
 from controlplane.model.routes import Handling, Route
 
 NO_TIMEOUT_MS = 2**31 - 2  # 24 days, which every proxy takes.
+MISDIRECTION = "GatewayHTTPSListenerDetectMisdirectedRequests"
 
 
 class Inexpressible(Exception):
@@ -31,7 +32,7 @@ class Capabilities:
     shares_routes: bool = False  # Whether a route can take only a share of its requests. See `Route.share`.
     chooses_backends: bool = False  # Whether a route can have several services. See `Route.choices`.
     retries: bool = False  # Whether it takes a rule's `retry`. By status, it is one of the features.
-    remedy: str = ""  # What would give it mirrors, retries and backends that differ.
+    remedy: str = ""  # What would give it the features that it lacks.
     regex_engine: Engine
     matches_text_by_regex: bool = False  # Whether it is given a regex for a literal path or header too.
     # Set where a path regex that takes more steps than this fails the requests of other hosts too.

@@ -47,6 +47,8 @@ class Match:
     ports: tuple[tuple[int, int], ...] = ()
     # Hosts that belong to a more specific listener.
     except_hosts: tuple[Host, ...] = ()
+    # Of the ports that the proxy listens on, those where the client must have been validated.
+    verified_ports: tuple[int, ...] = ()
 
     @property
     def bulk(self) -> int:

@@ -28,6 +28,12 @@ COMMON = frozenset(
         "ReferenceGrant",
     }
 )
+CLIENT_VALIDATION = frozenset(
+    {
+        "GatewayFrontendClientCertificateValidation",
+        "GatewayFrontendClientCertificateValidationInsecureFallback",
+    }
+)
 OF_FULL_ROUTERS = frozenset(
     {
         "GatewayHTTPListenerIsolation",

@@ -14,7 +14,7 @@ from tests.oracle.furniture import PLAIN_PORT, TLS_PORT
 from tests.oracle.probes import Probe
 from tests.oracle.recording import GRPC_REFUSAL, Answer
 from tests.support.sandbox import pki
-from tests.support.sandbox.kong import Kong
+from tests.support.sandbox.kong import UNDER_TEST, Kong
 from tests.support.sandbox.process import Running
 
 ROUTERS = ("traditional", "traditional_compatible", "expressions")
@@ -45,7 +45,7 @@ class Bench(Running):
         self.router = router
         # A kept connection to a backend would be reused by a service of another protocol.
         settings = {"KONG_ALLOW_DEBUG_HEADER": "on", "KONG_UPSTREAM_KEEPALIVE_POOL_SIZE": "0"}
-        self.kong = Kong(router, admin_tls=False, env=settings)
+        self.kong = Kong(router, admin_tls=False, env=settings, **UNDER_TEST)
         backends = self.kong.folder / "backends.conf"
         backends.write_text(
             BACKENDS.format(plain=PLAIN_PORT, tls=TLS_PORT, identity=pki.issue("backend.test"))
@@ -68,6 +68,8 @@ class Bench(Running):
             tuple(map(int, root["version"].split(".")[:2])),
             frozenset(root["plugins"]["available_on_server"]),
             (Listen(self.kong.http_port, "http"), Listen(self.kong.https_port, "https")),
+            runs_lua=root["configuration"]["untrusted_lua"] != "off",
+            live_protocol=1 if self.kong.live else None,
         )
         return self
 

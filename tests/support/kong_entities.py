@@ -91,7 +91,7 @@ def rendered(entities, dialect=None, **options):
 
 def config_of(entities, dialect=None, **options):
     """Without the beacon, and with each section in order of name."""
-    config = json.loads(rendered(entities, dialect, **options).body)
+    config = json.loads(bytes(rendered(entities, dialect, **options).body))
     del config["routes"][-2:], config["_format_version"]
     return {name: sorted(items, key=lambda item: item.get("name", "")) for name, items in config.items()}
 
@@ -104,19 +104,21 @@ class Served:
     @classmethod
     async def open(cls, kong, echo, client):
         root = (await kong.admin.get("/")).json()
-        return cls(
-            kong,
-            echo,
-            client,
-            dialect_of(kong.flavour, kong.release, plugins=frozenset(root["plugins"]["available_on_server"])),
+        dialect = dialect_of(
+            kong.flavour,
+            kong.release,
+            plugins=frozenset(root["plugins"]["available_on_server"]),
+            runs_lua=root["configuration"]["untrusted_lua"] != "off",
+            live_protocol=1 if kong.live else None,
         )
+        return cls(kong, echo, client, dialect)
 
     async def load(self, *entities):
         """Each route's requests go to the echo backend, unless it names another service."""
         entities = [*entities, *backend("echo", self.echo)]
         assert [cause for each in entities if (cause := rendering.unsupported(self.dialect, each))] == []
         config = rendered(entities, self.dialect)
-        reply = await self.kong.load(config.body)
+        reply = await self.kong.load(bytes(config.body), hash=config.hash)
         assert reply.status_code == 201, reply.text[:3000]
         assert await self.kong.config_hash() == config.hash
 

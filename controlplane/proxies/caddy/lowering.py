@@ -2,23 +2,19 @@
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
-from controlplane.model.lowering import Capabilities, Timeouts, shortest_timeout
+from controlplane.model.lowering import MISDIRECTION, Capabilities, Timeouts, shortest_timeout
 from controlplane.model.routes import Handling
 from controlplane.proxies import features
 from controlplane.proxies.caddy.render import unsupported
 
-_OWN = {"BackendTLSPolicy", "HTTPRouteBackendRequestHeaderModification"}
-_CLIENT_VALIDATION = {
-    "GatewayFrontendClientCertificateValidation",
-    "GatewayFrontendClientCertificateValidationInsecureFallback",
-}
+_OWN = {"BackendTLSPolicy", "HTTPRouteBackendRequestHeaderModification", MISDIRECTION}
 
 
 class CaddyLowering:
     capabilities = Capabilities(
         title="Caddy",
         features=features.COMMON | features.OF_FULL_ROUTERS | _OWN,
-        own_fleet_features=frozenset(_CLIENT_VALIDATION),
+        own_fleet_features=features.CLIENT_VALIDATION,
         listener_protocols=("HTTP", "HTTPS"),
         opens_ports=True,
         validates_clients=True,

@@ -14,7 +14,7 @@ import orjson
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.ids import entity_id
-from controlplane.model.plugins import HARMLESS_PLUGINS
+from controlplane.model.plugins import HARMLESS_PLUGINS, OWN_PLUGIN
 from controlplane.proxies.contents import Contents, Diff, EntityId
 from controlplane.proxies.kong.held import Fields, backend_of
 from controlplane.proxies.kong.render.document import Document
@@ -32,7 +32,7 @@ _TOKEN = re.compile(
     r'|r#".*?"#|"(?:[^"\\]|\\.)*"|&&|\|\||[()]|[^\s()"&|]+',
     re.DOTALL,
 )
-_GUARD_TAG = re.compile(rb'"k8s-kind:Kong(?:Cluster)?Plugin"')
+_GUARD_TAG = re.compile(rb'"k8s-kind:Kong(?:Cluster)?Plugin"|"optional":false')
 
 
 def may_need_a_step(dialect: Dialect, wanted: Contents) -> bool:
@@ -340,11 +340,22 @@ def _is_guard(plugin: Fields) -> bool:
     """Those that we generate for filters are tagged as their route's object."""
     if plugin["name"] in HARMLESS_PLUGINS or not plugin.get("enabled", True):
         return False
+    if plugin["name"] == OWN_PLUGIN:
+        return bool(_client_checks(plugin))
     owner = _owner(plugin)
     return owner is None or owner.kind.endswith("Plugin")
 
 
+def _client_checks(own_plugin: Fields) -> list[object]:
+    ports = ((own_plugin.get("config") or {}).get("listeners") or {}).get("ports") or ()
+    return [
+        (it["port"], it["clients"]) for it in ports if it.get("clients") and not it["clients"]["optional"]
+    ]
+
+
 def _is_same_guard(one: Fields, other: Fields) -> bool:
+    if one["name"] == OWN_PLUGIN:
+        return _client_checks(one) == _client_checks(other)
     return _owner(one) == _owner(other) or one.get("config") == other.get("config")
 
 

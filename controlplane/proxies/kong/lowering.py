@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
-from controlplane.model.lowering import Capabilities, Inexpressible, Timeouts, shortest_timeout
+from controlplane.model.lowering import MISDIRECTION, Capabilities, Inexpressible, Timeouts, shortest_timeout
 from controlplane.model.routes import Handling, HeaderChanges
 from controlplane.proxies import features
 from controlplane.proxies.kong.render import unsupported
@@ -16,7 +16,8 @@ from controlplane.proxies.kong.render.support import REMEDY
 _MATCH_LIMIT = 100_000  # The default of lua_regex_match_limit.
 _STREAMS = {"TCPRoute", "TLSRoute", "TLSRouteModeMixed", "TLSRouteModeTerminate", "UDPRoute"}
 _BY_LISTENER = {"GatewayHTTPListenerIsolation", "HTTPRouteDestinationPortMatching", "HTTPRouteParentRefPort"}
-_FORWARDING = {  # By our own plugin.
+_OF_OWN_PLUGIN = {
+    MISDIRECTION,
     "BackendTLSPolicy",
     "BackendTLSPolicySANValidation",
     "GatewayBackendClientCertificate",
@@ -51,6 +52,8 @@ class KongLowering:
         self.capabilities = Capabilities(
             title="Kong",
             features=_features(dialect, has_full_router),
+            own_fleet_features=features.CLIENT_VALIDATION if dialect.is_live else frozenset(),
+            validates_clients=dialect.is_live,
             listener_protocols=("HTTP", "HTTPS", "TLS", "TCP", "UDP"),
             runs_plugins=True,
             follows_kic=True,
@@ -92,11 +95,12 @@ class KongLowering:
 
 
 def _features(dialect: Dialect, has_full_router: bool) -> frozenset[str]:
-    lacking = {name for name, plugins in _PLUGINS.items() if not all(map(dialect.has_plugin, plugins))}
-    if not dialect.runs_lua:
-        lacking |= _NEED_LUA
+    def has(plugin: str) -> bool:
+        return dialect.has_plugin(plugin) or (plugin == "post-function" and dialect.is_live)
+
+    lacking = {name for name, plugins in _PLUGINS.items() if not all(map(has, plugins))}
     if not dialect.is_live:
-        lacking |= _FORWARDING
+        lacking |= _OF_OWN_PLUGIN if dialect.runs_lua else _OF_OWN_PLUGIN | _NEED_LUA
     if not has_full_router:
         lacking |= features.OF_FULL_ROUTERS
     if is_early(dialect):
@@ -105,4 +109,4 @@ def _features(dialect: Dialect, has_full_router: bool) -> frozenset[str]:
         lacking.add("HTTPRouteQueryParamMatching")
     if dialect.router == "traditional_compatible":  # `traditional` ranks a header above a method.
         lacking.remove("HTTPRouteMethodMatching")
-    return (features.COMMON | features.OF_FULL_ROUTERS | _STREAMS | _FORWARDING) - lacking
+    return (features.COMMON | features.OF_FULL_ROUTERS | _STREAMS | _OF_OWN_PLUGIN) - lacking

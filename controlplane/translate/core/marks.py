@@ -48,6 +48,7 @@ _FORMS: Mapping[type, str] = {
     "regex_priority share",
     routes.StreamRoute: "StreamRoute name origin protocol precedence service ports snis plugins",
     tls.Listener: "Listener port protocol client_authorities client_optional",
+    tls.HttpsHost: "HttpsHost port hostname origin",
     tls.Certificate: "Certificate name origin chain key",
     tls.Sni: "Sni name certificate",
     tls.CaCertificate: "CaCertificate name origin pem",

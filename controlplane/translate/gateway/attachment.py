@@ -21,6 +21,7 @@ from controlplane.translate.gateway.listeners import (
     WEB,
     Layout,
     ListenerSlot,
+    demands_clients,
     gateway_of,
     layout_of,
     terminates_tls,
@@ -38,6 +39,8 @@ class AttachedListener(NamedTuple):
     target: int
     terminates_tls: bool
     narrower: tuple[str, ...]  # Hostnames on the same port that belong to more specific listeners.
+    # Whether its routes must see for themselves that clients were validated, as the port is open anyway.
+    is_verified: bool
     obstacle: str  # Why it does not serve, if it does not.
 
 
@@ -147,5 +150,6 @@ def _door(view: View, layout: Layout, slot: ListenerSlot) -> AttachedListener:
         slot.target,
         terminates_tls(listener),
         tuple(narrower),
+        demands_clients(slot) and not view.capabilities.opens_ports,
         obstacle,
     )

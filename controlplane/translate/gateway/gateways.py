@@ -4,10 +4,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from controlplane.model import tls
+from controlplane.model.lowering import MISDIRECTION
 from controlplane.resources.base import Key
 from controlplane.resources.core import Service
 from controlplane.resources.gateway import GROUP, Gateway, ListenerSet
 from controlplane.translate.core.draft import OutcomeDraft
+from controlplane.translate.core.origins import origin_of
 from controlplane.translate.core.outcome import Outcome
 from controlplane.translate.core.reports import Condition, GatewayReport, ListenerReport
 from controlplane.translate.core.view import View
@@ -27,7 +29,15 @@ from controlplane.translate.gateway.conditions import (
     unresolved,
 )
 from controlplane.translate.gateway.fleets import Home
-from controlplane.translate.gateway.listeners import CONFLICTS, Layout, ListenerSlot, gateway_of, layout_of
+from controlplane.translate.gateway.listeners import (
+    CONFLICTS,
+    Layout,
+    ListenerSlot,
+    demands_clients,
+    gateway_of,
+    layout_of,
+)
+from controlplane.translate.kic.forms import follows_kic
 
 
 class _Verdict(NamedTuple):
@@ -143,14 +153,22 @@ def _outcome(
         if listener.tls and listener.tls.options:
             draft.warn(f"the TLS options of listener {listener.name} have no effect")
         # Where the default fleet has a proxy Service, that decides its ports.
-        if view.capabilities.opens_ports and (layout.home.own_fleet or layout.home.ports is None):
+        opens_port = view.capabilities.opens_ports and (layout.home.own_fleet or layout.home.ports is None)
+        if opens_port or slot.clients:
             draft.entities.append(_port_of(slot, secured))
+        if listener.protocol == "HTTPS" and _detects_misdirection(view, layout.home):
+            draft.entities.append(tls.HttpsHost(slot.target, listener.hostname or "*", origin_of(owner)))
         if certificate and shown.setdefault(listener.hostname or "*", certificate).name != certificate.name:
             draft.warn(f"listener {listener.name} shows the certificate of an earlier one with its hostname")
     for name, certificate in shown.items():
         draft.entities += (certificate, tls.Sni(name, certificate.name))
     placements = (draft.placement(layout.home.fleet),) if report.conditions[0].status else ()
     return draft.outcome(owner, placements, report)
+
+
+def _detects_misdirection(view: View, home: Home) -> bool:
+    keeps_kics_answers = follows_kic(view) and not home.own_fleet
+    return MISDIRECTION in view.capabilities.features and not keeps_kics_answers
 
 
 def _port_of(slot: ListenerSlot, secured: ListenerTls) -> tls.Listener:
@@ -165,7 +183,7 @@ def _port_of(slot: ListenerSlot, secured: ListenerTls) -> tls.Listener:
 
 
 def _lets_anyone_in(slot: ListenerSlot) -> bool:
-    return slot.clients is not None and slot.clients.mode == "AllowInsecureFallback"
+    return slot.clients is not None and not demands_clients(slot)
 
 
 def _client_certificate_condition(view: View, gateway: Gateway) -> Condition:

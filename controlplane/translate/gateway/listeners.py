@@ -187,13 +187,21 @@ def _tls_refusal(
         return refused("UnsupportedValue", "an HTTPS listener cannot pass TLS through")
     if clients is None:
         return None
-    if not view.capabilities.validates_clients:
-        return refused("UnsupportedValue", f"{view.capabilities.title} cannot validate clients' certificates")
+    can = view.capabilities
+    cause = f"{can.title} cannot validate clients' certificates"
+    if listener.protocol != "HTTPS":
+        return refused("UnsupportedValue", f"{cause} on a {listener.protocol} listener")
+    if not can.validates_clients:
+        return refused("UnsupportedValue", can.with_remedy(cause))
     # It holds for a whole port of the proxy, so nothing else may arrive there.
     if not home.own_fleet or sum(each.target == target and not each.udp for each in home.ports or ()) > 1:
         message = "validating clients' certificates needs a fleet and a target port of the Gateway's own"
         return refused("UnsupportedValue", message)
     return None
+
+
+def demands_clients(slot: ListenerSlot) -> bool:
+    return slot.clients is not None and slot.clients.mode != "AllowInsecureFallback"
 
 
 def terminates_tls(listener: Listener) -> bool:

@@ -18,6 +18,7 @@ class Socket(NamedTuple):
     scheme: Scheme
     port: int
     target: int
+    is_verified: bool = False
 
 
 class Scope(NamedTuple):
@@ -36,7 +37,12 @@ class Scope(NamedTuple):
 
     def confine(self, match: Match) -> Match:
         return replace(
-            match, host=self.host, schemes=self.schemes, ports=self.ports, except_hosts=self.except_hosts
+            match,
+            host=self.host,
+            schemes=self.schemes,
+            ports=self.ports,
+            except_hosts=self.except_hosts,
+            verified_ports=_verified_ports(self.sockets),
         )
 
 
@@ -48,11 +54,18 @@ def _schemes(sockets: tuple[Socket, ...]) -> tuple[Scheme, ...]:
 
 
 @lru_cache(maxsize=256)
+def _verified_ports(sockets: tuple[Socket, ...]) -> tuple[int, ...]:
+    return tuple(socket.target for socket in sockets if socket.is_verified)
+
+
+@lru_cache(maxsize=256)
 def _ports(sockets: tuple[Socket, ...], fleet_ports: frozenset[Listen]) -> tuple[tuple[int, int], ...]:
     """Empty where the schemes say it all, since Kong believes whatever port the Host header names."""
     schemes = {socket.scheme for socket in sockets}
     reached = {(socket.target, socket.scheme) for socket in sockets}
-    if all(listen in reached for listen in fleet_ports if listen.protocol in schemes):
+    is_everywhere = all(listen in reached for listen in fleet_ports if listen.protocol in schemes)
+    # The proxy may listen on ports that its Service leaves out, and those validate nobody.
+    if is_everywhere and not _verified_ports(sockets):
         return ()
     return tuple((socket.port, socket.target) for socket in sockets)
 
@@ -71,7 +84,8 @@ def scopes_of(attachments: Iterable[Attachment], isolates_listeners: bool) -> li
     for attachment in attachments:
         fleet_ports |= attachment.parent.web_ports
         for door, hosts in attachment.serving:
-            socket = Socket("https" if door.protocol == "HTTPS" else "http", door.port, door.target)
+            scheme: Scheme = "https" if door.protocol == "HTTPS" else "http"
+            socket = Socket(scheme, door.port, door.target, door.is_verified)
             for host in hosts:
                 served.append((socket, host, _excepted(door.narrower, host) if door.narrower else ()))
     held = {(socket, host) for socket, host, excepted in served if host not in excepted}

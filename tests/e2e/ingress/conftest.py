@@ -11,7 +11,7 @@ from tests.support import objects
 from tests.support.ingress_cases import Case, resources_of
 from tests.support.sandbox import network
 from tests.support.sandbox.echo import Echo
-from tests.support.sandbox.kong import Kong
+from tests.support.sandbox.kong import UNDER_TEST, Kong
 from tests.support.sandbox.waiting import eventually
 
 ROUTERS = ["expressions", "traditional_compatible", "traditional"]
@@ -37,7 +37,9 @@ async def kongs():
         "KONG_UPSTREAM_KEEPALIVE_POOL_SIZE": "0",
     }
     async with contextlib.AsyncExitStack() as stack:
-        yield {router: await stack.enter_async_context(Kong(router, env=env)) for router in ROUTERS}
+        yield {
+            router: await stack.enter_async_context(Kong(router, env=env, **UNDER_TEST)) for router in ROUTERS
+        }
 
 
 @pytest.fixture(scope="module", params=ROUTERS)
@@ -49,7 +51,10 @@ async def loaded(request, kongs, echoes):
     resources += [resource for test in tests for resource in resources_of(test)]
     installed = (await kong.admin.get("/")).json()["plugins"]["available_on_server"]
     options = Options(rewrite_uris=True, denied_plugins=frozenset({"pre-function"}))
-    built = build(resources, options, Dialect("kong", kong.flavour, kong.release, frozenset(installed)))
+    abilities = {"runs_lua": False, "live_protocol": 1} if UNDER_TEST else {}
+    built = build(
+        resources, options, Dialect("kong", kong.flavour, kong.release, frozenset(installed), **abilities)
+    )
     response = await kong.load(built.body())
     assert response.status_code == 201, response.text
 

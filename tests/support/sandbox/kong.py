@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -15,6 +16,10 @@ from tests.support.sandbox.proxy import Proxy
 from tests.support.sandbox.waiting import eventually
 
 STREAM_OPTIONS = {"tcp": "", "tls": " ssl", "udp": " udp"}
+
+# Options of `Kong`. With FLEETGATE_NO_LUA set, the tests of routing and filters run on such a one.
+WITHOUT_LUA = {"live": True, "runs_lua": False}
+UNDER_TEST = WITHOUT_LUA if os.environ.get("FLEETGATE_NO_LUA") else {}
 
 
 def is_installed():
@@ -46,6 +51,7 @@ class Kong(Proxy):
         workers=1,
         *,
         live=False,
+        runs_lua=True,
         admin_tls=True,
         admin_mtls=False,
         stream=None,
@@ -95,6 +101,8 @@ class Kong(Proxy):
             plugin_files.write(self.folder / "lua")
             settings["plugins"] = "bundled,fleetgate"
             settings["lua_package_path"] = f"{self.folder}/lua/?.lua;;"
+        if not runs_lua:
+            settings["untrusted_lua"] = "off"
         if admin_mtls:
             settings["nginx_admin_ssl_client_certificate"] = pki.ca_file()
             settings["nginx_admin_ssl_verify_client"] = "on"
@@ -128,8 +136,12 @@ class Kong(Proxy):
         response = await self.admin.get("/status")
         return response.raise_for_status().json()["configuration_hash"]
 
-    async def load(self, config):
+    async def load(self, config, hash=None):
+        """A live Kong can be told the config's hash."""
         body = json.dumps(config) if isinstance(config, dict) else config
+        if hash and self.live:
+            headers = {"Content-Type": "application/json"}
+            return await self.admin.post(f"/fleetgate/config?hash={hash}", content=body, headers=headers)
         headers = {"Content-Type": "application/yaml"}
         return await self.admin.post("/config?flatten_errors=1", content=body, headers=headers)
 

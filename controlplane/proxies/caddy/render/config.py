@@ -7,9 +7,10 @@ from controlplane.model.backends import Service, Upstream
 from controlplane.model.entity import Entity
 from controlplane.model.plugins import Plugin
 from controlplane.model.routes import Route
-from controlplane.model.tls import CaCertificate, Certificate, Listener, Sni
+from controlplane.model.tls import CaCertificate, Certificate, HttpsHost, Listener, Sni
 from controlplane.proxies.caddy.render import conditions, handlers, paths, support
 from controlplane.proxies.caddy.render.backends import Backend, Backends
+from controlplane.proxies.caddy.render.misdirected import misdirection_routes
 from controlplane.proxies.caddy.render.syntax import Chunks, encode, respond, route, separated
 from controlplane.proxies.caddy.render.table import Entry, Table
 from controlplane.proxies.caddy.render.tls import Certificates
@@ -32,6 +33,7 @@ class CaddyRenderer:
         self._backends = Backends(redact=redact)
         self._certificates = Certificates(redact=redact)
         self._listeners: set[Listener] = set()
+        self._https_hosts: set[HttpsHost] = set()
         self._global_plugins = 0
 
     def update(self, removed: Collection[Entity], added: Collection[Entity]) -> None:
@@ -76,6 +78,8 @@ class CaddyRenderer:
                     (self._certificates.put if change > 0 else self._certificates.remove)(entity)
                 case Listener():
                     (self._listeners.add if change > 0 else self._listeners.discard)(entity)
+                case HttpsHost():
+                    (self._https_hosts.add if change > 0 else self._https_hosts.discard)(entity)
                 case Plugin() if entity.enabled:
                     self._global_plugins += change
         return entries
@@ -97,7 +101,8 @@ class CaddyRenderer:
         return [] if before and after else [entry]
 
     def _server(self, name: str, ports: list[int], tls_policies: bytes | None = None) -> Chunks:
-        routes = [[_NORMALISE], self._table.chunks(), [_NOT_FOUND]]
+        misdirected = [[encode(each)] for each in misdirection_routes(self._https_hosts, ports)]
+        routes = [*misdirected, [_NORMALISE], self._table.chunks(), [_NOT_FOUND]]
         return [
             b'"%b":{"automatic_https":{"disable":true},' % name.encode(),
             b'"listen":%b,"named_routes":{' % encode([f":{port}" for port in ports]),

@@ -82,9 +82,14 @@ class Handling(NamedTuple):
     is_closed: bool
 
     @property
+    def own_path(self) -> list[Any]:
+        own = self.by_name.get(OWN_PLUGIN)
+        return listed(own.config, "rewrite_path") if own else []
+
+    @property
     def answers_by_path(self) -> bool:
         return (
-            bool(self.after or self.by_name.keys() & {"redirect", "request-transformer"})
+            bool(self.after or self.own_path or self.by_name.keys() & {"redirect", "request-transformer"})
             or self.base_path != "/"
         )
 
@@ -129,14 +134,14 @@ class Gateway:
                 service, backend = chosen[0][0], self._backends.of_weighted(chosen)
                 ways = [self.plugins.on(route, each.id) for each, _ in chosen]
                 by_name = {each.name: each for each in ways[0] if not each.consumer}
-            failing = [lua.Failing(own["failing_share"])] if own.get("failing_share") else []
+            first, last = lua.own_functions(own)
             self._handlings[route] = Handling(
                 frozenset.intersection(
                     *(frozenset(filter(None, map(self.plugins.applied, it))) for it in ways)
                 ),
                 by_name,
-                functions(by_name.get("pre-function")),
-                [*functions(by_name.get("post-function")), *failing],
+                [*first, *functions(by_name.get("pre-function"))],
+                [*functions(by_name.get("post-function")), *last],
                 backend,
                 service.path if service else "/",
                 # A stream is closed by a service with no targets.
@@ -175,6 +180,8 @@ class Gateway:
 
     def _path(self, entry: Entry, handling: Handling, request: Request) -> Text:
         route, path = entry.route, request[c.PATH]
+        if handling.own_path:
+            return Text(lua.own_path(handling.own_path, self._matched(entry, request)[1]))
         transformer = handling.by_name.get("request-transformer")
         if transformer and (templates := listed(transformer.config, "replace", "uri")):
             return _rendered(transformer, str(templates[0]), self._matched(entry, request)[1])

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import re2
 
@@ -93,6 +93,39 @@ def function_of(code: object) -> Function | None:
     if found := _HOST_FILTER.fullmatch(code):
         return _host_filter(found[1].split(" or "))
     return None
+
+
+def own_functions(config: Mapping[str, Any]) -> tuple[list[Function], list[Function]]:
+    """What our own plugin does in their place: before the other plugins, and after them."""
+    before: list[Function] = []
+    after: list[Function] = []
+    if refuse := config.get("refuse"):
+        tests = ((Host(**refuse["only_host"]), True),) if refuse.get("only_host") else ()
+        paths = tuple((Host(**each["host"]), Path(**each["path"])) for each in refuse.get("places") or ())
+        before.append(HostFilter(tests, bool(refuse.get("tls")), paths))
+        before += [Exit(refuse["status"])] if refuse.get("status") else []
+    if redirect := config.get("redirect"):
+        change = redirect.get("path") or {}
+        rest_from = 0 if change.get("replaces") is None else change["replaces"] + 1
+        origin = redirect.get("scheme") or "", redirect.get("host") or "", redirect.get("port") or 0
+        after.append(Redirect(redirect["status"], *origin, change.get("text"), rest_from))
+    if share := config.get("failing_share"):
+        after.append(Failing(share))
+    return before, after
+
+
+def own_path(parts: list[Mapping[str, Any]], captures: Captures) -> str:
+    """As `rewrite_path.lua` builds it."""
+
+    def text_of(part: Mapping[str, Any]) -> str:
+        text: str = part.get("text") or ""
+        if part.get("group") is None:
+            return text
+        value = captures.get(part["group"])
+        is_there = isinstance(value, str) and (value or part.get("even_empty"))
+        return f"{text}{value}" if is_there else part.get("otherwise") or ""
+
+    return "".join(map(text_of, parts))
 
 
 def _host_filter(parts: list[str]) -> HostFilter | None:

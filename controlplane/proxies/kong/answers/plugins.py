@@ -149,9 +149,10 @@ def _other_steps(plugin: Plugin) -> dict[str, Any]:
 
 
 def _beyond_the_answer(config: dict[str, Any]) -> dict[str, Any]:
-    """Our own plugin's config, less where requests go and how many fail."""
+    """Our own plugin's config, less what an answer shows, and what goes by the connection."""
     filters = (_pruned(each | {"service": None, "weight": None}) for each in listed(config, "backends"))
-    return config | {"backends": list(filter(None, filters)), "failing_share": None, "beacon": None}
+    shown = dict.fromkeys(("failing_share", "beacon", "listeners", "refuse", "redirect", "rewrite_path"))
+    return config | {"backends": list(filter(None, filters))} | shown
 
 
 def _pruned(value: Any) -> Any:

@@ -4,6 +4,7 @@
 
 local BackendTls = require("kong.plugins.fleetgate.backend_tls")
 local Mirrors = require("kong.plugins.fleetgate.mirrors")
+local RequestHeaders = require("kong.plugins.fleetgate.request_headers")
 local balancers = require("kong.runloop.balancer.balancers")
 local upstream_ssl = require("kong.runloop.upstream_ssl")
 
@@ -63,18 +64,6 @@ function Backends.first(backends, ctx)
   upstream_ssl.set_service_ssl(ctx)
 end
 
-local function change_headers(changes, pdk)
-  for _, name in ipairs(changes.remove) do
-    pdk.clear_header(name)
-  end
-  for _, header in ipairs(changes.set) do
-    pdk.set_header(header.name, header.value)
-  end
-  for _, header in ipairs(changes.add) do
-    pdk.add_header(header.name, header.value)
-  end
-end
-
 local function rewrite_path(change, protocol)
   local path = change.text
   if change.replaces then
@@ -91,7 +80,7 @@ end
 function Backends.last(_, ctx)
   local backend = ctx.fleetgate_backend
   if backend.request_headers then
-    change_headers(backend.request_headers, kong.service.request)
+    RequestHeaders.change(backend.request_headers, kong.service.request)
   end
   if backend.host then
     kong.service.request.set_header("Host", backend.host)
@@ -111,7 +100,7 @@ end
 function Backends.header_filter(_, ctx)
   local backend = ctx.fleetgate_backend
   if backend and backend.response_headers and ctx.KONG_PROXIED and not ctx.KONG_UNEXPECTED then
-    change_headers(backend.response_headers, kong.response)
+    RequestHeaders.change(backend.response_headers, kong.response)
   end
 end
 

@@ -12,7 +12,12 @@ local Last = require("kong.plugins.fleetgate.last")
 -- In the order in which they run.
 local NAMES = {
   "beacon",
+  "refuse",
+  "redirect",
   "failing_share",
+  "rewrite_path",
+  "request_headers",
+  "echo_method",
   "backends",
   "mirrors",
   "timeout_ms",

@@ -5,6 +5,7 @@ local Support = require("kong.plugins.fleetgate.support")
 
 local Worker = not Support.cause and require("kong.plugins.fleetgate.worker")
 local Features = not Support.cause and require("kong.plugins.fleetgate.features")
+local Listeners = not Support.cause and require("kong.plugins.fleetgate.listeners")
 
 -- It must have no `configure`, or each delta that touches an instance would rebuild every plugin's.
 local Handler = {
@@ -23,9 +24,28 @@ function Handler.init_worker()
   end
 end
 
--- An instance may hold a guard, so where it cannot run its route is closed.
-Handler.access = Features and Features.access or function()
-  return kong.response.error(500)
+if Support.cause then
+  -- An instance may hold a guard, so where it cannot run its route is closed.
+  function Handler.access()
+    return kong.response.error(500)
+  end
+  return Handler
+end
+
+-- Kong runs these two for the global instance alone, so they cost nothing while there is none.
+function Handler.certificate(_, config)
+  return Listeners.certificate(config.listeners)
+end
+
+function Handler.rewrite(_, config)
+  return Listeners.rewrite(config.listeners, ngx.ctx)
+end
+
+function Handler.access(handler, config)
+  Listeners.restore_host(ngx.ctx)
+  if not config.listeners then
+    return Features.access(handler, config)
+  end
 end
 
 return Handler

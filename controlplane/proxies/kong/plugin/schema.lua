@@ -46,6 +46,11 @@ local function header_changes()
   return record({ { set = headers() }, { add = headers() }, { remove = list({ type = "string" }, {}) } })
 end
 
+-- The text takes the place of so many bytes of the path, or of all.
+local function path_change()
+  return record({ { text = text() }, { replaces = { type = "integer" } } })
+end
+
 local function mirrors()
   return list(record({ { service = service() }, { share = { type = "number", between = { 0, 1 }, default = 1 } } }))
 end
@@ -56,8 +61,7 @@ local BACKEND = record({
   { request_headers = header_changes() },
   { response_headers = header_changes() },
   { host = { type = "string" } },
-  -- The text takes the place of so many bytes of the path, or of all.
-  { path = record({ { text = text() }, { replaces = { type = "integer" } } }) },
+  { path = path_change() },
   { mirrors = mirrors() },
 })
 
@@ -65,6 +69,45 @@ local RETRY = record({
   { attempts = { type = "integer", between = { 0, 32767 }, required = true } },
   { codes = list({ type = "integer" }, {}) },
   { backoff_ms = typedefs.timeout({ default = 0 }) },
+})
+
+local HOST = record({ { name = text() }, { one_label = { type = "boolean", default = false } } })
+
+local REFUSE = record({
+  { only_ports = list(typedefs.port) },
+  { tls = { type = "boolean" } },
+  { only_host = HOST },
+  { places = list(record({
+    { host = HOST },
+    { path = record({ { type = text() }, { value = text() } }) }, -- Of the type exact, prefix or starts_with.
+  }), {}) },
+  { status = { type = "integer" } }, -- For every other request.
+  { verified_ports = list(typedefs.port) },
+})
+
+local REDIRECT = record({
+  { status = { type = "integer", between = { 300, 399 }, required = true } },
+  { scheme = { type = "string" } },
+  { host = { type = "string" } },
+  { port = typedefs.port },
+  { path = path_change() },
+})
+
+-- With a group, the text goes before its value, and `otherwise` stands for both if it has none.
+local PATH_PART = record({
+  { text = { type = "string", len_min = 0, default = "" } },
+  { group = { type = "integer" } },
+  { otherwise = { type = "string", len_min = 0, default = "" } },
+  { even_empty = { type = "boolean" } },
+})
+
+local LISTENERS = record({
+  { by_socket = { type = "boolean" } },
+  { ports = list(record({
+    { port = typedefs.port({ required = true }) },
+    { hostnames = list({ type = "string" }) },
+    { clients = record({ { authorities = text() }, { optional = { type = "boolean", default = false } } }) },
+  }), {}) },
 })
 
 return {
@@ -77,6 +120,12 @@ return {
       type = "record",
       fields = {
         { beacon = { type = "boolean", default = false } },
+        { listeners = LISTENERS }, -- For the global instance, which has nothing else.
+        { refuse = REFUSE },
+        { redirect = REDIRECT },
+        { rewrite_path = list(PATH_PART) },
+        { request_headers = header_changes() },
+        { echo_method = { type = "boolean" } },
         { failing_share = { type = "number", between = { 0, 1 } } },
         { backends = { type = "array", elements = BACKEND, len_min = 1 } },
         { mirrors = mirrors() },

@@ -26,7 +26,12 @@ local EXPORTED = {
   ["kong.runloop.plugins_iterator"] = { "build_compound_key", "new" },
   ["kong.runloop.upstream_ssl"] = { "set_service_ssl" },
   ["kong.tools.stream_api"] = { "request" },
-  ["resty.kong.tls"] = { "get_ssl_pointer", "set_upstream_ssl_trusted_store" },
+  ["kong.tools.table"] = { "table_contains" },
+  ["ngx.ssl"] = { "parse_pem_cert", "server_port", "verify_client" },
+  ["resty.kong.tls"] = {
+    "disable_session_reuse", "get_full_client_certificate_chain", "get_request_ssl_pointer", "get_ssl_pointer",
+    "set_upstream_ssl_trusted_store",
+  },
   ["resty.lmdb.prefix"] = { "page" },
   ["resty.lmdb.transaction"] = { "begin" },
 }
@@ -62,6 +67,11 @@ local function reads_plugins_from_context()
   return found == place
 end
 
+-- Whether the routers read headers from a copy in the request's context, on which listeners.lua rests.
+local function reads_host_from_context()
+  return require("kong.tools.http").get_header("host", { cached_request_headers = { host = "probe" } }) == "probe"
+end
+
 local function missing_internal()
   for name, functions in pairs(EXPORTED) do
     local is_loaded, module = pcall(require, name)
@@ -80,6 +90,10 @@ local function missing_internal()
   local is_probed, reads = pcall(reads_plugins_from_context)
   if not (is_probed and reads) then
     return "a list of plugins for each request"
+  end
+  is_probed, reads = pcall(reads_host_from_context)
+  if not (is_probed and reads) then
+    return "a copy of each request's headers"
   end
 end
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from controlplane.model.dialect import Dialect
 from controlplane.model.routes import FieldMatch, Host, Route, StreamRoute
 from controlplane.proxies.kong.render.paths import captures_rest, path_regex
+from controlplane.proxies.kong.render.ports import router_ports
 from controlplane.proxies.kong.render.quoting import (
     OLD_PORT_FIELD,
     expression_string,
@@ -50,8 +51,8 @@ def _conditions(dialect: Dialect, route: Route, schemes: frozenset[str]) -> Iter
         if len(schemes) > 1 or (scheme == "https" and route.handling.https_redirect_status is None):
             yield f'net.protocol == "{scheme}"'
     if match.ports and not is_early(dialect):
-        # This is the Host header's port, if it has one, else the listening port after `port_maps`.
-        yield any_of(f"net.dst.port == {port}" for port in sorted({p for pair in match.ports for p in pair}))
+        # Without our plugin this is the Host header's port, or else the listening port after `port_maps`.
+        yield any_of(f"net.dst.port == {port}" for port in router_ports(dialect, match))
     if match.snis:
         yield any_of(['net.protocol != "https"', *(_name("tls.sni", Host(sni)) for sni in match.snis)])
     if match.methods:

@@ -29,22 +29,28 @@ _ECHO_METHOD = (
 
 
 def runs(dialect: Dialect, function_plugin: str) -> bool:
-    return dialect.runs_lua and dialect.has_plugin(function_plugin)
+    """Whether what we would write for that plugin can be done, by it or by our own."""
+    return dialect.is_live or (dialect.runs_lua and dialect.has_plugin(function_plugin))
 
 
-def filters_of(dialect: Dialect, route: Route) -> dict[str, Config]:
-    """By plugin name."""
+def filters_of(
+    dialect: Dialect, route: Route, rewrite: tuple[str, Config] | None = None
+) -> dict[str, Config]:
+    """By plugin name. `rewrite` stands in for the usual one of the path."""
     handling = route.handling
     parts: list[tuple[str, Config]] = []
-    if guard := _host_guard(dialect, route):
+    if dialect.is_live:
+        parts.append((OWN_PLUGIN, given({"refuse": _refusals(dialect, route)})))
+    elif guard := _host_guard(dialect, route):
         parts.append(("pre-function", {"access": [guard]}))
     if handling.request_headers:
-        parts.append(("request-transformer", _request_headers(handling.request_headers)))
+        parts.append(_request_headers(dialect, handling.request_headers))
     if handling.rewrite_host:
         host = f"host:{template_literal(handling.rewrite_host)}"
         parts.append(("request-transformer", {"replace": {"headers": [host]}}))
     if handling.rewrite_path:
-        parts.append(("request-transformer", {"replace": {"uri": _uri(route, handling.rewrite_path)}}))
+        change = handling.rewrite_path
+        parts.append(rewrite or path_rewrite(dialect, _uri(route, change), _path_parts(route, change)))
     if handling.response_headers:
         parts.append(("response-transformer", _header_changes(handling.response_headers)))
     if handling.cors:
@@ -67,6 +73,61 @@ def combined(first: Any, second: Any) -> Any:
     if isinstance(first, list) and isinstance(second, list):
         return first + second
     return second if first is None or type(first) is type(second) else first
+
+
+def given(config: Config) -> Config:
+    return {name: value for name, value in config.items() if value}
+
+
+def path_rewrite(dialect: Dialect, template: str, parts: list[Config]) -> tuple[str, Config]:
+    """Both say the same. Kong takes a template only as untrusted Lua."""
+    if dialect.is_live and "$(" in template:
+        return OWN_PLUGIN, {"rewrite_path": [part for each in parts if (part := _kept(each))]}
+    return "request-transformer", {"replace": {"uri": template}}
+
+
+def _kept(part: Config) -> Config:
+    """Group 0 is the whole match."""
+    return {name: value for name, value in part.items() if value or name == "group"}
+
+
+def path_change(route: Route, change: PathChange) -> Config:
+    """For our own plugin."""
+    text = url_path("".join(map(str, change.parts)))
+    if change.type == "full":
+        return {"text": text}
+    return {"text": text.rstrip("/"), "replaces": prefix_bytes(route)}
+
+
+def prefix_bytes(route: Route) -> int:
+    return len(normal_path(route.match.path.value).rstrip("/").encode())
+
+
+def own_header_changes(changes: HeaderChanges) -> Config:
+    def named(pairs: tuple[tuple[str, str], ...]) -> list[Config]:
+        return [{"name": name, "value": value} for name, value in pairs]
+
+    return given({"set": named(changes.set), "add": named(changes.add), "remove": list(changes.remove)})
+
+
+def _refusals(dialect: Dialect, route: Route) -> Config:
+    """What `_host_guard` says in Lua, and the ports on which the client must have been validated."""
+    match = route.match
+    config: Config = {}
+    if match.host and match.host.is_wildcard and match.host.one_label and dialect.router != "expressions":
+        config["only_host"] = match.host._asdict()
+    if isinstance(route, Fitted):
+        places = [{"host": host._asdict(), "path": _own_path(path)} for host, path in route.refused]
+        config |= {"places": places, "tls": route.refuses_tls, "only_ports": route.only_ports}
+    if match.verified_ports:
+        only_ports = config.get("only_ports") or sorted({port for _, port in match.ports})
+        config |= {"only_ports": only_ports, "verified_ports": match.verified_ports}
+    return given(config)
+
+
+def _own_path(path: Path) -> Config:
+    text = normal_path(path.value)
+    return {"type": "starts_with" if (path.type, text) == ("prefix", "/") else path.type, "value": text}
 
 
 def _failing_share(dialect: Dialect, share: float) -> tuple[str, Config]:
@@ -132,11 +193,14 @@ def _header_changes(changes: HeaderChanges) -> Config:
     return {step: {"headers": headers} for step, headers in steps.items() if headers}
 
 
-def _request_headers(changes: HeaderChanges) -> Config:
+def _request_headers(dialect: Dialect, changes: HeaderChanges) -> tuple[str, Config]:
     def literal(pairs: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
         return tuple((name.lower(), template_literal(value)) for name, value in pairs)
 
-    return _header_changes(HeaderChanges(literal(changes.set), literal(changes.add), changes.remove))
+    if dialect.is_live and any(template_literal(value) != value for _, value in changes.set + changes.add):
+        return OWN_PLUGIN, {"request_headers": own_header_changes(changes)}
+    literals = HeaderChanges(literal(changes.set), literal(changes.add), changes.remove)
+    return "request-transformer", _header_changes(literals)
 
 
 def url_path(text: str) -> str:
@@ -162,6 +226,28 @@ def _uri(route: Route, change: PathChange) -> str:
     return f'$({rest} == "" and "/" or {rest})'
 
 
+def _path_parts(route: Route, change: PathChange) -> list[Config]:
+    if change.type == "template":
+        parts: list[Config] = [
+            {"group": part} if isinstance(part, int) else {"text": url_path(part)} for part in change.parts
+        ]
+        starts_with_slash = str(next((part for part in change.parts if part != ""), "")).startswith("/")
+        return parts if starts_with_slash else [{"text": "/"}, *parts]
+    path = url_path("".join(map(str, change.parts)))
+    if change.type == "full":
+        return [{"text": path}]
+    return prefix_parts(route, path.rstrip("/"))
+
+
+def prefix_parts(route: Route, stem: str, *, even_empty: bool = False) -> list[Config]:
+    """The regex's first group is the rest of the path, which under the root lacks its slash."""
+    slash = "/" if route.match.path.value == "/" else ""
+    return [
+        {"text": stem},
+        {"group": 1, "text": slash, "otherwise": "" if stem else "/", "even_empty": even_empty},
+    ]
+
+
 def _template_path(text: str) -> str:
     # A final `$` is quoted too: the next part may start with a bracket.
     path = url_path(text)
@@ -183,6 +269,14 @@ def _redirect(dialect: Dialect, route: Route, redirect: Redirect) -> tuple[str, 
             "location": f"{scheme}://{host}{port}{path or '/'}",
             "keep_incoming_path": change is None,
         }
+    if dialect.is_live:
+        location = {
+            "scheme": scheme,
+            "host": host,
+            "port": redirect.port,
+            "path": change and path_change(route, change),
+        }
+        return OWN_PLUGIN, {"redirect": {"status": redirect.status, **given(location)}}
     own_port = 'tonumber((ngx.var.http_host or ""):match(":(%d+)$"))'
     code = (
         f"local scheme = {lua_string(scheme) if scheme else 'kong.request.get_scheme()'}",
@@ -202,7 +296,7 @@ def _redirect_path(route: Route, change: PathChange | None, replacement: str) ->
         return "kong.request.get_raw_path()"
     if change.type == "full":
         return lua_string(replacement)
-    matched = len(normal_path(route.match.path.value).rstrip("/").encode())
+    matched = prefix_bytes(route)
     # `get_path` is decoded, as the router saw it.
     rest = f"kong.request.get_path():sub({matched + 1})"
     rest += ':gsub("^/$", "")' if not matched else ""
@@ -234,6 +328,8 @@ def _cors(dialect: Dialect, cors: Cors) -> list[tuple[str, Config]]:
         respond("add", f"Access-Control-Expose-Headers:{','.join(cors.expose_headers)}")  # To preflights.
     if any_method and not cors.credentials:
         respond("replace", "Access-Control-Allow-Methods:*")
+    elif any_method and dialect.is_live:
+        parts.append((OWN_PLUGIN, {"echo_method": True}))
     elif any_method and runs(dialect, "post-function"):
         parts.append(("post-function", {"header_filter": [_ECHO_METHOD]}))
     return parts

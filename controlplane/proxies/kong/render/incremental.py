@@ -16,6 +16,7 @@ from controlplane.model.dialect import Dialect
 from controlplane.model.entity import Entity
 from controlplane.model.plugins import Plugin
 from controlplane.model.routes import Host, Route, StreamRoute
+from controlplane.model.tls import HttpsHost, Listener
 from controlplane.proxies.kong.render.context import Context, Item
 from controlplane.proxies.kong.render.document import Document
 from controlplane.proxies.kong.render.entities import entity_items
@@ -26,13 +27,16 @@ from controlplane.proxies.kong.render.kic import routes as kic
 from controlplane.proxies.kong.render.kic.categories import Categories
 from controlplane.proxies.kong.render.kic.order import KicEntry
 from controlplane.proxies.kong.render.kic.overflow import host_to_respell
+from controlplane.proxies.kong.render.listeners import listener_items
 from controlplane.proxies.kong.render.order import Entry, Group
+from controlplane.proxies.kong.render.ports import names_ports
 from controlplane.proxies.kong.render.routes import route_items, unmatched_grpc_items, wildcard_order_items
 from controlplane.proxies.renderer import Rendered
 
 Unit = tuple[type, str]
 _UNMATCHED_GRPC: Unit = (Route, "")
 _WILDCARD_ORDER: Unit = (Route, "*")
+_LISTENERS: Unit = (Listener, "")
 _ITEMS_IN_A_STEP = 16
 
 
@@ -56,6 +60,7 @@ class KongRenderer:
         # The first position in each group from which ranks may have moved.
         self._unranked: dict[Group, int] = {}
         self._grpc_routes = 0
+        self._routes_by_port = 0
         self._wildcards = Counter[str]()
         self._categories = Categories()
         self._respelt = Counter[str]()
@@ -117,6 +122,8 @@ class KongRenderer:
         self._changed.add((type_, name))
         if type_ is Plugin:
             self._changed.add(Plugin)
+        elif type_ in (Listener, HttpsHost):
+            self._stale.add(_LISTENERS)
         elif type_ is Service:
             self._fitter.set_service(name, cast(Service | None, self._entities[Service].get(name)))
 
@@ -160,6 +167,10 @@ class KongRenderer:
         elif isinstance(entry.route, Route) and entry.route.grpc:
             self._grpc_routes += step
             self._stale.add(_UNMATCHED_GRPC)
+        if isinstance(entry.route, Route) and names_ports(self._dialect, entry.route.match):
+            self._routes_by_port += step
+            if self._routes_by_port == (step > 0):  # It is the first to come, or the last to go.
+                self._stale.add(_LISTENERS)
         host = entry.group.host
         if self._dialect.router == "traditional" and host.startswith("*") and not isinstance(entry, KicEntry):
             self._wildcards[host] += step
@@ -194,6 +205,13 @@ class KongRenderer:
         elif unit == _WILDCARD_ORDER:
             self._wildcards = +self._wildcards
             items = wildcard_order_items(self._wildcards)
+        elif unit == _LISTENERS and self._dialect.is_live:
+            items = listener_items(
+                cast(Iterable[Listener], self._entities[Listener].values()),
+                cast(Iterable[HttpsHost], self._entities[HttpsHost].values()),
+                by_socket=self._routes_by_port > 0,
+                redact=self._redact,
+            )
         elif type_ is Route and name in self._namesakes:
             items = _route_items(context, list(self._namesakes[name].values()))
         elif type_ is not Route and name in self._entities[type_]:

@@ -152,8 +152,10 @@ def _refusal(context: Context, route: Route) -> dict[str, Config]:
         refusal["request-termination"] = {"status_code": status}
     closed = not route.plugins and route.handling.cors is None
     # Nearly every plugin runs before request-termination and may answer first, from a cache for instance.
-    # With Lua turned off this fails, which is a 500 too.
-    if closed and context.dialect.has_plugin("pre-function") and context.global_plugins():
+    # With Lua turned off pre-function fails, which is a 500 too.
+    if closed and context.dialect.is_live and context.global_plugins():
+        refusal[OWN_PLUGIN] = {"refuse": {"status": status}}
+    elif closed and context.dialect.has_plugin("pre-function") and context.global_plugins():
         refusal["pre-function"] = {"access": [f"return kong.response.exit({status})"]}
     return refusal
 

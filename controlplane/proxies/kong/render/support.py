@@ -226,9 +226,11 @@ def _filters(dialect: Dialect, route: Route) -> Faults:
             name == "request-transformer" and b"$(" in orjson.dumps(config)
         )
         if name != OWN_PLUGIN and not dialect.has_plugin(name):
-            yield f"This route needs Kong's {name} plugin, which the proxy does not have."
+            remedy = f"; {REMEDY}" if name.endswith("-function") else ""
+            yield f"This route needs Kong's {name} plugin, which the proxy does not have{remedy}."
         elif is_lua and not dialect.runs_lua:
-            yield f"This route needs Lua in Kong's {name} plugin, and the proxy has untrusted_lua off."
+            cause = f"This route needs Lua in Kong's {name} plugin, and the proxy has untrusted_lua off"
+            yield f"{cause}; {REMEDY}."
         elif name not in COMBINABLE and any(each.name == name and each.enabled for each in route.plugins):
             yield f"This route has both a filter and a plugin for {name}; keep one."
 

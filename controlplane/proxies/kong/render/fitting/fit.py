@@ -19,6 +19,7 @@ from controlplane.proxies.kong.render.fitting.listeners import Stray, is_apart, 
 from controlplane.proxies.kong.render.fitting.overlap import around, covers, has_host, holds
 from controlplane.proxies.kong.render.fitting.shapes import HTTP, HTTPS, Fitted, claimed_schemes
 from controlplane.proxies.kong.render.order import Entry
+from controlplane.proxies.kong.render.ports import listening_for, names_ports, router_ports, sockets_of
 
 Guards = Callable[[Route], frozenset[str]]
 # Of each sort, for one route. They can grow with the square of the routes.
@@ -35,7 +36,7 @@ class Fit(NamedTuple):
 
 def fit(dialect: Dialect, route: Route, rivals: list[Route], guards: Guards) -> Fit:
     """`rivals` share requests with the route, schemes aside."""
-    if not rivals and not shapes.is_stray_redirect(dialect, route):
+    if not (rivals or shapes.is_stray_redirect(dialect, route) or _is_bounded(dialect, route)):
         return Fit((route,))
     fitting = _Fitting(dialect, route, guards)
     contested = shapes.taken_schemes(dialect, route)
@@ -53,6 +54,15 @@ def fit(dialect: Dialect, route: Route, rivals: list[Route], guards: Guards) -> 
         if _contains(rival, route) and not any(strays(dialect, rival.match, route.match)):
             contested -= claimed_schemes(rival)
     return fitting.result()
+
+
+def _is_bounded(dialect: Dialect, route: Route) -> bool:
+    """Whether the router may give it requests of other sockets, and our plugin is there to refuse them."""
+    if not dialect.is_live or route.origin.key.kind == "Ingress":
+        return False
+    match = route.match
+    is_plain = match.schemes == ("http",) and not shapes.is_kept_off_tls(dialect, match)
+    return bool(match.ports or (is_plain and listening_for(dialect, "https")))
 
 
 def _in_order(rivals: Iterable[Route]) -> Iterator[Route]:
@@ -77,14 +87,22 @@ class _Fitting:
         self._refused: list[tuple[Host, Path]] = []
         self._only_ports: tuple[int, ...] = ()
         self._host_ports: tuple[int, ...] = ()
+        # Where it is served, if it is bounded.
+        self._sockets = sockets_of(dialect, route.match) if _is_bounded(dialect, route) else set()
         self._lent_status: int | None = None
         self._met_plain = False
+        self._was_secure = route.match.schemes == ("https",)
         self._clashes: list[Clash] = []
 
     def settle_listeners(self, rival: Route) -> None:
         """Whatever its rank, the rival should have the requests of listeners that the route is not on."""
         route = self._route
         found = list(strays(self._dialect, route.match, rival.match))
+        if self._sockets and found and found[0].port:
+            stray = found.pop(0)
+            is_first = self._may_outrank(rival) or self._may_be_reached_first(rival)
+            if is_first and not names_ports(self._dialect, route.match):
+                self._answer_for(rival, stray)
         if not found or _does_alike(route, rival):
             return
         for stray in found if self._may_outrank(rival) or self._may_be_reached_first(rival) else ():
@@ -104,7 +122,9 @@ class _Fitting:
         elif schemes == HTTP and "http" not in claimed_schemes(route):
             self._settle_plain_http(rival)
         elif _does_alike(route, rival):
-            return
+            is_off_tls = self._sockets and route.match.schemes == ("http",) and "https" in schemes
+            if is_off_tls and self._may_outrank(rival) and not names_ports(self._dialect, route.match):
+                self._answer_for(rival, "https")
         elif not self._may_outrank(rival):
             if "http" in schemes and self._may_be_reached_first(rival):
                 self._settle_skipped(rival)
@@ -118,6 +138,8 @@ class _Fitting:
 
     def result(self) -> Fit:
         route = self._route
+        if self._sockets:
+            self._bound()
         routes = [self._with_holes(route, self._holes)] if self._is_whole else []
         open_holes = [hole for hole in self._holes if hole not in self._closed]
         for path in self._closed:
@@ -126,12 +148,33 @@ class _Fitting:
                 routes.append(self._with_holes(closed, [hole for hole in open_holes if holds(path, hole)]))
         return Fit(tuple(dict.fromkeys(routes)), tuple(self._clashes))
 
+    def _bound(self) -> None:
+        dialect, match = self._dialect, self._route.match
+        if names_ports(dialect, match):
+            # A route for HTTPS still matches plain HTTP, which Kong answers before any plugin runs.
+            plain = listening_for(dialect, "http") if self._was_secure else set()
+            self._host_ports = tuple(sorted(plain.union(router_ports(dialect, match))))
+        if match.ports or self._sockets != sockets_of(dialect, match):
+            self._only_ports = tuple(sorted(self._sockets))
+        else:
+            self._refuses_tls = match.schemes == ("http",)
+
+    def _answer_for(self, rival: Route, at: str | Stray) -> None:
+        """The router gives it requests of the rival's sockets. It serves them only as the rival would."""
+        if _does_alike(self._route, rival) and _contains(rival, self._route) and not rival.match.except_hosts:
+            self._sockets |= sockets_of(self._dialect, rival.match)
+        else:
+            self._warn(rival, at, "they get 404")
+
     def _settle_order(self, rival: Route, schemes: frozenset[str]) -> None:
         route, path = self._route, rival.match.path
         has_all = covers(rival.match, route.match) and claimed_schemes(route) <= claimed_schemes(rival)
         # The rival would get these too, and so must have the route's guards.
         lost = next(strays(self._dialect, rival.match, route.match), None)
-        if has_all and not (lost and _lacks_guard(self._guards, rival, route)) and self._cut(path):
+        # A bounded one would refuse them.
+        is_refused = lost and lost.port and _is_bounded(self._dialect, rival)
+        can_take = not (is_refused or (lost and _lacks_guard(self._guards, rival, route)))
+        if has_all and can_take and self._cut(path):
             if lost and len(self._clashes) < _MOST_CLASHES:
                 self._clashes.append(clash(self._dialect, route, rival, lost, "the latter takes them"))
             return
@@ -148,9 +191,11 @@ class _Fitting:
         gives_way = status and shapes.is_stray_redirect(dialect, rival)
         if gives_way or self._may_outrank(rival) or self._may_be_reached_first(rival):
             is_first, self._met_plain = not self._met_plain, True
-            may_join = is_first and not (self._only_ports or self._host_ports)
+            is_confined = self._only_ports or self._host_ports or (dialect.is_live and rival.match.ports)
+            may_join = is_first and not (is_confined and not self._sockets)
             if may_join and _contains(rival, route) and (joined := _joined(dialect, route, rival)):
                 self._route = joined
+                self._sockets |= sockets_of(dialect, rival.match) if self._sockets else set()
                 return
             self._lent_status = self._lent_status or status
             if (status is None or status != self._lent_status) and not self._is_lifted(rival):
@@ -169,7 +214,7 @@ class _Fitting:
             if not shapes.upgrade_status(route):
                 self._warn_of_plain_http(route, rival, None)
         elif not self._lacks_guard_of(rival):
-            is_refused = self._refuses_tls and self._has_lua
+            is_refused = self._sockets or (self._refuses_tls and self._has_lua)
             self._warn(rival, "https", "they get 404" if is_refused else "the latter gets them")
         elif self._has_lua and not (has_same_host and path == route.match.path):
             self._refuses_tls = True

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from controlplane.model.dialect import Dialect, Listen
+from controlplane.model.dialect import Dialect
 from controlplane.model.routes import Match
 from controlplane.proxies.kong.render.fitting.overlap import has_host
 from controlplane.proxies.kong.render.fitting.shapes import BOTH
-
-_KONGS_DEFAULTS = (Listen(8000, "http"), Listen(8443, "https"))
+from controlplane.proxies.kong.render.ports import KONGS_DEFAULTS
 
 
 class Stray(NamedTuple):
@@ -41,7 +40,7 @@ def is_apart(own: Match, rival: Match) -> bool:
 
 
 def _other_ports(dialect: Dialect, own: Match, rival: Match, schemes: set[str]) -> Iterator[Stray]:
-    protocols: dict[int, str] = dict(dialect.listens or _KONGS_DEFAULTS)
+    protocols: dict[int, str] = dict(dialect.listens or KONGS_DEFAULTS)
     listened = {port for _, port in own.ports}
     for dialled, port in rival.ports or [(each.port, each.port) for each in dialect.listens or ()]:
         scheme = protocols.get(port, min(schemes))

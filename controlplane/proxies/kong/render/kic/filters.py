@@ -16,11 +16,15 @@ def filters_of(dialect: Dialect, route: Route) -> dict[str, Config]:
     if redirect and redirect.host and dialect.has_plugin("redirect") and not dialect.is_before(3, 9):
         rest = replace(route, handling=replace(handling, redirect=None))
         return filters.filters_of(dialect, rest) | {"redirect": _redirect(redirect)}
-    configs = filters.filters_of(dialect, route)
-    if rewrite:
-        uri = _new_prefix(route, rewrite) if rewrite.type == "prefix" else _template(rewrite)
-        configs["request-transformer"]["replace"]["uri"] = uri
-    return configs
+    if not rewrite:
+        return filters.filters_of(dialect, route)
+    if rewrite.type == "prefix":
+        uri = _new_prefix(route, rewrite)
+        parts = filters.prefix_parts(route, _in_url(str(rewrite.parts[0]).rstrip("/")), even_empty=True)
+    else:
+        uri = _template(rewrite)
+        parts = [{"group": it} if isinstance(it, int) else {"text": _in_url(it)} for it in rewrite.parts]
+    return filters.filters_of(dialect, route, filters.path_rewrite(dialect, uri, parts))
 
 
 def _redirect(redirect: Redirect) -> Config:
