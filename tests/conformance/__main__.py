@@ -35,6 +35,8 @@ def parse_options():
     if options.proxy == "kong" and not kong.is_installed():
         parser.error("--proxy kong: kong is not on PATH")
     options.mode = "caddy" if options.proxy == "caddy" else f"kong-{options.router}"
+    options.has_plugin = options.proxy == "kong" and not options.no_plugin
+    options.mode += "-plugin" if options.has_plugin else ""
     return options
 
 
@@ -46,11 +48,11 @@ async def main(options):
     report = build.MODULE / "reports" / f"{options.mode}.yaml" if is_whole else logs / "report.yaml"
     report.parent.mkdir(exist_ok=True)
     # `retry`, which only a Kong with the plugin claims, is not in the standard channel.
-    channel = "experimental" if options.proxy == "kong" and not options.no_plugin else "standard"
+    channel = "experimental" if options.has_plugin else "standard"
     try:
         async with Cluster(build.CRDS[channel]) as cluster, asyncio.TaskGroup() as tasks:
             kube = Kube(cluster)
-            deployer = Deployer(kube, options.proxy, options.router, live=not options.no_plugin)
+            deployer = Deployer(kube, options.proxy, options.router, live=options.has_plugin)
             stand_ins = [tasks.create_task(kubelet.run(kube)), tasks.create_task(deployer.run())]
             await cluster.start_controllers()
             passed = await run_against_fleetgate(options, kube, deployer, report, logs)

@@ -29,8 +29,9 @@ def build():
             return
         print("Building the conformance suite; the first time takes minutes", file=sys.stderr)
         FOLDER.mkdir(parents=True, exist_ok=True)
-        _go("test", "-c", "-o", SUITE, ".")
-        _go("build", "-o", ECHO, "sigs.k8s.io/gateway-api/conformance/echo-basic")
+        # Vetting would read every dependency a second time.
+        _go("test", "-c", "-vet=off", "-ldflags=-w", "-o", SUITE, ".")
+        _go("build", "-ldflags=-w", "-o", ECHO, "sigs.k8s.io/gateway-api/conformance/echo-basic")
         upstream = Path(_go("list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api"))
         for channel, folder in CRDS.items():
             folder.mkdir(exist_ok=True)

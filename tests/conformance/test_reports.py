@@ -15,12 +15,9 @@ def test_the_table_in_the_docs_is_made_from_the_reports():
 
 @pytest.mark.parametrize("mode", REPORTS)
 def test_a_class_claims_the_extended_features_that_passed_and_no_other(mode):
-    proxy, _, router = mode.partition("-")
-    report = (
-        Translated(own_fleet_class(), dialect=Dialect(proxy, router or None))
-        .outcome("GatewayClass", "own")
-        .report
-    )
+    proxy, _, router = mode.removesuffix("-plugin").partition("-")
+    dialect = Dialect(proxy, router or None, live_protocol=1 if mode.endswith("-plugin") else None)
+    report = Translated(own_fleet_class(), dialect=dialect).outcome("GatewayClass", "own").report
     claimed, profiles = set(report.supported_features), REPORTS[mode]
     assert feature_table.features(profiles) <= claimed
     assert not feature_table.features(profiles, "unsupportedFeatures") & claimed
