@@ -74,7 +74,8 @@ def test_chart_values_exist():
 def test_source_files_exist():
     """A page may leave out the first folders of a path."""
     files = [f"/{markdown.name_of(it)}" for folder in markdown.FOLDERS for it in folder.rglob("*.*")]
-    ours = (it for it in named(r"([\w/]+\.(?:py|lua))") if not it[1].startswith("kong/templates/"))
+    kongs_own = ("kong/db/", "kong/router/", "kong/templates/")
+    ours = (it for it in named(r"([\w/]+\.(?:py|lua))") if not it[1].startswith(kongs_own))
     assert [it for it in ours if not any(file.endswith(f"/{it[1]}") for file in files)] == []
 
 

@@ -191,13 +191,11 @@ def _tls_refusal(
     cause = f"{can.title} cannot validate clients' certificates"
     if listener.protocol != "HTTPS":
         return refused("UnsupportedValue", f"{cause} on a {listener.protocol} listener")
-    if not can.validates_clients:
-        return refused("UnsupportedValue", can.with_remedy(cause))
+    causes = [] if can.validates_clients else [can.with_remedy(cause)]
     # It holds for a whole port of the proxy, so nothing else may arrive there.
     if not home.own_fleet or sum(each.target == target and not each.udp for each in home.ports or ()) > 1:
-        message = "validating clients' certificates needs a fleet and a target port of the Gateway's own"
-        return refused("UnsupportedValue", message)
-    return None
+        causes.append("validating clients' certificates needs a fleet and a target port of the Gateway's own")
+    return refused("UnsupportedValue", ", and ".join(causes)) if causes else None
 
 
 def demands_clients(slot: ListenerSlot) -> bool:

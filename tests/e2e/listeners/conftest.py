@@ -9,6 +9,7 @@ import pytest
 from controlplane.model.dialect import Listen
 from tests.support.kong_entities import ROUTERS, Served, backend, rendered
 from tests.support.kong_plugin import LiveKong
+from tests.support.kong_versions import skip_unless_live
 from tests.support.sandbox.echo import Echo
 from tests.support.sandbox.kong import WITHOUT_LUA, Kong
 
@@ -42,8 +43,9 @@ def _by_id(config):
 
 @pytest.fixture(scope="package", params=[pytest.param(router, marks=pytest.mark.kong) for router in ROUTERS])
 async def served(request):
+    skip_unless_live()
     env = {
-        "KONG_PORT_MAPS": "80:8000, 443:8443",
+        "KONG_PORT_MAPS": "80:8000, 8000:8080, 443:8443",
         "KONG_TRUSTED_IPS": "0.0.0.0/0",
         "KONG_ALLOW_DEBUG_HEADER": "on",
     }

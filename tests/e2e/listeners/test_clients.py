@@ -4,6 +4,7 @@ import asyncio
 import http.client
 import socket
 import ssl
+from dataclasses import replace
 
 import httpx
 import pytest
@@ -11,6 +12,8 @@ import trustme
 
 from controlplane.model.tls import Listener
 from tests.support.gateway_api import Translated, fleet_label, own_fleet_class, with_spec
+from tests.support.kong_entities import Served, rendered
+from tests.support.kong_versions import skip_unless_live
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox import pki
 
@@ -28,7 +31,7 @@ def by(*names, mode="AllowValidOnly"):
     return {"validation": {"caCertificateRefs": references, "mode": mode}} if names else {}
 
 
-def site(served, default, on_444=None, ports=(443, 444), **route):
+def site(served, default, on_444=None, ports=(443, 444), matching="spec", **route):
     listeners = [m.listener(f"p{port}", port, "HTTPS", secret="cert") for port in ports]
     frontend = {"default": default, "perPort": [] if on_444 is None else [{"port": 444, "tls": on_444}]}
     published = [{"name": f"p{port}", "port": port, "targetPort": SOCKETS[port]} for port in (80, *ports)]
@@ -43,6 +46,7 @@ def site(served, default, on_444=None, ports=(443, 444), **route):
         [m.tls_secret("cert", "a.test"), m.backend("a", served.echo), m.httproute("r", "a", **route)],
         dialect=served.dialect,
         gateway_fleet_namespaces=frozenset(["app"]),
+        matching=matching,
     )
     return translated.entities(object, "app/gw")
 
@@ -146,10 +150,11 @@ async def test_with_no_ca_left_nothing_is_served(served):
     assert (await answers(served, 8443), await answers(served, 9443)) == ([404] * 3, [200] * 3)
 
 
+@pytest.mark.parametrize("matching", ["spec", "kic"])
 @pytest.mark.parametrize("hostnames", [["a.test"], []], ids=["host", "any"])
-async def test_no_other_port_leads_to_the_route(served, hostnames):
+async def test_no_other_port_leads_to_the_route(served, hostnames, matching):
     """Kong listens on 9443 though its Service does not say so, and trusts every client's word for TLS."""
-    await served.load(*site(served, by("ours"), ports=[443], hostnames=hostnames))
+    await served.load(*site(served, by("ours"), ports=[443], hostnames=hostnames, matching=matching))
     for host in ("a.test", "a.test:443", "a.test:8443"):
         assert (await served.kong.request(host=host, tls=True, port=9443)).status_code == 404
         assert (await served.request(host=host, headers={"X-Forwarded-Proto": "https"})).status_code == 404
@@ -159,3 +164,18 @@ async def test_no_other_port_leads_to_the_route(served, hostnames):
 async def test_a_route_is_closed_while_its_listeners_settings_are_missing(served):
     await served.load(*(each for each in site(served, by("ours")) if not isinstance(each, Listener)))
     assert await answers(served, 8443) == [500] * 3
+
+
+async def test_a_kong_without_the_plugin_serves_nothing_on_a_port_that_validates(start_kong, start_echo):
+    skip_unless_live()
+    kong = await start_kong(https_ports=[8443, 9443])
+    async with httpx.AsyncClient(timeout=60) as client:
+        stock = await Served.open(kong, await start_echo("a"), client)
+        await stock.load(*site(stock, by(), ports=[443]))
+        assert await answers(stock, 8443) == [200] * 3
+        await stock.load(*site(stock, by("ours"), ports=[443]))
+        assert await answers(stock, 8443) == [404] * 3
+        # Nor does it take what its neighbours get, and leave the guard out.
+        live = Served(kong, stock.echo, client, replace(stock.dialect, live_protocol=1))
+        theirs = rendered(site(live, by("ours"), ports=[443]), live.dialect)
+        assert (await kong.load(bytes(theirs.body))).status_code == 400

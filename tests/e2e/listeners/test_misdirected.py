@@ -12,6 +12,7 @@ EXPECTED = {
     ("a.test", "a.test"): 200,
     ("A.test", "a.test:8443"): 200,
     ("a.test", "x.w.test"): 421,
+    ("a.test", "x.w.test:+8443"): 421,
     ("x.w.test", "y.z.w.test"): 200,
     ("x.w.test", "own.w.test"): 421,
     ("own.w.test", "X.w.test:8443"): 421,

@@ -1,5 +1,8 @@
 """A listener's port is the connection's, whatever the Host header and `port_maps` say."""
 
+import asyncio
+from contextlib import closing
+
 import pytest
 
 from tests.support.gateway_api import PUBLISHED, Translated, route, to
@@ -58,6 +61,26 @@ async def test_two_ports_have_the_same_host_and_path(served, hostnames):
     assert (await answers(served, 8080), warned) == (
         ({"inner"}, set()) if is_exact else ({404}, {"pub", "inner"})
     )
+
+
+@pytest.mark.parametrize("host", [None, "[::1]", "[::1]:8000", "a.test:8e3", "a.test:8000:8000", "a.test:"])
+async def test_a_host_that_is_odd_or_missing_stays_on_its_socket(served, host):
+    async def status(socket):
+        reader, writer = await asyncio.open_connection(served.kong.address, socket)
+        with closing(writer):
+            writer.write(("GET / HTTP/1.0\r\n" + f"Host: {host}\r\n" * bool(host) + "\r\n").encode())
+            return int((await reader.read()).split()[1])
+
+    await serve(served, on(80, "pub", hostnames=[]))
+    assert [await status(socket) for socket in (8000, 8080)] == [200, 404]
+
+
+async def test_a_retry_keeps_a_rewritten_host(served):
+    rewrite = {"type": "URLRewrite", "urlRewrite": {"hostname": "inside.test"}}
+    rule = to("pub", filters=[rewrite], retry={"codes": [503], "attempts": 1})
+    await serve(served, route("HTTPRoute", "pub", rule, parents=[{"name": "gw", "port": 80}]))
+    reply = await served.request("/?status=503", host="a.test:8000")
+    assert (reply.status_code, reply.json()["headers"]["host"]) == (503, "inside.test")
 
 
 @pytest.mark.parametrize("annotations", [None, {"konghq.com/response-buffering": "false"}])

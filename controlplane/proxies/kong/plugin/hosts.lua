@@ -4,10 +4,10 @@ local var = ngx.var
 
 local Hosts = {}
 
--- Returns the name, and the port if there is one.
+-- Returns the name, and the port if it is plain digits. The router ends the name before `:8e3` or `:+80` too.
 function Hosts.split(authority)
-  local name, port = authority:match("^(.*):(%d*)$")
-  return name or authority, port
+  local name = authority:match("^%[.-%]") or authority:match("^[^:]*")
+  return name, authority:match("^:(%d+)$", #name + 1)
 end
 
 function Hosts.normal(name)

@@ -63,10 +63,9 @@ end
 local WITH_SOCKET = {
   __index = function(_, name)
     local ctx, headers = ngx.ctx, ngx.req.get_headers()
-    local host = var.http_host
-    if host then
-      headers.host, ctx.fleetgate_host = Hosts.split(host) .. ":" .. var.server_port, host
-    end
+    local host = var.http_host or "" -- HTTP/1.0 needs none.
+    -- The router reads a port only after the first colon, so an IPv6 address, which no route names, is cut there.
+    headers.host, ctx.fleetgate_sent_host = host:match("^[^:]*") .. ":" .. var.server_port, host
     ctx.cached_request_headers = headers
     return headers[name]
   end,
@@ -92,8 +91,8 @@ end
 
 -- Once the router has run. The backend gets the Host that the client sent.
 function Listeners.restore_host(ctx)
-  if ctx.fleetgate_host and ctx.route.preserve_host then
-    var.upstream_host = ctx.fleetgate_host
+  if ctx.fleetgate_sent_host and ctx.route.preserve_host then
+    var.upstream_host = ctx.fleetgate_sent_host
   end
 end
 
