@@ -81,9 +81,7 @@ class Bench(Running):
         """Return once the config is served, as a marker route that no probe matches shows."""
         marker = self._marker(f"{MARKER}-{next(self._loads)}")
         body = json.dumps(config | {"routes": [*(config.get("routes") or ()), marker]})
-        async with self.admin.post(
-            "/config", data=body, headers={"Content-Type": "application/yaml"}
-        ) as reply:
+        async with self.admin.post("/config", data=body, headers={"Content-Type": "text/yaml"}) as reply:
             loaded = await reply.json()
             if reply.status != 201:
                 raise Rejected(loaded)

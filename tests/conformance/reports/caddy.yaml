@@ -1,5 +1,5 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2026-12-25T13:41:42Z"
+date: "2026-12-31T02:47:54Z"
 gatewayAPIChannel: standard
 gatewayAPIVersion: v1.6.3
 implementation:
@@ -22,7 +22,7 @@ profiles:
     result: success
     statistics:
       Failed: 0
-      Passed: 48
+      Passed: 49
       Skipped: 0
     supportedFeatures:
     - BackendTLSPolicy
@@ -30,6 +30,7 @@ profiles:
     - GatewayFrontendClientCertificateValidation
     - GatewayFrontendClientCertificateValidationInsecureFallback
     - GatewayHTTPListenerIsolation
+    - GatewayHTTPSListenerDetectMisdirectedRequests
     - GatewayPort8080
     - GatewayStaticAddresses
     - HTTPRoute303RedirectStatusCode
@@ -56,7 +57,6 @@ profiles:
     unsupportedFeatures:
     - BackendTLSPolicySANValidation
     - GatewayBackendClientCertificate
-    - GatewayHTTPSListenerDetectMisdirectedRequests
     - GatewayInfrastructure
     - HTTPRouteRequestMirror
     - HTTPRouteRequestMultipleMirrors
@@ -83,12 +83,12 @@ profiles:
     - GatewayFrontendClientCertificateValidation
     - GatewayFrontendClientCertificateValidationInsecureFallback
     - GatewayHTTPListenerIsolation
+    - GatewayHTTPSListenerDetectMisdirectedRequests
     - GatewayPort8080
     - GatewayStaticAddresses
     - ListenerSet
     unsupportedFeatures:
     - GatewayBackendClientCertificate
-    - GatewayHTTPSListenerDetectMisdirectedRequests
     - GatewayInfrastructure
   name: GATEWAY-GRPC
   summary: Core tests succeeded. Extended tests succeeded.

@@ -142,7 +142,7 @@ class Kong(Proxy):
         if hash and self.live:
             headers = {"Content-Type": "application/json"}
             return await self.admin.post(f"/fleetgate/config?hash={hash}", content=body, headers=headers)
-        headers = {"Content-Type": "application/yaml"}
+        headers = {"Content-Type": "text/yaml"}
         return await self.admin.post("/config?flatten_errors=1", content=body, headers=headers)
 
     def _listen(self, listeners):
