@@ -3,6 +3,8 @@
 import copy
 from dataclasses import replace
 
+import pytest
+
 from controlplane.model.routes import Cors, HeaderChanges, Host, PathChange, Redirect
 from tests.support.kong_entities import backend, plugin, route
 
@@ -101,6 +103,8 @@ async def test_redirects(served):
 
 
 async def test_what_stands_in_on_an_older_kong(served):
+    if served.dialect.is_live:
+        pytest.skip("the plugin runs on no older Kong")
     older = copy.copy(served)
     older.dialect = replace(served.dialect, version=(3, 4))
     moved = {"redirect": Redirect(301, "https", "new.test", 443)}

@@ -187,6 +187,13 @@ async def test_an_older_open_route_does_not_answer_on_a_guarded_routes_port(serv
         on_host("guarded", host, to("api"), parents=INNER, annotations=GUARDED),
     )
     router = served.dialect.router
+    if served.dialect.is_live:
+        is_exact = router != "traditional"
+        for named in ("", ":80", ":81", ":30080"):
+            got = [await answer(served, f"http://www.shop.test{named}/", port=port) for port in (8000, 8080)]
+            assert got == ["main", 401 if is_exact else 404]
+        assert set(warnings) == (set() if is_exact else {"open", "guarded"})
+        return
     is_exact = router == "expressions" or (router, host) == ("traditional_compatible", "www")
     for named in ("", ":81"):
         got = await answer(served, f"http://www.shop.test{named}/", port=8080)
@@ -218,7 +225,7 @@ async def test_no_open_route_behind_the_first_answers_on_a_guarded_ingresss_port
     )
     on_own, on_other = [await answer(served, "http://www.shop.test/a", port=port) for port in (8000, 8080)]
     if served.dialect.router == "traditional":
-        assert (on_own, on_other) == (("main", 404) if runs_lua else (401, 401))
+        assert (on_own, on_other) == (("main", 404) if runs_lua or served.dialect.is_live else (401, 401))
     else:
         assert (on_own, on_other) == ("main", 401)
 
@@ -245,7 +252,7 @@ async def test_an_open_route_does_not_answer_for_a_host_that_its_listener_leaves
     )
     got = [await answer(served, f"http://{host}.shop.test/a") for host in ("www", "own")]
     if served.is_traditional:
-        assert got == (["main", 404] if runs_lua else [401, 401])
+        assert got == (["main", 404] if runs_lua or served.dialect.is_live else [401, 401])
         assert all("GET http://own.shop.test/a: " in "".join(warnings[name]) for name in ("open", "guarded"))
     else:
         assert (got, warnings) == (["main", 401], {})
