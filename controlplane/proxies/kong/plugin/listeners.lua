@@ -24,7 +24,8 @@ local function ports_of(config)
       ports[tostring(each.port)] = port
       ports.any_demands = ports.any_demands or (each.clients and not each.clients.optional)
     end
-    prepared[config] = ports
+    -- Kong searches a whole config for vault references, twice for each request.
+    prepared[config], config.ports = ports, nil
   end
   return ports
 end
