@@ -113,7 +113,7 @@ function BackendTls.apply(service, ctx)
     data.scheme = "https" -- It does that for this scheme alone, and here reads it for nothing else.
     local name = service.server_name .. ":" .. service.trust
     if var.upstream_host ~= name then
-      ctx.fleetgate_sent_host, var.upstream_host = var.upstream_host, name
+      ctx.fleetgate_host_before_tls, var.upstream_host = var.upstream_host, name
     end
   end)
 end

@@ -45,7 +45,7 @@ local function choose_again(ctx, retry)
   if ctx.fleetgate_verify then -- Both of these are backend_tls.lua's.
     ctx.fleetgate_verify()
   end
-  var.upstream_host = ctx.fleetgate_sent_host or var.upstream_host
+  var.upstream_host = ctx.fleetgate_host_before_tls or var.upstream_host
   return balancer.set_host_header(data, var.upstream_scheme, var.upstream_host)
 end
 
