@@ -34,6 +34,7 @@ class DryRun(NamedTuple):
     plugins: int
     weight: int
     regex_bytes: int
+    warnings: list  # Of a limit that breaks no route, as on targets or on the CAs of a policy.
 
 
 def with_plugin(dialect):
@@ -86,8 +87,10 @@ def dry_run(manifests, dialect, *, render=True, **options):
         sum(len(getattr(each, "plugins", ())) for each in served),
         size.weight,
         sum(each.use.regex_bytes for each in outcomes if not each.faults),
+        [it.message for each in outcomes for it in each.problems if "(--max-" in it.message],
     )
 
 
 def is_sound(manifests, dialect):
-    return not dry_run(manifests, dialect, render=False).faults
+    run = dry_run(manifests, dialect, render=False)
+    return not (run.faults or run.warnings)

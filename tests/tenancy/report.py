@@ -43,7 +43,7 @@ class Report:
                 f"{len(seen.failed)}/{seen.requests} failed, grew {seen.growth:.0f} MB, "
                 f"probe {seen.probe:.2f} s (CPU {seen.probe_cpu:.2f} s), review {seen.review:.2f} s"
             )
-        if told := seen.told if seen else next(iter(run.faults), ""):
+        if told := seen.told if seen else next(iter(run.faults + run.warnings), ""):
             lines.append(f"told: {told[:200]}")
         click.echo(f"{'MISS' if misses else 'ok  '} {self.target} {name}")
         for line in (*lines, *misses):

@@ -45,7 +45,9 @@ def survey(dialect, is_accepted):
         sizes = variant.sizes(partial(dry_run.is_sound, dialect=dialect), is_accepted)
         for size in sizes:
             run = dry_run.dry_run(variant.scaled(size), dialect)
-            runs[f"{'refused' if run.faults else 'served'} {size} {sizes[-1]} {variant}"] = run
+            runs[f"{'refused' if run.faults or run.warnings else 'served'} {size} {sizes[-1]} {variant}"] = (
+                run
+            )
             yield f"{variant} = {size:,}", run
     _record(dialect.is_live).write_text("".join(f"{line}\n" for line in heaviest(runs)))
 

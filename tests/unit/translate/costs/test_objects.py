@@ -117,6 +117,14 @@ def test_each_listener_is_charged_for_its_copy_of_the_client_cas():
     assert runs["by-listeners"].config_bytes < 10_000 < runs["within-limits"].config_bytes < 4 * 2**20
 
 
+def test_the_owner_of_a_backend_policy_with_too_many_cas_is_told():
+    (variant,) = (
+        each for each in all_variants() if str(each) == "backend-tls: Secret stringData.ca.crt[text]"
+    )
+    run = dry_run(variant.scaled(3), DIALECTS["expressions"], limits=Limits(object_entities=10))
+    assert "at least 3 CA certificates weigh 15" in run.warnings[0]
+
+
 def test_too_many_cas_on_a_service_close_the_routes_to_it():
     verified = o.annotated({"protocol": "https", "tls_verify": "true", "ca_certificates_secrets": "a,b"})
     bundles = [m.secret(name, {"ca.crt": authority(number)}) for number, name in enumerate("ab")]
