@@ -7,7 +7,7 @@ local Worker = not Support.cause and require("kong.plugins.fleetgate.worker")
 local Features = not Support.cause and require("kong.plugins.fleetgate.features")
 local Listeners = not Support.cause and require("kong.plugins.fleetgate.listeners")
 
--- It must have no `configure`, or each delta that touches an instance would rebuild every plugin's.
+-- It has no `configure`, which each delta that touches one instance would have to call with them all.
 local Handler = {
   VERSION = Support.PROTOCOL .. ".0.0",
   PRIORITY = 2000000, -- Above pre-function, so that no global plugin answers for the beacon.

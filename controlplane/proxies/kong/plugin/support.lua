@@ -11,6 +11,7 @@ local EXPORTED = {
     "load_into_cache", "unique_field_key",
   },
   ["kong.db.declarative.marshaller"] = { "marshall", "unmarshall" },
+  ["kong.dynamic_hook"] = { "disable_by_default" },
   ["kong.hooks"] = { "register_hook" },
   ["kong.router.fields"] = { "new" },
   ["kong.router.transform"] = { "split_routes_and_services_by_path" },
@@ -22,7 +23,7 @@ local EXPORTED = {
   ["kong.runloop.balancer.targets"] = { "clean_targets_cache" },
   ["kong.runloop.certificate"] = { "get_ca_certificate_store", "get_certificate" },
   ["kong.runloop.events"] = { "declarative_reconfigure_notify" },
-  ["kong.runloop.handler"] = { "_get_updated_router", "build_router", "get_plugins_iterator" },
+  ["kong.runloop.handler"] = { "_get_updated_router", "_set_router", "build_router", "get_plugins_iterator" },
   ["kong.runloop.plugins_iterator"] = { "build_compound_key", "new" },
   ["kong.runloop.upstream_ssl"] = { "set_service_ssl" },
   ["kong.tools.stream_api"] = { "request" },
@@ -34,6 +35,7 @@ local EXPORTED = {
   },
   ["resty.lmdb.prefix"] = { "page" },
   ["resty.lmdb.transaction"] = { "begin" },
+  ["resty.router.router"] = { "new" },
 }
 
 -- Tables that Kong's balancer keeps to itself, each with a function that refers to it.
