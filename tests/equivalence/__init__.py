@@ -1,0 +1,1 @@
+"""A Kong fed deltas, against one given each config whole."""
