@@ -113,8 +113,9 @@ class WatchedKong(Kong):
                     mine, unasked[worker["pid"]] = unasked.get(worker["pid"], requests), ()
                     writer.write(b"".join(_request(*each) for each in mine))
                     for number, each in enumerate(mine, 1):
-                        status, *_ = told[str(each)] = self._told(*await _reply(reader))
-                        if status == 500:  # nginx then closes the connection.
+                        head, body = await _reply(reader)
+                        told[str(each)] = self._told(head, body)
+                        if b"Connection: close" in head:  # As after a 500.
                             unasked[worker["pid"]] = mine[number:]
                             break
 
