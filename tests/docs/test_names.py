@@ -16,7 +16,9 @@ from tests.support.sandbox.namespace import REPOSITORY
 VALUES = yaml.safe_load((REPOSITORY / "helm/fleetgate/values.yaml").read_text())
 SOURCE = "".join(it.read_text() for it in (REPOSITORY / "controlplane").rglob("*.py"))
 # Those left out name the options of the test tools too, or are made from the flags themselves.
-PAGES = [it for it in markdown.PAGES if it.name not in {"sandbox.md", "performance.md", "flags.md"}]
+PAGES = [
+    it for it in markdown.PAGES if it.name not in {"sandbox.md", "suites.md", "performance.md", "flags.md"}
+]
 
 
 def options_of(command):
