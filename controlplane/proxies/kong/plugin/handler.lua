@@ -18,6 +18,7 @@ local Handler = {
 
 function Handler.init_worker()
   if Worker then
+    Listeners.start()
     Worker.start()
   elseif ngx.worker.id() == 0 then
     kong.log.warn("the fleetgate plugin stands aside, so each change reloads the whole config: ", Support.cause)
@@ -32,17 +33,12 @@ if Support.cause then
   return Handler
 end
 
--- Kong runs these two for the global instance alone, so they cost nothing while there is none.
+-- Kong runs this for the global instance alone.
 function Handler.certificate(_, config)
   return Listeners.certificate(config.listeners)
 end
 
-function Handler.rewrite(_, config)
-  return Listeners.rewrite(config.listeners, ngx.ctx)
-end
-
 function Handler.access(handler, config)
-  Listeners.restore_host(ngx.ctx)
   if not config.listeners then
     return Features.access(handler, config)
   end

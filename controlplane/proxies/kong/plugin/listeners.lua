@@ -2,7 +2,9 @@
 
 local Clients = require("kong.plugins.fleetgate.clients")
 local Hosts = require("kong.plugins.fleetgate.hosts")
+local Plugins = require("kong.plugins.fleetgate.plugins")
 local kong_tls = require("resty.kong.tls")
+local runloop = require("kong.runloop.handler")
 local ssl = require("ngx.ssl")
 
 local var = ngx.var
@@ -24,7 +26,7 @@ local function ports_of(config)
       ports[tostring(each.port)] = port
       ports.any_demands = ports.any_demands or (each.clients and not each.clients.optional)
     end
-    -- Kong searches a whole config for vault references, twice for each request.
+    -- Kong searches a whole config for vault references, at each handshake.
     prepared[config], config.ports = ports, nil
   end
   return ports
@@ -72,7 +74,7 @@ local WITH_SOCKET = {
   end,
 }
 
-function Listeners.rewrite(config, ctx)
+local function admit(config, ctx)
   local socket = var.server_port
   local port = ports_of(config)[socket]
   if port and port.clients and not port.clients.is_optional then
@@ -90,10 +92,23 @@ function Listeners.rewrite(config, ctx)
   end
 end
 
--- Once the router has run. The backend gets the Host that the client sent.
-function Listeners.restore_host(ctx)
-  if ctx.fleetgate_sent_host and ctx.route.preserve_host then
-    var.upstream_host = ctx.fleetgate_sent_host
+-- Every request passes here, so these follow Kong's own steps directly, and not as a plugin's phases.
+function Listeners.start()
+  local begin, route = runloop.rewrite.before, runloop.access.before
+  function runloop.rewrite.before(ctx)
+    begin(ctx)
+    local config = Plugins.own_global()
+    if config then
+      ctx.workspace = kong.default_workspace -- As it is when a plugin answers.
+      admit(config.listeners, ctx)
+    end
+  end
+  function runloop.access.before(ctx)
+    route(ctx)
+    -- The backend gets the Host that the client sent.
+    if ctx.fleetgate_sent_host and ctx.route and ctx.route.preserve_host then
+      var.upstream_host = ctx.fleetgate_sent_host
+    end
   end
 end
 

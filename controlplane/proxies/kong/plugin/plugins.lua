@@ -7,7 +7,7 @@ local clone = require("table.clone")
 local dynamic_hook = require("kong.dynamic_hook")
 local runloop = require("kong.runloop.handler")
 
-local GLOBAL_SCOPE = PluginsIterator.build_compound_key()
+local GLOBAL_SCOPE, SET_ASIDE = PluginsIterator.build_compound_key(), "aside"
 
 local Plugins = {}
 
@@ -15,6 +15,21 @@ local function nothing() end
 
 local function scope_of(plugin)
   return plugin.route and plugin.route.id, plugin.service and plugin.service.id, plugin.consumer and plugin.consumer.id
+end
+
+local function config_in(by_scope, scope)
+  return by_scope[scope] or scope == GLOBAL_SCOPE and by_scope[SET_ASIDE] or nil
+end
+
+-- The config of our own global instance, if any. It is moved to where Kong does not look for a route's plugins,
+-- since running one costs each request a coroutine and a search for vault references.
+function Plugins.own_global()
+  local workspace = runloop.get_plugins_iterator().ws[kong.default_workspace]
+  local by_scope = workspace and workspace.combos.fleetgate
+  if by_scope and by_scope[GLOBAL_SCOPE] then
+    by_scope[SET_ASIDE], by_scope[GLOBAL_SCOPE] = by_scope[GLOBAL_SCOPE], nil
+  end
+  return by_scope and by_scope[SET_ASIDE]
 end
 
 -- Each prepare function may yield. The function that it returns does not.
@@ -49,11 +64,15 @@ local function edited_configs(originals, changes)
     if not changed[plugin.name] then
       changed[plugin.name], configs[plugin.name] = true, clone(originals[plugin.name] or {})
     end
-    configs[plugin.name][PluginsIterator.build_compound_key(scope_of(plugin))] = config
+    local by_scope, scope = configs[plugin.name], PluginsIterator.build_compound_key(scope_of(plugin))
+    by_scope[scope] = config
+    if scope == GLOBAL_SCOPE then
+      by_scope[SET_ASIDE] = nil
+    end
   end
   -- All go before any comes, since a scope may pass from one plugin to another.
   for id, old in pairs(changes) do
-    local config = old and (originals[old.name] or {})[PluginsIterator.build_compound_key(scope_of(old))]
+    local config = old and config_in(originals[old.name] or {}, PluginsIterator.build_compound_key(scope_of(old)))
     if config and config.__plugin_id == id then
       put(old, nil)
     end
@@ -95,7 +114,7 @@ local function globals_of(live, types, configs)
   end
   for phase, list in pairs(globals) do
     for _, loaded in ipairs(types) do
-      local config = configs[loaded.name][GLOBAL_SCOPE]
+      local config = config_in(configs[loaded.name], GLOBAL_SCOPE)
       if config and loaded.handler[phase] then
         append(list, loaded)
         append(list, config)

@@ -89,6 +89,10 @@ local function missing_internal()
       return name .. " in " .. place[1]
     end
   end
+  local runloop = require("kong.runloop.handler")
+  if not (runloop.access or {}).before or not (runloop.rewrite or {}).before then
+    return "the steps before a request's plugins"
+  end
   local is_probed, reads = pcall(reads_plugins_from_context)
   if not (is_probed and reads) then
     return "a list of plugins for each request"
