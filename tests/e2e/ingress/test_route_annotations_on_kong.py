@@ -8,6 +8,7 @@ import pytest
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from tests.support.ingress_cases import given
+from tests.support.kong_versions import skip_before
 from tests.support.objects import ADDRESSES, HOST, backend, ingress, older, plugin, regex_ingress, stamp
 from tests.support.sandbox.waiting import eventually
 
@@ -76,6 +77,7 @@ async def test_protocols_https_refuses_plain_http_rather_than_pass_it_on(case):
 
 @given(backend("rpc", SPECIAL, 9090, protocol="grpc"), ingress(to="rpc", protocols="grpc, grpcs"))
 async def test_protocols_grpc(case):
+    skip_before(3, 6, "gRPC beside HTTP/1 on a plain port")
     server = grpc.aio.server()
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
     server.add_insecure_port(f"{SPECIAL}:9090")

@@ -12,6 +12,7 @@ from controlplane.model.plugins import Consumer, Vault
 from controlplane.model.routes import StreamRoute
 from controlplane.model.tls import CaCertificate, Certificate, Sni
 from tests.support.kong_entities import backend, credential, origin, plugin, route
+from tests.support.kong_versions import skip_before
 from tests.support.sandbox import network, pki
 from tests.support.sandbox.echo import Echo, StreamEcho
 from tests.support.sandbox.waiting import eventually
@@ -73,6 +74,8 @@ async def test_a_backends_certificate_is_verified(served):
 
 @pytest.mark.parametrize("protocol", ["grpc", "h2c"])
 async def test_grpc_and_h2c(served, protocol):
+    skip_before(3, 6, "gRPC beside HTTP/1 on a plain port")
+
     async def shout(request, _context):
         return request.upper()
 

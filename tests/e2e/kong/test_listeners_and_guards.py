@@ -7,8 +7,10 @@ import grpc
 import pytest
 
 from controlplane.model.dialect import Listen
+from controlplane.proxies.kong.render.expressions import is_early
 from tests.support import objects
 from tests.support.gateway_api import PUBLISHED, Translated, route, to
+from tests.support.kong_versions import skip_before
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox.waiting import eventually
 
@@ -195,6 +197,7 @@ async def test_an_older_open_route_does_not_answer_on_a_guarded_routes_port(serv
         assert set(warnings) == (set() if is_exact else {"open", "guarded"})
         return
     is_exact = router == "expressions" or (router, host) == ("traditional_compatible", "www")
+    is_exact &= not served.dialect.is_before(3, 6)
     for named in ("", ":81"):
         got = await answer(served, f"http://www.shop.test{named}/", port=8080)
         assert got == (401 if is_exact else 404)
@@ -224,7 +227,9 @@ async def test_no_open_route_behind_the_first_answers_on_a_guarded_ingresss_port
         runs_lua=runs_lua,
     )
     on_own, on_other = [await answer(served, "http://www.shop.test/a", port=port) for port in (8000, 8080)]
-    if served.dialect.router == "traditional":
+    if is_early(served.dialect):
+        assert (on_own, on_other) == (("main", 404) if runs_lua else (500, 500))
+    elif served.dialect.router == "traditional" or served.dialect.is_before(3, 6):
         assert (on_own, on_other) == (("main", 404) if runs_lua or served.dialect.is_live else (401, 401))
     else:
         assert (on_own, on_other) == ("main", 401)
@@ -237,7 +242,8 @@ async def test_a_guarded_route_is_not_cut_for_a_better_open_one_on_another_port(
         on_host("open", "www", to("main", matches=under("/a")), parents=PLAIN),
         on_host("guarded", "www", canary, parents=PLAIN + INNER, annotations=GUARDED),
     )
-    assert await answer(served, "http://www.shop.test/a", BETA, port=8080) == 401
+    refusal = 404 if is_early(served.dialect) else 401
+    assert await answer(served, "http://www.shop.test/a", BETA, port=8080) == refusal
     assert set(warnings) == ({"open", "guarded"} if served.is_traditional else set())
 
 
@@ -254,6 +260,8 @@ async def test_an_open_route_does_not_answer_for_a_host_that_its_listener_leaves
     if served.is_traditional:
         assert got == (["main", 404] if runs_lua or served.dialect.is_live else [401, 401])
         assert all("GET http://own.shop.test/a: " in "".join(warnings[name]) for name in ("open", "guarded"))
+    elif is_early(served.dialect):
+        assert (got, set(warnings)) == ((["main", 404], set()) if runs_lua else ([500, 500], {"open"}))
     else:
         assert (got, warnings) == (["main", 401], {})
 
@@ -336,6 +344,7 @@ async def test_cert_managers_solver_beside_a_guarded_site_for_https(served, solv
 
 
 async def test_a_guarded_grpc_service_beside_an_open_canary_for_http(served):
+    skip_before(3, 6, "gRPC beside HTTP/1 on a plain port")
     canary = to("beta", matches=under("/", headers=[{"name": "x-beta", "value": "on"}]))
     calls = to("api", matches=[{"method": {"service": "shop.Orders"}}])
     warnings = await serve(

@@ -97,7 +97,7 @@ async def test_query_scheme_and_port_on_the_expressions_router(served):
         route("plain", "s.test", schemes=("http",)),
         route("secure", "s.test", schemes=("https",)),
         route("eighty", "p.test", ports=((80, 8000),)),
-        route("other", "p.test", ports=((81, 8080),)),
+        route("other", "p.test", ports=((81, 8080),), age=1),
     )
     assert [await served.winner(path) for path in ("/?Animal=blue%20whale", "/?animal=blue%20whale")] == [
         "query",
@@ -108,10 +108,12 @@ async def test_query_scheme_and_port_on_the_expressions_router(served):
         "secure",
         "plain",
     ]
-    assert await served.winner(host="p.test") == "eighty"
-    assert await served.winner(host="p.test", port=8080) == "other"
-    assert await served.winner(host="p.test:81", port=8080) == "other"
     assert await served.winner(host="A.Test", path="/?Animal=blue+whale") == "query"
+    assert await served.winner(host="p.test") == "eighty"
+    # Before 3.6 the first route wins on every port, and turns away what is not its own.
+    other = 404 if served.dialect.is_before(3, 6) else "other"
+    assert await served.winner(host="p.test", port=8080) == other
+    assert await served.winner(host="p.test:81", port=8080) == other
 
 
 async def test_https_only(served):

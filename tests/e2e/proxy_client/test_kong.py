@@ -184,6 +184,8 @@ async def test_a_rejection_gives_its_cause_without_kongs_echo_of_secrets(real, c
         with pytest.raises(ConfigRejected) as caught:
             await client.push(config(**collections))
     error = caught.value
+    if real.release == (3, 4) and "keyauth_credentials" in collections:
+        cause = "without saying why"  # That Kong drops this error as it flattens it.
     assert cause in str(error)
     everything = "".join([repr(error), repr(vars(error)), *traceback.format_exception(error)])
     assert "hunter2" not in everything
