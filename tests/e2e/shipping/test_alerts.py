@@ -12,6 +12,7 @@ from tests.support.sandbox.waiting import eventually
 CONFIG_USE = ("config_limit_ratio", 'instance="a",fleet="default",limit="body"')
 NAMESPACE_USE = ("namespace_limit_ratio", 'instance="a",object_namespace="shop",limit="regex_bytes"')
 ROUTES, ROUTES_LOST = ((name, 'instance="a",fleet="default"') for name in ("routes", "routes_lost"))
+STANDBYS_LOSS = ("routes_lost", 'instance="b",fleet="default"')
 EXPIRY = ("certificate_expiry_timestamp_seconds", 'instance="a",use="ca",object_namespace="shop",name="ca"')
 DAY = 86400
 # Two replicas of a sound release.
@@ -21,7 +22,7 @@ HEALTHY = {
     ROUTES: 60,
     ("routes", 'instance="b",fleet="default"'): 100,
     ROUTES_LOST: 0,
-    ("routes_lost", 'instance="b",fleet="default"'): 40,
+    STANDBYS_LOSS: 40,
     ("deletion_held", 'instance="a"'): 0,
     EXPIRY: time.time() + 15 * DAY,
     ("leader", 'instance="a"'): 1,
@@ -50,7 +51,7 @@ SITUATIONS = [
     ({("proxy_lag_seconds", 'instance="b",fleet="default",proxy="p"'): 900}, None),
     ({("proxy_lag_seconds", 'instance="a",fleet="default",proxy="p"'): 300}, "FleetgateProxyStuck"),
     ({("leader", 'instance="a"'): 0}, "FleetgateNoLeader"),
-    ({("leader", 'instance="b"'): 1}, "FleetgateSeveralLeaders"),
+    ({("leader", 'instance="b"'): 1, STANDBYS_LOSS: 0}, "FleetgateSeveralLeaders"),
     ({("proxies", 'instance="a",fleet="default",state="synced"'): 0}, "FleetgateFleetEmpty"),
     ({("objects", 'instance="a",state="broken"'): 2}, "FleetgateObjectsBroken"),
     ({("watch_staleness_seconds", 'instance="a",kind="Secret"'): 300}, "FleetgateWatchStale"),

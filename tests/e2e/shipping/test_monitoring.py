@@ -5,6 +5,7 @@ import re
 import runpy
 
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.chart import CHART
@@ -12,6 +13,7 @@ from tests.support.prometheus import RULES, Prometheus
 from tests.support.sandbox import manifests as m
 from tests.support.sandbox.fleetgate import METRICS_PORT
 from tests.support.sandbox.namespace import REPOSITORY
+from tests.support.sandbox.simulated_kong import SimulatedKongs
 from tests.support.sandbox.waiting import eventually
 
 DASHBOARDS = {path.name: path.read_text() for path in (CHART / "dashboards").iterdir()}
@@ -35,11 +37,18 @@ def test_the_dashboards_are_as_generated():
     assert generated == DASHBOARDS, "run: python helm/dashboards.py"
 
 
+@pytest.fixture
+async def kongs():
+    """Some panels are about deltas, and some about whole pushes."""
+    async with SimulatedKongs(1) as started:
+        await started.add(live=True)
+        yield started
+
+
 async def test_a_scraped_run_fills_every_panel_and_moves_the_alerts(
-    kube, fleet, start_caddy, start_fleetgate, redis_server
+    kube, fleet, kongs, start_fleetgate, redis_server
 ):
-    caddy = await start_caddy()
-    await fleet.publish(caddy)
+    await fleet.publish(*kongs)
     await kube.apply(
         m.gateway_class(), m.gateway(), m.backend("web", "192.0.2.7"), m.httproute("first", "web")
     )
@@ -49,7 +58,9 @@ async def test_a_scraped_run_fills_every_panel_and_moves_the_alerts(
     gate = await start_fleetgate(*fleet.flags, f"--redis-url={redis_server.url}", ready=False)
     async with Prometheus(f"{gate.address}:{METRICS_PORT}") as prometheus:
         await kube.wait_for("HTTPRoute", "first", "Programmed", timeout=120)
-        await prometheus.until(lambda: prometheus.query("fleetgate_push_size_bytes_count"))
+        await kube.apply(m.httproute("first", "web", path="/first"))
+        # A rate needs a sample from before the change.
+        await prometheus.until(lambda: prometheus.query("fleetgate_delta_duration_seconds_count > 0"))
         await kube.apply(m.httproute("second", "web", path="/second"))
         await kube.wait_for("HTTPRoute", "second", "Programmed")
 
@@ -71,11 +82,9 @@ async def test_a_scraped_run_fills_every_panel_and_moves_the_alerts(
         assert await prometheus.query('ingress_controller_translation_count{success="false"} > 0')
 
         await kube.delete("HTTPRoute", "guarded")
-        await fleet.withdraw(caddy)
+        await fleet.withdraw(*kongs)
         await prometheus.fires("FleetgateFleetEmpty")
-        assert not await prometheus.query(
-            '{__name__=~"fleetgate_proxy_.*|ingress_controller_configuration_.*"}'
-        )
+        assert not await prometheus.query('{proxy!=""} or {__name__=~"ingress_controller_configuration_.*"}')
 
         await gate.kill()
         await prometheus.fires("FleetgateNoLeader")
