@@ -24,7 +24,11 @@ def test_a_class_claims_the_extended_features_that_passed_and_no_other(mode):
     assert {each["extended"]["result"] for each in profiles.values() if "extended" in each} == {"success"}
 
 
-@pytest.mark.parametrize("mode", ["kong-expressions", "kong-traditional_compatible", "caddy"])
+@pytest.mark.parametrize("mode", REPORTS)
 def test_every_core_test_passed_and_twenty_extended_features(mode):
     assert {profile["core"]["result"] for profile in REPORTS[mode].values()} == {"success"}
     assert len(feature_table.features({"HTTP": REPORTS[mode]["HTTP"]})) >= 20
+
+
+def test_kong_with_the_plugin_has_36_extended_features_or_more():
+    assert len(feature_table.features({"HTTP": REPORTS["kong-expressions-plugin"]["HTTP"]})) >= 36
