@@ -1,1 +1,1 @@
-"""The upstream Gateway API conformance suite, run in the sandbox. See docs/reference/sandbox.md."""
+"""The upstream Gateway API conformance suite, run in the sandbox. See docs/reference/suites.md."""

@@ -1,1 +1,1 @@
-"""KIC as the oracle: generated estates, its recorded answers, and ours. See docs/reference/sandbox.md."""
+"""KIC as the oracle: generated estates, its recorded answers, and ours. See docs/reference/suites.md."""

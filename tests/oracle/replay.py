@@ -67,7 +67,7 @@ def differences(expected, got):
 
 
 def badly_settled(recording, got, served):
-    """Ties that a config can settle, and that ours does not settle as docs/reference/kong.md says."""
+    """Ties that a config can settle, and that ours does not settle as docs/reference/kic.md says."""
     config, router = recording.config, recording.router
     guarded, overflowing, headers = (
         ties.guarded(config),

@@ -1,1 +1,1 @@
-"""One team's objects, however large, beside another team's traffic. See docs/reference/sandbox.md."""
+"""One team's objects, however large, beside another team's traffic. See docs/reference/suites.md."""

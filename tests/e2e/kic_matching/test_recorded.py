@@ -1,4 +1,4 @@
-"""Generated estates on real Kong, against the answers that real KIC gave. See docs/reference/sandbox.md."""
+"""Generated estates on real Kong, against the answers that real KIC gave. See docs/reference/suites.md."""
 
 import pytest
 
