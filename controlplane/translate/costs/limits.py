@@ -19,7 +19,7 @@ class Limits:
     plugin_values: int = 20_000
     regex_kibibytes: int = 4096
     namespace_regex_mebibytes: int = 48
-    namespace_consumer_plugins: int = 2400
+    namespace_consumer_plugins: int = 1800
     namespace_overlaps: int = 60_000
     namespace_targets: int = 3000
 
