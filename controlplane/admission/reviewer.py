@@ -85,6 +85,7 @@ class Reviewer:
                     continue
             else:
                 findings = findings_of(outcome, view)
+                findings.warnings += filter(None, [live.crowds.warning_for(outcome)])
                 if not findings.errors:
                     findings.add(await self._schemas.check(subject.key, _entities(view, outcome), dialect))
             if not findings.errors:

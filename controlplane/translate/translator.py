@@ -33,7 +33,7 @@ class Translator:
     def __init__(self, options: Options, lowering: Lowering) -> None:
         self.view = View(options, lowering)
         self.shares = Shares(self.view)
-        self._crowds, self._targets = Crowds(self.view), Targets(self.view)
+        self.crowds, self._targets = Crowds(self.view), Targets(self.view)
         self._outgrown = Counter[Key]()
         self.outcomes: dict[Key, Outcome] = {}
         self.upstreams: dict[UpstreamRef, Upstream] = {}
@@ -72,7 +72,7 @@ class Translator:
             return
         self.unpublished.outcomes[key] = outcome
         self.shares.note(key, outcome)
-        self._crowds.note(key, outcome)
+        self.crowds.note(key, outcome)
         if (outcome and outcome.outgrown) or (earlier and earlier.outgrown):
             self._count_outgrown(outcome, earlier)
         self._count_uses(outcome, earlier)

@@ -21,7 +21,7 @@ class World:
         self._builder = Builder(Options(**options), DRIVERS)
         self._builder.require({("default", dialect)})
         self._dialect = dialect
-        self._translator = self._builder.translators[dialect]
+        self.translator = self._builder.translators[dialect]
         self._writes = Counter()
         self.apply(manifests)
 
@@ -40,9 +40,9 @@ class World:
         self._build()
 
     def accept(self):
-        for outcome in list(self._translator.outcomes.values()):
+        for outcome in list(self.translator.outcomes.values()):
             if not outcome.faults:
-                self._translator.view.set_fact(
+                self.translator.view.set_fact(
                     LastAccepted, outcome.resource.key, LastAccepted(outcome.resource)
                 )
         self._build()
@@ -50,11 +50,11 @@ class World:
 
     def reject(self, name, kind):
         rejection = Rejection(self.outcome(name, kind).version, "the proxy said no")
-        self._translator.view.set_fact(Rejection, key(name, kind), rejection)
+        self.translator.view.set_fact(Rejection, key(name, kind), rejection)
         self._build()
 
     def outcome(self, name="web", kind="Ingress"):
-        return self._translator.outcomes.get(key(name, kind))
+        return self.translator.outcomes.get(key(name, kind))
 
     def problems(self, name="web", kind="Ingress"):
         return "\n".join(f"{each.effect.value}: {each.message}" for each in self.outcome(name, kind).problems)

@@ -57,6 +57,10 @@ def contender_of(view: View, version: str, placements: tuple[Placement, ...]) ->
 def shared_excess(view: View, key: Key, version: str) -> str | None:
     if (crowded := view.fact(Crowded, key)) is None or version not in crowded.versions:
         return None
+    return _lack_of_room(view)
+
+
+def _lack_of_room(view: View) -> str:
     return (
         f"with the other objects of its namespace, too many pairs of routes overlap, {_UNORDERED}, "
         f"and the limit for a namespace is {view.options.limits.stated('namespace_overlaps')}"
@@ -129,6 +133,13 @@ class Crowds:
                 self._view.when_settled(self._step, key.namespace)
         elif not namespace.outcomes:
             del self._namespaces[key.namespace]
+
+    def warning_for(self, outcome: Outcome) -> str | None:
+        """For a proposed object. Whether it fits is known only once its whole namespace is counted again."""
+        namespace = self._namespaces.get(outcome.resource.key.namespace)
+        if not (outcome.contenders and namespace and namespace.crowded):
+            return None
+        return f"it may not be served, as some objects now are not: {_lack_of_room(self._view)}"
 
     def _may_pass(self, namespace: _Namespace) -> bool:
         """Most namespaces cannot, and their routes are never looked at."""

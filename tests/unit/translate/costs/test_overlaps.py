@@ -39,6 +39,18 @@ def test_the_youngest_of_a_crowd_waits_for_room(router):
     assert served(world) == {"b", "c", "z"}
 
 
+def test_a_review_warns_only_while_the_namespace_has_no_room():
+    world = world_with(crowd("a"), crowd("b"), crowd("c"))
+
+    def warning():
+        (outcome,) = (each for key, each in world.translator.outcomes.items() if key.name == "b")
+        return world.translator.crowds.warning_for(outcome)
+
+    assert "400 (--max-namespace-overlaps)" in warning()
+    world.delete("a", "Ingress")
+    assert warning() is None
+
+
 def test_routes_that_share_no_request_are_no_crowd():
     assert len(served(world_with(*(crowd(each, 5, f"/{each}/") for each in "abcdefghijkl")))) == 12
     assert len(served(world_with(*map(crowd, "abc"), router="expressions"))) == 3
