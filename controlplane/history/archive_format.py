@@ -4,10 +4,10 @@ Format 1 is base64 of gzip of lines. The first is `{"format":1,"tip":N,"past":M}
 of the newest revision, the M that only earlier ones have, and the entries as `redis_format` has them.
 """
 
-import gzip
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
+from itertools import chain
 
 import orjson
 
@@ -44,8 +44,12 @@ def _packed(newest: list[bytes], entries: Sequence[LogEntry]) -> str:
     versions = (it for entry in entries for change in entry.changes.values() for it in change if it)
     past = [text for text in dict.fromkeys(it.text for it in versions) if text not in known]
     head = orjson.dumps({"format": FORMAT, "tip": len(newest), "past": len(past)})
-    lines = [head, *newest, *past, *map(redis_format.encode, entries)]
-    return b64encode(gzip.compress(b"\n".join(lines), compresslevel=4, mtime=0)).decode()
+    # Line by line, or each save would leave the heap larger by the whole history.
+    packer = zlib.compressobj(4, wbits=31)
+    packed = bytearray(packer.compress(head))
+    for line in chain(newest, past, map(redis_format.encode, entries)):
+        packed += packer.compress(b"\n" + line)
+    return b64encode(packed + packer.flush()).decode()
 
 
 def decode(text: str, limits: Limits) -> tuple[Log, bool]:
