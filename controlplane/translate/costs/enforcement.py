@@ -21,10 +21,14 @@ def within_limits(
 ) -> Steps[tuple[Outcome, Priced] | None]:
     """The caller is to refuse the routes that have a regex at fault."""
     limits = view.options.limits
-    cause = list_excess(limits, resource)
-    if (outcome := (yield from translate(shortened(limits, resource) if cause else resource))) is None:
+    translated = resource
+    if cause := list_excess(limits, resource):
+        translated = shortened(limits, resource)
+        yield  # Each pass over so large an object is a step of its own.
+    if (outcome := (yield from translate(translated))) is None:
         return None
     if cause:
+        yield
         # The list may be a guard, or hide one.
         placements = yield from closed(limits, outcome.placements, every_regex, guarded_only=False)
         problems = (Problem(Effect.BROKEN, cause, costly=True), *outcome.faults)
