@@ -3,7 +3,6 @@
 import hashlib
 import math
 from bisect import bisect_left
-from collections import defaultdict
 from fractions import Fraction
 
 from controlplane.model.backends import Target, Upstream
@@ -27,7 +26,7 @@ Address = tuple[str, int]
 
 
 def resolve(view: View, ref: UpstreamRef) -> Upstream:
-    shares: dict[Address, Fraction] = defaultdict(Fraction)
+    shares: dict[Address, Fraction] = {}
     draining: set[Address] = set()
     weights: dict[Address, int | None] = {}
     counts, shortfall = [0] * len(ref.backends), ""
@@ -49,8 +48,9 @@ def resolve(view: View, ref: UpstreamRef) -> Upstream:
         if len(ref.backends) == 1:
             weights = dict.fromkeys(ready)
             continue
+        share = Fraction(backend.weight or 1, len(ready) or 1)
         for address in ready:
-            shares[address] += Fraction(backend.weight or 1, len(ready))
+            shares[address] = shares[address] + share if address in shares else share
     weights = {**dict.fromkeys(draining, 0), **weights, **_whole_weights(shares)}
     targets = tuple(Target(*address, weights[address]) for address in sorted(weights))
     endpoints = tuple(counts) if max(counts, default=0) > FEW_ENDPOINTS else ()
@@ -80,12 +80,13 @@ def _whole_weights(shares: dict[Address, Fraction]) -> dict[Address, int]:
     """Keep each backend's share whatever its number of pods."""
     if not shares:
         return {}
-    exact = Fraction(
-        math.lcm(*(share.denominator for share in shares.values())),
-        math.gcd(*(share.numerator for share in shares.values())),
-    )
-    scale = min(exact, _LIGHTEST_WEIGHT / min(shares.values()), _MAX_WEIGHT / max(shares.values()))
-    return {address: max(1, round(share * scale)) for address, share in shares.items()}
+    # Fractions are slow, even to hash, and a backend's pods all have the same one.
+    distinct = {share.as_integer_ratio(): share for share in shares.values()}
+    numerators, denominators = zip(*distinct, strict=True)
+    exact = Fraction(math.lcm(*denominators), math.gcd(*numerators))
+    scale = min(exact, _LIGHTEST_WEIGHT / min(distinct.values()), _MAX_WEIGHT / max(distinct.values()))
+    weights = {ratio: max(1, round(share * scale)) for ratio, share in distinct.items()}
+    return {address: weights[share.as_integer_ratio()] for address, share in shares.items()}
 
 
 def _addresses(view: View, backend: Backend) -> tuple[set[Address], set[Address]]:
