@@ -35,7 +35,7 @@ class RetiredConfigs:
 
     def count(self) -> None:
         before, self._all_series = self._all_series, set(self._in_use())
-        self.bytes += sum(each.config.size for each in before - self._all_series if each.config)
+        self.bytes += sum(each.size for each in before - self._all_series)
 
 
 def size_buffers() -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from controlplane.proxies.contents import Contents
 
 MOST_BASES, MOST_BYTES = 128, 8 * 2**20
+_TABLES = 8 * 2**10  # About what a base takes beside its entities.
 
 
 class _Base(NamedTuple):
@@ -18,6 +19,10 @@ class RecentBases:
     def __init__(self) -> None:
         self._bases = deque[_Base]()
         self._bytes = 0
+
+    @property
+    def size(self) -> int:
+        return self._bytes + _TABLES * len(self._bases)
 
     def get(self, hash: str) -> Contents | None:
         return next((each.contents for each in reversed(self._bases) if each.hash == hash), None)

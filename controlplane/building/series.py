@@ -21,6 +21,7 @@ from controlplane.translate.translator import OutcomeChanges
 
 # How far behind a proxy may be for its hash to be recognised. An older one is merely stale.
 RECENT_REVISIONS = 1024
+_BATCH = 200  # Ordinary entities, which are rendered in one step of the event loop.
 
 
 class RenderFailed(Exception):
@@ -50,6 +51,11 @@ class ConfigSeries:
         self._starts_afresh = False
         # Objects that no proxy has served in their present form yet, oldest first.
         self._unproven = OrderedDict[Key, None]()
+
+    @property
+    def size(self) -> int:
+        """About how many bytes its configs hold."""
+        return self._bases.size + (self.config.size if self.config else 0)
 
     def since(self, key: Key, version: str) -> int | None:
         entry = self._entries.get(key)
@@ -140,15 +146,15 @@ class ConfigSeries:
         self.conflicts.warn(rendered.warnings)
         self._publish(rendered)
 
-    def _feed(self, removed: list[Entity], added: list[Entity], batch: int = 200) -> Iterator[None]:
-        if len(removed) + len(added) <= batch:
+    def _feed(self, removed: list[Entity], added: list[Entity]) -> Iterator[None]:
+        if len(removed) + len(added) <= _BATCH and sum(map(_bulk, (*removed, *added))) <= _BATCH:
             self._renderer.update(removed, added)
             return
-        for start in range(0, len(removed), batch):
-            self._renderer.update(removed[start : start + batch], ())
+        for batch in _batches(removed):
+            self._renderer.update(batch, ())
             yield
-        for start in range(0, len(added), batch):
-            self._renderer.update((), added[start : start + batch])
+        for batch in _batches(added):
+            self._renderer.update((), batch)
             yield
 
     def _publish(self, rendered: Rendered) -> None:
@@ -201,6 +207,19 @@ class ConfigSeries:
 
 def count_routes(items: Iterable[Claim]) -> int:
     return len([item for item in items if type(item) is Route or type(item) is StreamRoute])
+
+
+def _bulk(entity: Entity) -> int:
+    return entity.match.bulk if isinstance(entity, Route) else 1
+
+
+def _batches(entities: list[Entity]) -> Iterator[list[Entity]]:
+    start = bulk = 0
+    for end, entity in enumerate(entities, 1):
+        bulk += _bulk(entity)
+        if bulk >= _BATCH or end == len(entities):
+            yield entities[start:end]
+            start, bulk = end, 0
 
 
 def _has_plugins(items: set[Claim]) -> bool:
