@@ -32,7 +32,8 @@ local function installed_in(live)
   function live.matching(_, request)
     local doubted, recent, host = self.doubted, self.recent, request.host
     self.doubted = nil
-    if doubted and live.cache == self then
+    -- A whole load edits the routes in place, which leaves `recent` behind.
+    if doubted and live.cache == self and not live.rebuilding then
       recent.fields, recent.routes, recent.services = live.fields, live.routes, live.services
       local rival, failure = match_anew(recent, request)
       request.host = host -- Matching cuts its port off.
