@@ -29,7 +29,7 @@ def test_the_newest_revisions_that_fit_are_kept(monkeypatch):
 
 
 def packed(text):
-    return base64.b64encode(gzip.compress(text)).decode()
+    return base64.b64encode(gzip.compress(text, mtime=0)).decode()
 
 
 @pytest.mark.parametrize("text", ["é", "AAAA", packed(b"[]"), packed(b'{"format":1,"tip":1,"past":0}\n{}')])
