@@ -33,6 +33,11 @@ class RetiredConfigs:
         self._in_use = in_use
         self._all_series: set[ConfigSeries] = set()
 
+    def worth_a_thaw(self) -> int:
+        """A thaw takes as long as what is in use is large, so a small replica can afford one for less."""
+        in_use = sum(each.config.size for each in self._all_series if each.config)
+        return min(THAW_RETIRED_BYTES, in_use // 4 + 1)
+
     def count(self) -> None:
         before, self._all_series = self._all_series, set(self._in_use())
         self.bytes += sum(each.size for each in before - self._all_series)
@@ -46,7 +51,7 @@ def size_buffers() -> None:
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 4 * 1024 * 1024)
 
 
-async def spare_collections(whole: asyncio.Event, retired_bytes: Callable[[], int]) -> NoReturn:
+async def spare_collections(whole: asyncio.Event, retired: RetiredConfigs) -> NoReturn:
     """Keep the garbage collector off the cluster's objects: walking them all stalls the event loop.
 
     Frozen objects are still freed once nothing refers to them. Only those in a cycle need a thaw, and there
@@ -58,29 +63,29 @@ async def spare_collections(whole: asyncio.Event, retired_bytes: Callable[[], in
             await whole.wait()
     gc.freeze()
     gc.enable()
-    retired, pause = 0, 0.0
+    freed, pause = 0, 0.0
     while True:
-        retired = await _cause_to_thaw(retired, retired_bytes, max(THAW_AFTER, REST_IN_THAW_TIMES * pause))
+        freed = await _cause_to_thaw(freed, retired, max(THAW_AFTER, REST_IN_THAW_TIMES * pause))
         gc.unfreeze()
         pause = _collect()
         gc.freeze()
 
 
-async def _cause_to_thaw(retired: int, retired_bytes: Callable[[], int], lasting: float) -> int:
+async def _cause_to_thaw(freed: int, retired: RetiredConfigs, lasting: float) -> int:
     """Wait for a cause that lasts, as a preview's growth does not. Returns what was retired as it began."""
     clock = asyncio.get_running_loop().time
     blocks, due = sys.getallocatedblocks(), clock() + THAW_EVERY
-    since, retired_then = math.inf, retired
+    since, retired_then = math.inf, freed
     while clock() < since + lasting:
         await asyncio.sleep(COLLECT_EVERY)
         # Edits replace frozen objects by new ones, which would make each pass longer than the last.
         if _collect() > LONGEST_COLLECTION:
             gc.freeze()
         has_grown = sys.getallocatedblocks() >= THAW_GROWTH * blocks
-        if not (has_grown or retired_bytes() >= retired + THAW_RETIRED_BYTES or clock() >= due):
+        if not (has_grown or retired.bytes >= freed + retired.worth_a_thaw() or clock() >= due):
             since = math.inf
         elif since == math.inf:
-            since, retired_then = clock(), retired_bytes()
+            since, retired_then = clock(), retired.bytes
     return retired_then
 
 

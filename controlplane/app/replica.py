@@ -141,7 +141,7 @@ def _production(settings: Settings, api: Api) -> Tasks:
             api if settings.metrics_access_filter == "rbac" else None,
         ),
         "admin API": partial(serve_admin, admin, replica, [HistoryService(replica, engine.releases)]),
-        "garbage collection": partial(spare_collections, engine.role.synced, lambda: retired.bytes),
+        "garbage collection": partial(spare_collections, engine.role.synced, retired),
         "vitals": measure_vitals,
     }
     # A shadow has KIC's environment without its certificate, and must refuse nobody's write.

@@ -7,6 +7,8 @@ import sys
 import weakref
 from asyncio import sleep
 
+import pytest
+
 from controlplane.app import heap
 from controlplane.proxies.drivers import ASSUMED, DRIVERS
 from controlplane.translate.core.options import Options
@@ -23,11 +25,16 @@ class Cycle:
         self.itself = self
 
 
+class Series:
+    def __init__(self, size):
+        self.size, self.config = size, self
+
+
 @contextlib.asynccontextmanager
-async def sparing(retired=()):
+async def sparing(retired=None):
     whole = asyncio.Event()
     whole.set()
-    task = asyncio.create_task(heap.spare_collections(whole, lambda: sum(retired)))
+    task = asyncio.create_task(heap.spare_collections(whole, retired or heap.RetiredConfigs(list)))
     try:
         await sleep(1)
         yield
@@ -49,16 +56,21 @@ async def test_a_steady_replica_collects_new_garbage_at_once_and_frozen_garbage_
         assert frozen() is None
 
 
+@pytest.mark.parametrize(("kept", "worth_it"), [(100 * 2**20, heap.THAW_RETIRED_BYTES), (40_000, 10_000)])
 @on_virtual_clock
-async def test_a_large_retired_config_is_collected():
-    old, retired = Cycle(), []
+async def test_a_retired_config_is_collected_if_it_is_large_or_a_good_part_of_all(kept, worth_it):
+    old, in_use = Cycle(), [Series(kept), Series(worth_it), Series(1000)]
+    retired = heap.RetiredConfigs(lambda: in_use)
+    retired.count()
     async with sparing(retired):
         frozen = weakref.ref(old)
         del old
-        retired.append(1000)
+        in_use.pop()
+        retired.count()
         await sleep(A_WHILE)
         assert frozen() is not None
-        retired.append(heap.THAW_RETIRED_BYTES)
+        in_use.pop()
+        retired.count()
         await sleep(A_WHILE)
         assert frozen() is None
 
