@@ -17,8 +17,6 @@ _ANY_CHARACTER = 1200
 _RUST_CLASSES = {"w": 75_000, "p": 75_000, "d": 8000, "s": _ANY_CHARACTER}
 _GO_PROPERTY = 10_000
 _GO_RANGE = 16
-# Caddy holds the old config's regexes while it compiles the new one's, and Go frees them late.
-_GO_COPIES = 2
 _LAST_CODE_POINT = 0x10FFFF
 
 _ESCAPE = re.compile(ESCAPE, re.DOTALL)
@@ -39,7 +37,7 @@ def compiled_size(pattern: str, engine: Engine) -> int:
     """Raises `TooDeep`."""
     tree = parse(pattern, nested_classes=engine == "rust")
     folding = sum(map(_folding, atoms(tree))) if engine == "rust" and ignores_case(pattern) else 0
-    return _size(tree, engine) * (_GO_COPIES if engine == "go" else 1) + folding
+    return _size(tree, engine) + folding
 
 
 def literal_size(characters: int) -> int:

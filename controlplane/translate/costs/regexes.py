@@ -30,6 +30,8 @@ _FOR_CLOSING, _LEAST_CHARGE = 1024 * KIB, 4 * KIB
 # Time is charged as memory, at the rate at which Rust's regex builds: that of reading a long regex here,
 # and the steps that PCRE takes when it is tried.
 _FREE_CHARACTERS, _CHARACTER, _STEPS_IN_A_BYTE = 64, 256, 4
+# Caddy holds the old config's regexes while it compiles the new one's, and Go frees them late.
+_GO_COPIES = 2
 _LONGEST_READ = 16 * KIB  # Characters, in one step of the event loop.
 _SPECIAL = re.compile(r"[\\.^$*+?()\[\]{}|]")
 
@@ -182,6 +184,8 @@ def _price(regex: _Regex, capabilities: Capabilities, limits: Limits) -> _Price:
         return _Price(spelling, 0, fault=f"{subject} is nested more than {MAX_NESTING} deep")
     if fault := limits.excess("regex_kibibytes", in_units(size, KIB), f"{subject} compiles to {{}} KiB"):
         return _Price(spelling, size, fault=fault)
+    if engine == "go":
+        size *= _GO_COPIES
     if most_steps is None or not regex.is_path:
         return _Price(spelling, size)
     text, steps = find_overrun(spelling, most_steps)

@@ -27,7 +27,7 @@ async def test_the_object_that_it_dies_on_is_withheld(kube, fleet, start_echo, s
 
     deadly = regex_ingress("deadly", "/")
     paths = deadly["spec"]["rules"][0]["http"]["paths"]
-    paths[:] = [paths[0] | {"path": f"/~/r{number}/" + "[a-z]{1000}" * 300} for number in range(12)]
+    paths[:] = [paths[0] | {"path": f"/~/r{number}/" + "[a-z]{1000}" * 300} for number in range(30)]
     async with caddy:
         await fleet.publish(caddy)
         await kube.apply(m.ingress_class(), m.backend("web", await start_echo("web")), ingress("steady"))

@@ -37,7 +37,7 @@ def is_covered(world, host, path):
         ("backtracking", "traditional", "/aaaa", "100,000 steps"),
         ("refused-list", "expressions", "24,001 values", "20,000 (--max-plugin-values)"),
         ("letter-regexes", "traditional_compatible", "29,324 KiB", "4,096 KiB (--max-regex-kibibytes)"),
-        ("letter-regexes", "caddy", "at least 51 MiB", "48 MiB (--max-namespace-regex-mebibytes)"),
+        ("letter-regexes", "caddy", "at least 55 MiB", "48 MiB (--max-namespace-regex-mebibytes)"),
         ("aliases-by-paths", "expressions", "40,200 routes", "2,048 (--max-object-routes)"),
         ("overlapping-routes", "traditional", "50,400 pairs", "50,000 (--max-object-overlaps)"),
         ("patches", "expressions", "27,344 KiB", "1,024 KiB (--max-plugin-kibibytes)"),
