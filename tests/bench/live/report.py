@@ -25,6 +25,8 @@ def lines(figures):
     if idle := figures.get("live-idle"):
         work = f"Fleetgate's CPU for {idle['proxies']:,} idle proxies"
         yield ("Simulated", work, f"{idle['cpu']:.1f}% of a core", "", "", "under 5%", idle["cpu"] < 5)
+        joining = f"{idle['joining_cpu']:.1f}% of a core"
+        yield ("", "The same in the minute after they join, with its handshakes", joining, "", "", "", None)
 
 
 def _changes(own):

@@ -122,6 +122,8 @@ async def idle(estate):
         return {
             "proxies": len(kongs),
             "seconds": seconds,
+            # In this period each proxy's first wait ends, and its second connection is opened.
+            "joining_cpu": await share_of_a_core(replica, asyncio.sleep(seconds)),
             "cpu": await share_of_a_core(replica, asyncio.sleep(seconds)),
         }
 
