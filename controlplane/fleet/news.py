@@ -24,12 +24,13 @@ class News:
         self._revision = ""
         self._wait: asyncio.Task[LiveState] | None = None
         self._is_outdated = False
+        self._identified: tuple[str, Identity] | None = None  # With the revision that came just before.
 
     async def read(self, heard: LiveState | None = None) -> Report:
         """Asks the proxy, unless it has just been `heard` from."""
         state = heard or (await self.live_client.read_state() if self.live_client else None)
         hash = state.hash if state and state.live else await self._client.read_hash()
-        identity = await self._client.identify()
+        identity = await self._identify(state.revision if state else "")
         self.live_client = DRIVERS[identity.proxy].live_client(self._client, identity)
         state = (state or await self.live_client.read_state()) if self.live_client else None
         if state and state.live:
@@ -64,6 +65,12 @@ class News:
         if self._wait:
             self._wait.cancel()
         self._wait = None
+
+    async def _identify(self, revision: str) -> Identity:
+        """A revision names the processes too, so while it stays, a new connection means no restart."""
+        if not (revision and self._identified and self._identified[0] == revision):
+            self._identified = revision, await self._client.identify()
+        return self._identified[1]
 
     def _ended(self, wait: asyncio.Task[LiveState]) -> None:
         if not wait.cancelled():
