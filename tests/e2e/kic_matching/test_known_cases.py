@@ -14,6 +14,7 @@ from tests.support.kic_cases import ingress, route
 from tests.support.objects import plugin
 
 pytestmark = pytest.mark.kong
+NEEDS_KIC = [pytest.mark.kic, pytest.mark.upstream_crds]  # KIC panics on a route that lacks their defaults.
 
 ALLOWANCE = 3
 LIMIT = {"year": ALLOWANCE, "policy": "local", "limit_by": "header", "header_name": "x-caller"}
@@ -67,7 +68,7 @@ async def kics_configs(cluster, benches):
     return configs
 
 
-@pytest.fixture(scope="module", params=["fleetgate", pytest.param("kic", marks=pytest.mark.kic)])
+@pytest.fixture(scope="module", params=["fleetgate", pytest.param("kic", marks=NEEDS_KIC)])
 def configs(request, benches):
     if request.param == "kic":
         return {bench: found[-1] for bench, found in request.getfixturevalue("kics_configs").items()}
