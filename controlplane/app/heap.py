@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from controlplane.building.series import ConfigSeries
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
 # A replica that cannot get a whole view goes on retrying, which does make garbage.
 LONGEST_START = 60.0
 COLLECT_EVERY = 5.0
@@ -49,6 +49,8 @@ def size_buffers() -> None:
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 1024 * 1024)
         # Setting that fixes this at 128 KiB, and each piece of a push would then take fresh pages.
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 4 * 1024 * 1024)
+        # Else each thread keeps a heap as large as its largest job. Under the GIL they seldom contend.
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 async def spare_collections(whole: asyncio.Event, retired: RetiredConfigs) -> NoReturn:

@@ -6,7 +6,7 @@ of the newest revision, the M that only earlier ones have, and the entries as `r
 
 import zlib
 from base64 import b64decode, b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 import orjson
@@ -52,8 +52,11 @@ def _packed(newest: list[bytes], entries: Sequence[LogEntry]) -> str:
     return b64encode(packed + packer.flush()).decode()
 
 
-def decode(text: str, limits: Limits) -> tuple[Log, bool]:
-    """The revisions that are sound, and whether any damage was seen. Raises `LaterFormat`."""
+def decode(text: str, known: Mapping[str, StoredObject], limits: Limits) -> tuple[Log, bool]:
+    """The revisions that are sound, and whether any damage was seen. Raises `LaterFormat`.
+
+    The result shares the `known` versions, so that a new leader does not hold its history twice.
+    """
     try:
         first, *lines = (
             zlib.decompressobj(wbits=31).decompress(b64decode(text), MAX_UNPACKED_BYTES).split(b"\n")
@@ -62,9 +65,10 @@ def decode(text: str, limits: Limits) -> tuple[Log, bool]:
         if head["format"] > FORMAT:
             raise LaterFormat(f"its format is {head['format']}, and this release reads up to {FORMAT}")
         count = head["tip"] + head["past"]
-        versions = [StoredObject.of_text(line) for line in lines[:count]]
+        versions = [known.get(it.digest, it) for it in map(StoredObject.of_text, lines[:count])]
         tip = {redis_format.field_of(it.key()).encode(): it.digest.encode() for it in versions[: head["tip"]]}
     except (zlib.error, ValueError, LookupError, TypeError):
         return Log(limits), True
-    stored = redis_format.Stored({}, tip, lines[count:])
+    del lines[:count]
+    stored = redis_format.Stored({}, tip, lines)
     return redis_format.decode(stored, {each.digest: each for each in versions}, limits)

@@ -87,8 +87,9 @@ class HistoryArchive:
             self._is_foreign = False
             try:
                 if text:
+                    known = {each.digest: each for each in self._history.versions()}
                     theirs, is_damaged = await asyncio.to_thread(
-                        archive_format.decode, text, self._history.limits
+                        archive_format.decode, text, known, self._history.limits
                     )
                     if is_damaged:
                         log.warning("Some of the stored history is damaged", object=str(self._document.key))
