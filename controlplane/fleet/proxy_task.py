@@ -18,8 +18,8 @@ from dataplane_client.errors import ProxyError, ProxyIncompatible, ProxyUnreacha
 log = structlog.get_logger()
 
 JITTER = 0.2
-# Polls start on common ticks, because a batch of them costs far less CPU than as many separate wakings.
-LONGEST_TICK = 0.1
+# Polls start, and waits end, on common ticks: a batch costs far less CPU than as many separate wakings.
+LONGEST_TICK, TICKS_IN_A_WAIT = 0.1, 50
 FIRST_RETRY = 0.05
 # A timer this late means that we are short of CPU. Polls would then time out through no fault of the
 # proxies, and each would cost a new TLS handshake, which keeps us short.
@@ -137,6 +137,11 @@ class ProxyTask(abc.ABC):
         interval = min(self._surroundings.poll_interval(), limit)
         when = self._loop.time() + self._jittered(interval)
         self._poll_at = when - when % min(interval / 10, LONGEST_TICK)
+
+    def _wait_within(self, limit: float) -> float:
+        longest = min(self._surroundings.longest_wait(), limit)
+        seconds = self._jittered(longest)
+        return seconds - (self._loop.time() + seconds) % (longest / TICKS_IN_A_WAIT)
 
     def _jittered(self, seconds: float) -> float:
         return seconds * (1 - JITTER * self._surroundings.random.random())

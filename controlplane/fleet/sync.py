@@ -155,8 +155,7 @@ class ProxySync(ProxyTask):
     # Reading
 
     def _listen(self, loaded: Loaded) -> None:
-        longest = min(self._surroundings.longest_wait(), math.inf if loaded.is_served else SLOW_TO_SERVE)
-        self._news.listen(self._jittered(longest))
+        self._news.listen(self._wait_within(math.inf if loaded.is_served else SLOW_TO_SERVE))
         if self._poll_at > -math.inf:
             self._poll_at = math.inf
 
