@@ -5,14 +5,22 @@ import json
 import pytest
 
 from tests.oracle import furniture as f
+from tests.oracle.bench import Bench
 from tests.oracle.probes import Probe
 from tests.oracle.replay import translate
 from tests.support.kic_cases import ingress
 
-pytestmark = [pytest.mark.kong, pytest.mark.parametrize("bench", ["traditional_compatible"], indirect=True)]
+pytestmark = pytest.mark.kong
 
 CONDITIONS = {"methods": "GET", "headers.x-beta": "on"}
 BETA = (("x-beta", "on"),)
+
+
+@pytest.fixture
+async def bench():
+    """A new Kong: once LuaJIT has compiled its priorities, their order is chance, as it is under KIC."""
+    async with Bench("traditional_compatible") as started:
+        yield started
 
 
 def config_of(bench, *objects):
