@@ -20,7 +20,7 @@ from tests.support.sandbox import network
 from tests.support.sandbox.kong import Kong
 from tests.support.sandbox.waiting import eventually
 
-LOAD_GENERATOR, SECONDS = "wrk", 200
+LOAD_GENERATOR, SECONDS = "wrk", 270
 HOST = "a.test"
 FEATURES = {
     "backends": to("a", backend_ref("b", 1, request_headers(set={"Lane": "b"}))),
@@ -41,29 +41,25 @@ class Backend(asyncio.Protocol):
 
 
 async def throughput(scale):
-    """For each router, its pairs. Each has, for each case, the rates without the plugin and with it."""
+    """For each router, its rounds. Each has, for each case, the rates without the plugin and with it."""
     address = network.address()
     async with await asyncio.get_running_loop().create_server(Backend, address, 8080):
         pairs, end = {router: [] for router in ROUTERS}, time.monotonic() + SECONDS * scale
         while True:
             for router, own in pairs.items():
-                own.append(await _pair(router, address, len(own)))
+                plain = await _pair(router, address, "plain", () if own else FEATURES)
+                own.append(plain | await _pair(router, address, "watched", ()))
             if time.monotonic() > end:
                 return pairs
 
 
-async def _pair(router, address, number):
+async def _pair(router, address, gateway, features):
     kongs = Kong(router, 1), Kong(router, 1, live=True)
-    gateways = list(GATEWAYS)[:: -1 if number % 2 else 1]
-    rates = {}
     async with contextlib.AsyncExitStack() as stack:
         await asyncio.gather(*map(stack.enter_async_context, kongs))
-        for name in gateways:
-            await asyncio.gather(*(_load(kong, address, GATEWAYS[name]) for kong in kongs))
-            rates[name] = await _warm_rates(kongs, "plain")
-        if number == 0:
-            rates |= {name: await _warm_rates(kongs, name) for name in FEATURES}
-    return rates
+        await asyncio.gather(*(_load(kong, address, GATEWAYS[gateway]) for kong in kongs))
+        rates = {gateway: await _warm_rates(kongs, "plain")}
+        return rates | {name: await _warm_rates(kongs, name) for name in features}
 
 
 async def _load(kong, address, hostnames):
