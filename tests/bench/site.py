@@ -19,6 +19,7 @@ from tests.support.sandbox.waiting import eventually
 
 KINDS = ("HTTPRoute", "Service", "EndpointSlice")
 PATIENCE = 240
+STATUS_WRITES_A_SECOND = 100  # The default of --apiserver-qps.
 
 
 @contextlib.asynccontextmanager
@@ -95,7 +96,9 @@ class Site:
             assert total("fleetgate_objects", state="settled") > self.routes
             assert total("fleetgate_objects", state="pending") == total("fleetgate_status_backlog") == 0
 
-        await eventually(is_settled, PATIENCE, asserts=True, interval=0.5)
+        # A copied route's status names its model's version, so the first leader to meet it writes it again.
+        patience = PATIENCE + self.routes / STATUS_WRITES_A_SECOND
+        await eventually(is_settled, patience, asserts=True, interval=0.5)
 
     async def change(self, kind, name):
         """Returns the text by which a config shows the change."""
