@@ -40,6 +40,22 @@ async def test_a_cached_match_gives_way_to_a_better_route_however_many_changes_f
         assert await live.answers("shop") == {"echo"}
 
 
+async def test_a_cached_miss_gives_way_to_the_best_new_route_however_many_changes_follow(live, start_echo):
+    await live.change(route("other", paths=["/a"]), *backend("beta", await start_echo("beta")))
+    for host, batches, size in (("none", 0, 0), ("few", 1, 3), ("more", 2, 150), ("many", 1, 250)):
+        better = route("better", hosts=[f"{host}.test"], paths=["/a"], service="beta")
+        assert await live.answers(host, "/a") == await live.answers("nobody") == {404}
+        await live.change(better)
+        await live.change(route(host))
+        for _ in range(batches):
+            await live.change(*(route(f"filler-{number}") for number in range(size)))
+        assert await live.answers(host, "/a") == {"beta"}
+        await live.change(deletes=[better])
+        assert await live.answers(host, "/a") == {"echo"}
+        await live.change(deletes=[route(host)])
+        assert await live.answers(host, "/a") == {404}
+
+
 async def test_a_cached_match_that_outlives_a_change_keeps_the_hosts_port(live):
     await live.change(route("shop", preserve_host=True), route("other"))
     for _ in range(2 * ASKED_OF_EACH_WORKER):

@@ -1,7 +1,8 @@
--- Keeps the router's cached matches across deltas. Without one, a request is tried against every route in turn.
+-- Keeps the router's cached matches and misses across deltas. Without one, a request is tried on every route in turn.
 --
 -- A match still holds if its route is unchanged and none of the matchers added since takes the request.
--- So the latest matchers are kept in a small router, and a match that predates some of them is tried on that alone.
+-- A request that missed can be taken only by a matcher added since.
+-- So the latest matchers are kept in a small router, and an answer that predates some of them is tried on that alone.
 
 local atc_router = require("resty.router.router")
 
@@ -10,7 +11,26 @@ local MOST_RECENT = 200
 local Matches = {}
 Matches.__index = Matches
 
--- Stands in for Kong's cache. A whole load puts that back, and empties it.
+-- Stands in for Kong's cache of misses. It holds the number of the last matcher that a request was tried on.
+local Misses = {}
+Misses.__index = Misses
+
+function Misses:get(key)
+  local matches, tried = self.matches, self.cache:get(key)
+  tried = tried == true and 0 or tried -- Kong stored it, before any delta.
+  matches.has_missed = tried and tried >= matches.forgotten
+  return tried == matches.added
+end
+
+function Misses:set(key)
+  self.cache:set(key, self.matches.added)
+end
+
+function Misses:flush_all()
+  self.cache:flush_all()
+end
+
+-- Stands in for Kong's caches. A whole load puts those back, and empties them.
 local function installed_in(live)
   if live.cache.owner == live then
     return live.cache
@@ -30,27 +50,29 @@ local function installed_in(live)
   }, Matches)
   -- Kong calls this straight after a miss, with no yield between.
   function live.matching(_, request)
-    local doubted, recent, host = self.doubted, self.recent, request.host
-    self.doubted = nil
+    local doubted, has_missed, recent, host = self.doubted, self.has_missed, self.recent, request.host
+    self.doubted, self.has_missed = nil, nil
     -- A whole load edits the routes in place, which leaves `recent` behind.
-    if doubted and live.cache == self and not live.rebuilding then
+    if (doubted or has_missed) and live.cache == self and not live.rebuilding then
       recent.fields, recent.routes, recent.services = live.fields, live.routes, live.services
       local rival, failure = match_anew(recent, request)
       request.host = host -- Matching cuts its port off.
-      if not (rival or failure) then
+      if has_missed then
+        return rival, failure
+      elseif not (rival or failure) then
         doubted.upstream_host = doubted.route.preserve_host and (host or request.sni) or nil
         return doubted
       end
     end
     return match_anew(live, request)
   end
-  live.cache = self
+  live.cache, live.cache_neg = self, setmetatable({ matches = self, cache = live.cache_neg }, Misses)
   return self
 end
 
 function Matches:get(key)
   local match = self.cache:get(key)
-  self.doubted = nil
+  self.doubted, self.has_missed = nil, nil
   if not match or self.retired[match.route] then
     return nil
   end

@@ -101,8 +101,8 @@ local function swap(live, old_ids, plan)
   if table.concat(in_use, " ") ~= table.concat(live.fields.fields, " ") then
     live.fields = fields.new(in_use)
     live.cache:flush_all()
+    live.cache_neg:flush_all()
   end
-  live.cache_neg:flush_all()
 end
 
 -- The traditional router can only be built whole. Kong puts it to use, and empties its caches, at once.
