@@ -136,6 +136,25 @@ async def test_no_request_finds_a_route_without_its_guard(live):
     assert statuses == {401}
 
 
+@pytest.mark.parametrize("earlier", [[], [route("open", hosts=["shop.test"])]], ids=["miss", "match"])
+async def test_a_whole_load_brings_back_no_answer_that_a_delta_outdated(live, echo, earlier):
+    paths = [f"/a/{number}" for number in range(20)]
+    base = [*backend("echo", echo), route("other", paths=["/a"]), *earlier]
+    guarded = [route("shop", paths=["/a"]), plugin("key-auth", route="shop")]
+    # Kong serves requests while it reads many plugins, which it does after the routes.
+    users = [f"user-{number}" for number in range(1500)]
+    ballast = [unnamed("consumers", user, username=user) for user in users]
+    ballast += [plugin("request-termination", consumer=user) for user in users]
+    await live.load(*base)
+    for path in paths:
+        assert await live.answers("shop", path) == {"echo" if earlier else 404}
+    await live.change(*guarded)
+    assert (await live.post_config(*base, *guarded, *ballast, hash=new_hash())).status_code == 201
+    for path in paths:
+        assert await live.answers("shop", path) == {401}
+    await live.served()
+
+
 @pytest.mark.parametrize("upset", ["kill", "reload"])
 async def test_workers_that_start_among_deltas_serve_the_last(live, upset):
     before, old = (await live.state())["revision"], live.workers()

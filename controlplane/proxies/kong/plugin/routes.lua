@@ -132,6 +132,15 @@ function Routes.prepare(changes)
   end
 end
 
+-- Part way through a whole load Kong reads its caches itself again, and would trust answers that deltas outdated.
+function Routes.forget_answers()
+  if MODULES[kong.configuration.router_flavor] then
+    local live = runloop._get_updated_router()
+    live.cache:flush_all()
+    live.cache_neg:flush_all()
+  end
+end
+
 -- A whole load edits the router in use, and swaps the plugins later. This gives it an empty router to fill,
 -- which passes requests to the present one until then. Returns a function to call when the load has ended.
 function Routes.load_aside()

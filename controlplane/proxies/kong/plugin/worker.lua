@@ -100,6 +100,7 @@ end
 local function before_load(event)
   loads_under_way, lost_since = loads_under_way + 1, nil
   load_began = { version = Store.version(), plugins = runloop.get_plugins_iterator() }
+  Routes.forget_answers()
   -- Fleetgate sends guards ahead of the routes that the store lacks. A worker that is behind lacks more.
   local replaced = Store.replaced()
   load_began.finish = (event.is_rebuild or replaced and replaced ~= serving) and Routes.load_aside()
