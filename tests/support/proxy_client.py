@@ -17,10 +17,12 @@ def fragments_in(text):
 
 
 def config(digest="one", **collections):
-    match = {"paths": [f"~{beacon.PATH}$"], "methods": [beacon.METHOD], "protocols": ["https"]}
+    match = {"paths": [f"~{beacon.PATH}$"], "protocols": ["https"]}
     match["headers"] = {beacon.HEADER: [beacon.HEADER_VALUE]}
+    # With a method on both, Kong's priorities overflow, and it sometimes ranks them the wrong way round.
+    exact = match | {"methods": [beacon.METHOD]}
     beacons = [
-        match
+        exact
         | {"hosts": [beacon.host(digest)], "https_redirect_status_code": beacon.SERVING, "regex_priority": 9},
         match | {"hosts": [beacon.ANY_HOST], "https_redirect_status_code": beacon.NOT_SERVING},
     ]
