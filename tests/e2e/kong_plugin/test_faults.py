@@ -5,6 +5,7 @@ import hashlib
 import json
 import signal
 
+import psutil
 import pytest
 
 from tests.support.kong_plugin import LiveKong, backend, by_section, new_hash, plugin, route, unnamed
@@ -108,6 +109,8 @@ async def test_a_worker_that_hangs_is_named_and_no_further_delta_passes_it(live)
     hung = max(live.workers(), key=lambda worker: worker.pid)  # The first is the broker of events.
     hung.suspend()
     try:
+        # Until it has stopped, it can be the one worker that the kernel wakes for a new connection.
+        await eventually(lambda: hung.status() == psutil.STATUS_STOPPED)
         first, second = await live.post_delta(route("shop")), await live.post_delta(route("other"))
     finally:
         hung.resume()

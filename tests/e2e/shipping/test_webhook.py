@@ -253,11 +253,15 @@ async def test_the_api_server_gives_the_verdict_and_its_cause(webhook, case):
 
 @pytest.mark.parametrize("row", ["header-values", "letter-regexes", "aliases-by-paths", "refused-list"])
 async def test_what_is_past_a_limit_is_refused_and_no_kong_is_asked(webhook, row):
+    async def questions():
+        await webhook.kong.admin.get("/status")  # Kong logs a request after its reply, and before the next.
+        return webhook.kong.logs.count("/schemas/")
+
     assert await webhook.tried(plugin("p", "cors")) == "admitted"
-    asked = await eventually(lambda: webhook.kong.logs.count("/schemas/"))
+    asked = await eventually(questions)
     answer = await webhook.tried(rows.ROWS[row]()[0])
     assert answer.startswith("refused") and "(--max-" in answer, answer
-    assert webhook.kong.logs.count("/schemas/") == asked
+    assert await questions() == asked
 
 
 async def test_only_what_the_namespace_has_room_for_is_admitted(webhook):
