@@ -1,6 +1,7 @@
 """Speaks the plugin's protocol to a real Kong, in Kong's own entities."""
 
 import asyncio
+import contextlib
 import uuid
 
 import psutil
@@ -49,6 +50,17 @@ def by_section(entities):
 
 def new_hash():
     return uuid.uuid4().hex
+
+
+@contextlib.asynccontextmanager
+async def suspended(worker):
+    worker.suspend()
+    try:
+        # Until it has stopped, it can be the one worker that the kernel wakes for a new connection.
+        await eventually(lambda: worker.status() == psutil.STATUS_STOPPED)
+        yield
+    finally:
+        worker.resume()
 
 
 class LiveKong:

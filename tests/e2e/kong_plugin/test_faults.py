@@ -5,10 +5,18 @@ import hashlib
 import json
 import signal
 
-import psutil
 import pytest
 
-from tests.support.kong_plugin import LiveKong, backend, by_section, new_hash, plugin, route, unnamed
+from tests.support.kong_plugin import (
+    LiveKong,
+    backend,
+    by_section,
+    new_hash,
+    plugin,
+    route,
+    suspended,
+    unnamed,
+)
 from tests.support.kong_versions import skip_unless_live
 from tests.support.sandbox.kong import Kong
 from tests.support.sandbox.waiting import eventually
@@ -107,13 +115,8 @@ async def test_waiting_ends_with_the_same_state_when_there_is_no_news(live):
 
 async def test_a_worker_that_hangs_is_named_and_no_further_delta_passes_it(live):
     hung = max(live.workers(), key=lambda worker: worker.pid)  # The first is the broker of events.
-    hung.suspend()
-    try:
-        # Until it has stopped, it can be the one worker that the kernel wakes for a new connection.
-        await eventually(lambda: hung.status() == psutil.STATUS_STOPPED)
+    async with suspended(hung):
         first, second = await live.post_delta(route("shop")), await live.post_delta(route("other"))
-    finally:
-        hung.resume()
     assert not first.json()["served"] and "http worker 1" in first.json()["lagging"]
     assert (second.status_code, second.json()["reason"]) == (503, "busy")
     await live.served()

@@ -1,23 +1,10 @@
 """A worker that has missed a delta, and then meets a whole load."""
 
 import asyncio
-import contextlib
 
 import httpx
-import psutil
 
-from tests.support.kong_plugin import backend, new_hash, plugin, route
-from tests.support.sandbox.waiting import eventually
-
-
-@contextlib.asynccontextmanager
-async def suspended(worker):
-    worker.suspend()
-    try:
-        await eventually(lambda: worker.status() == psutil.STATUS_STOPPED)
-        yield
-    finally:
-        worker.resume()
+from tests.support.kong_plugin import backend, new_hash, plugin, route, suspended
 
 
 async def test_it_never_serves_the_missed_route_without_its_guard(live, echo):

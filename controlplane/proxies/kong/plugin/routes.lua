@@ -14,6 +14,11 @@ local Routes = {}
 
 local function nothing() end
 
+local function empty_caches(router)
+  router.cache:flush_all()
+  router.cache_neg:flush_all()
+end
+
 -- By id, what each route was before, or false. The router holds a route's service too.
 local function touched_by(changes)
   local routes = {}
@@ -100,8 +105,7 @@ local function swap(live, old_ids, plan)
   local in_use = live.router:get_fields()
   if table.concat(in_use, " ") ~= table.concat(live.fields.fields, " ") then
     live.fields = fields.new(in_use)
-    live.cache:flush_all()
-    live.cache_neg:flush_all()
+    empty_caches(live)
   end
 end
 
@@ -135,9 +139,7 @@ end
 -- Part way through a whole load Kong reads its caches itself again, and would trust answers that deltas outdated.
 function Routes.forget_answers()
   if MODULES[kong.configuration.router_flavor] then
-    local live = runloop._get_updated_router()
-    live.cache:flush_all()
-    live.cache_neg:flush_all()
+    empty_caches(runloop._get_updated_router())
   end
 end
 
@@ -153,8 +155,7 @@ function Routes.load_aside()
   local function take_over()
     if rawget(aside, "exec") and runloop.get_plugins_iterator() ~= plugins then
       aside.exec = nil
-      aside.cache:flush_all()
-      aside.cache_neg:flush_all()
+      empty_caches(aside)
       return true
     end
   end
