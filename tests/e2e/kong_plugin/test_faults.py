@@ -30,14 +30,6 @@ GUARDED = [
     KEY,
 ]
 
-WITHOUT_AN_INTERNAL = """
-local name = ...
-local module = dofile(package.searchpath(name, (package.path:gsub("[^;]*/lua/%?%.lua;", function(entry)
-  return entry:find("FOLDER", 1, true) and "" or entry
-end))))
-module.build_compound_key = nil
-return module
-"""
 REFUSED = {
     "a bad field": ([route("bad", paths=[SECRET])], [], "breaks Kong's schema in paths"),
     "an unknown plugin": ([plugin("no-such", route="shop")], [], "breaks Kong's schema in name"),
@@ -187,10 +179,8 @@ async def test_workers_that_start_among_deltas_serve_the_last(live, upset):
 async def test_the_plugin_stands_aside_from_a_kong_that_lacks_an_internal(echo):
     skip_unless_live()
     kong = Kong(live=True)
-    # Shadows Kong's module with one that has all but a function that only the plugin calls.
-    module = kong.folder / "lua/kong/runloop/plugins_iterator.lua"
-    module.parent.mkdir(parents=True)
-    module.write_text(WITHOUT_AN_INTERNAL.replace("FOLDER", str(kong.folder)))
+    # Only the plugin calls this function through the module.
+    kong.alter_module("kong.runloop.plugins_iterator", "module.build_compound_key = nil")
     async with kong:
         live = LiveKong(kong)
         cause = "this Kong lacks kong.runloop.plugins_iterator.build_compound_key"

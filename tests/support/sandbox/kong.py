@@ -21,6 +21,15 @@ STREAM_OPTIONS = {"tcp": "", "tls": " ssl", "udp": " udp"}
 WITHOUT_LUA = {"live": True, "runs_lua": False}
 UNDER_TEST = WITHOUT_LUA if os.environ.get("FLEETGATE_NO_LUA") else {}
 
+# Loads Kong's own module by the path that is left without the folder that shadows it.
+ALTERED_MODULE = """
+local module = dofile(package.searchpath(..., (package.path:gsub("[^;]*/lua/%?%.lua;", function(entry)
+  return entry:find("{folder}", 1, true) and "" or entry
+end))))
+{alteration}
+return module
+"""
+
 
 def is_installed():
     return shutil.which("kong") is not None
@@ -109,6 +118,12 @@ class Kong(Proxy):
         self.env = {f"KONG_{name.upper()}": value for name, value in settings.items()} | (env or {})
         client = pki.issue("client.test") if admin_mtls else None
         self._open_admin("https" if admin_tls else "http", pki.client_context(client))
+
+    def alter_module(self, name, alteration):
+        """Before a live Kong starts, has it run some Lua on one of its own modules, as `module`."""
+        file = self.folder / "lua" / f"{name.replace('.', '/')}.lua"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(ALTERED_MODULE.format(folder=self.folder, alteration=alteration))
 
     async def start(self):
         shutil.rmtree(self.prefix, ignore_errors=True)  # Else Kong returns with its last config.

@@ -4,6 +4,7 @@
 local Support = require("kong.plugins.fleetgate.support")
 
 local Worker = not Support.cause and require("kong.plugins.fleetgate.worker")
+local Collector = not Support.cause and require("kong.plugins.fleetgate.collector")
 local Features = not Support.cause and require("kong.plugins.fleetgate.features")
 local Listeners = not Support.cause and require("kong.plugins.fleetgate.listeners")
 
@@ -18,6 +19,7 @@ local Handler = {
 
 function Handler.init_worker()
   if Worker then
+    Collector.start()
     Listeners.start()
     Worker.start()
   elseif ngx.worker.id() == 0 then

@@ -97,7 +97,6 @@ function Listeners.start()
   local begin, route = runloop.rewrite.before, runloop.access.before
   function runloop.rewrite.before(ctx)
     begin(ctx)
-    Plugins.spare_plain_routes()
     local config = Plugins.own_global()
     if config then
       ctx.workspace = kong.default_workspace -- As it is when a plugin answers.

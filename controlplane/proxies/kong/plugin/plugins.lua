@@ -21,26 +21,6 @@ local function config_in(by_scope, scope)
   return by_scope[scope] or scope == GLOBAL_SCOPE and by_scope[SET_ASIDE] or nil
 end
 
-local kongs_collector
-
--- Where ours is the only plugin in use, a route without it costs what it would on a Kong with no plugins.
-local function collect_if_any(iterator, ctx)
-  local workspace = iterator.ws[kong.default_workspace]
-  local own = workspace and workspace.plugins[0] == 1 and workspace.combos.fleetgate
-  if own and ctx.route and not own[PluginsIterator.build_compound_key(ctx.route.id)] then
-    return nil
-  end
-  return kongs_collector(iterator, ctx)
-end
-
--- Each whole load makes a new iterator.
-function Plugins.spare_plain_routes()
-  local iterator = runloop.get_plugins_iterator()
-  if iterator.get_collecting_iterator ~= collect_if_any then
-    kongs_collector, iterator.get_collecting_iterator = iterator.get_collecting_iterator, collect_if_any
-  end
-end
-
 -- The config of our own global instance, if any. It is moved to where Kong does not look for a route's plugins,
 -- since running one costs each request a coroutine and a search for vault references.
 function Plugins.own_global()

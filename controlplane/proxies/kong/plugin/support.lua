@@ -90,8 +90,10 @@ local function missing_internal()
     end
   end
   local runloop = require("kong.runloop.handler")
-  if not (runloop.access or {}).before or not (runloop.rewrite or {}).before then
-    return "the steps before a request's plugins"
+  for _, phase in ipairs({ "rewrite", "access", "preread" }) do
+    if not (runloop[phase] or {}).before then
+      return "the steps before a request's plugins"
+    end
   end
   local is_probed, reads = pcall(reads_plugins_from_context)
   if not (is_probed and reads) then
