@@ -22,6 +22,7 @@ from dataplane_client.errors import (
 from dataplane_client.live import MAX_WAIT, LiveState
 from dataplane_client.options import ClientOptions
 
+OLDEST_RELEASE = _kong_identity.OLDEST_RELEASE
 NO_CONFIG = "0" * 32
 INVALID_CONFIG = 14  # Kong's error code.
 RAISE_BODY_LIMITS = "raise nginx_admin_client_max_body_size and nginx_admin_client_body_buffer_size"

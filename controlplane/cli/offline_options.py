@@ -18,6 +18,7 @@ from controlplane.proxies.drivers import ASSUMED
 from controlplane.translate.core.options import Options
 from controlplane.translate.costs.limits import Limits
 from dataplane_client import live
+from dataplane_client.kong import OLDEST_RELEASE
 
 # The flags of `fleetgate run` that translation depends on.
 _RUN_FLAGS = (
@@ -122,6 +123,10 @@ def parse_dialect(name: str, plugins: str = "") -> Dialect:
         (int(major), int(minor)) if major else ASSUMED["kong"].version,
         frozenset(installed.union(_BUNDLED.split()) if "bundled" in installed else installed) or None,
     )
+    if dialect.is_before(*OLDEST_RELEASE):
+        raise click.UsageError(
+            "--dialect: {!r} is too old: Kong {}.{} or later is needed.".format(name, *OLDEST_RELEASE)
+        )
     # The plugin stands aside on any other version.
     is_live = live.PLUGIN in installed and dialect.version == (3, 9)
     return replace(dialect, live_protocol=live.PROTOCOL) if is_live else dialect

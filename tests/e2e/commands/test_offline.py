@@ -108,6 +108,11 @@ def test_the_dialect_can_be_chosen(dialect, sign):
     assert sign in run("translate", yaml.safe_dump(o.ingress()), "--dialect", dialect).stdout
 
 
+def test_a_kong_that_fleetgate_would_refuse_is_no_dialect():
+    result = validate(o.ingress(), options=["--dialect", "kong-3.3"])
+    assert (result.exit_code, "3.4 or later is needed" in result.stderr) == (2, True)
+
+
 def test_validate_names_the_file_the_object_and_the_cause(tmp_path):
     (tmp_path / "good.yaml").write_text(CLEAN)
     assert CliRunner().invoke(main, ["validate", "-f", str(tmp_path)]).exit_code == 0
