@@ -1,7 +1,6 @@
 """Tunes the process for its two kinds of memory: many long-lived small objects, and a few large configs."""
 
 import asyncio
-import contextlib
 import ctypes
 import gc
 import math
@@ -12,6 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 from controlplane.building.series import ConfigSeries
+from controlplane.util.tasks import wait_at_most
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
 # A replica that cannot get a whole view goes on retrying, which does make garbage.
@@ -60,9 +60,7 @@ async def spare_collections(whole: asyncio.Event, retired: RetiredConfigs) -> No
     are many of those only once a large config has been retired or the heap has grown.
     """
     gc.disable()
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(LONGEST_START):
-            await whole.wait()
+    await wait_at_most(LONGEST_START, whole)
     gc.freeze()
     gc.enable()
     freed, pause = 0, 0.0

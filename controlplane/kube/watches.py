@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Set
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -19,6 +18,7 @@ from controlplane.kube.store import Store
 from controlplane.kube.store_sink import StoreSink
 from controlplane.resources.base import Key
 from controlplane.resources.kinds import BY_NAME, KINDS, Kind
+from controlplane.util.tasks import wait_at_most
 
 log = structlog.get_logger()
 
@@ -121,9 +121,7 @@ class Watches:
                 self._follow(await self._discover(), tasks)
                 self._store.set_gap(DISCOVERY, None)
                 # Polled, since a namespaced role may not watch CustomResourceDefinitions.
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(self._options.discovery_interval):
-                        await self._rediscover.wait()
+                await wait_at_most(self._options.discovery_interval, self._rediscover)
 
     def _version(self, kind: str) -> str:
         return self._served.get(kind) or BY_NAME[kind].versions[0]

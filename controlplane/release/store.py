@@ -16,6 +16,7 @@ from controlplane.release import state
 from controlplane.release.copies import RevisionCopies
 from controlplane.release.selector import RevisionSelector
 from controlplane.release.state import NOTHING, ReleaseState, Unreadable
+from controlplane.util.tasks import wait_at_most
 
 log = structlog.get_logger()
 
@@ -68,9 +69,7 @@ class ReleaseStore:
                     retry_after = await self._attempt()
                 if not watch and self._role.has_read_decisions and not self.forbidden:
                     watch = tasks.create_task(self._document.watch(self._heard), name="pin watch")
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(retry_after):
-                        await self._wake.wait()
+                await wait_at_most(retry_after, self._wake)
         raise AssertionError("a task group never swallows the end of an endless loop")
 
     async def commit(

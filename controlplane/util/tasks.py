@@ -1,7 +1,8 @@
-"""Two habits of every long-running loop."""
+"""The habits of every long-running loop."""
 
 import asyncio
 from collections.abc import Awaitable, Iterable
+from contextlib import suppress
 from typing import NoReturn
 
 # The longest that computing keeps the event loop from probes, renewals and pushes.
@@ -14,6 +15,12 @@ async def essential(name: str, work: Awaitable[object]) -> NoReturn:
     """A task group ignores a task that returns, so make that a failure."""
     await work
     raise RuntimeError(f"{name} stopped before shutdown")
+
+
+async def wait_at_most(seconds: float | None, event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 async def exhaust(steps: Iterable[object], time_slice: float = TIME_SLICE) -> None:

@@ -20,7 +20,7 @@ from controlplane.release.deletions.record import NOTHING, DeletionRecord
 from controlplane.release.state import Unreadable
 from controlplane.release.store import NotStored
 from controlplane.resources.base import Key, Resource
-from controlplane.util.tasks import exhaust
+from controlplane.util.tasks import exhaust, wait_at_most
 
 log = structlog.get_logger()
 
@@ -73,9 +73,7 @@ class DeletionKeeper:
                     pause = await (self._lead() if self._guard.is_briefed else self._follow())
                 if not watch and self._stored:
                     watch = tasks.create_task(self._document.watch(self._heard), name="deletions watch")
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(pause):
-                        await self._wake.wait()
+                await wait_at_most(pause, self._wake)
         raise AssertionError("a task group never swallows the end of an endless loop")
 
     async def resume(self) -> bool:

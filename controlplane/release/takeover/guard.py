@@ -7,7 +7,6 @@ A proxy whose config cannot be read, or compared with ours, is left alone.
 import asyncio
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 import structlog
@@ -26,7 +25,7 @@ from controlplane.release.takeover.verdict import Verdict, joined, judge, servic
 from controlplane.resources.base import Key
 from controlplane.translate.core.outcome import Outcome
 from controlplane.util.bugs import describe_bug
-from controlplane.util.tasks import exhaust
+from controlplane.util.tasks import exhaust, wait_at_most
 from dataplane_client.errors import ProxyError
 
 log = structlog.get_logger()
@@ -106,9 +105,7 @@ class Takeover:
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
             while True:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(COMPARE_EVERY if self._undecided or self._shadow else None):
-                        await self._wake.wait()
+                await wait_at_most(COMPARE_EVERY if self._undecided or self._shadow else None, self._wake)
                 self._wake.clear()
                 if self._shadow:
                     self._choose_samples()
