@@ -258,7 +258,7 @@ class SimulatedKong:
             case "GET", ["config"]:
                 return Response(200, {"config": self.body.decode()})
             case "POST", ["config"]:
-                return await self._push(_parse(request.body), "check_hash=1" not in request.query)
+                return await self._push(lambda: _parse(request.body), "check_hash=1" not in request.query)
             case _, ["fleetgate", endpoint] if self.live:
                 return await self._plugin(endpoint, request)
             case "POST", ["schemas", collection, "validate"]:
@@ -318,7 +318,7 @@ class SimulatedKong:
                 )
                 return Response(200, self._state())
             case "POST", "config":
-                return await self._push(_named(request.body, query["hash"]), "force" in query)
+                return await self._push(lambda: _named(request.body, query["hash"]), "force" in query)
             case "POST", "delta":
                 return await self._delta(request.body)
         return NOT_FOUND
@@ -370,8 +370,9 @@ class SimulatedKong:
         self.deaths += 1
         self._announce()
 
-    async def _push(self, config, force):
-        arrived = asyncio.get_running_loop().time()
+    async def _push(self, read_config, force):
+        arrived = asyncio.get_running_loop().time()  # Reading takes milliseconds, which are not the sender's.
+        config = read_config()
         self.pushes.append(Push(arrived, config.hash, len(config.body)))
         self._changed.set()
         if self.on_push:
