@@ -36,6 +36,10 @@ class Slots:
     def __init__(self, limit: int) -> None:
         self._free = asyncio.Semaphore(limit)
 
+    @property
+    def is_full(self) -> bool:
+        return self._free.locked()
+
     @contextlib.asynccontextmanager
     async def hold(self, patience: float) -> AsyncIterator[None]:
         await self._free.acquire()
@@ -52,6 +56,10 @@ class PushSlots:
         self._slots = Slots(limit)
         self._usual_load_time = 0.0
         self._by_url: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @property
+    def is_full(self) -> bool:
+        return self._slots.is_full
 
     def record(self, load_time: float) -> None:
         # It falls at once and rises by steps, so that one slow proxy does not set the standard.

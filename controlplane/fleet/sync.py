@@ -72,7 +72,7 @@ class ProxySync(ProxyTask):
         self._doubt: Doubt | None = None
         self._asking: asyncio.Timeout | None = None
         self._unconfirmed_pushes = 0
-        self._is_forced = self._read_as_standby = False
+        self._is_forced = self._read_as_standby = self._has_just_pushed = False
         self._repair: str | None = None
         self._failures = Failures()
         self._deaths, self._vitals = Deaths(), Vitals()
@@ -103,6 +103,7 @@ class ProxySync(ProxyTask):
         elif self.member.state is State.UNREACHABLE and self._is_due(self._poll_at):
             async with self._surroundings.reconnections.hold(RECONNECTION_PATIENCE):
                 await self._read()
+        self._let_pushes_go_first()
         # A new leader does not know what the old one pushed since the last poll.
         was_elected = self._read_as_standby and self._director.may_push()
         if self._is_due(self._poll_at) or was_elected or self._has_gained_a_revision():
@@ -158,6 +159,13 @@ class ProxySync(ProxyTask):
         self._news.listen(self._wait_within(math.inf if loaded.is_served else SLOW_TO_SERVE))
         if self._poll_at > -math.inf:
             self._poll_at = math.inf
+
+    def _let_pushes_go_first(self) -> None:
+        """The first poll after a push needs a handshake, which would delay the proxies that await theirs."""
+        if self._has_just_pushed and self._poll_at > -math.inf and self._is_due(self._poll_at):
+            self._has_just_pushed = False
+            if self._slots.is_full:
+                self._poll_within()
 
     async def _read(self, heard: LiveState | None = None) -> None:
         self._poll_within(POLL_IN_DOUBT if self._doubt else math.inf)
@@ -467,6 +475,7 @@ class ProxySync(ProxyTask):
         self._deltas.loaded_whole(len((step.config if step else config).payload), is_step=step is not None)
         self._pace.record(started, now)
         self._slots.record(now - started)
+        self._has_just_pushed = True
         patience = max(MIN_PATIENCE, PATIENCE_IN_LOAD_TIMES * self._pace.load_time)
         patience *= 2 ** min(self._unconfirmed_pushes, MAX_PATIENCE_DOUBLINGS)
         self._unconfirmed_pushes += 1

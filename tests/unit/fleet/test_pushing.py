@@ -178,6 +178,22 @@ async def test_leadership_lost_while_waiting_for_a_slot_stops_the_push():
 
 
 @on_virtual_clock
+async def test_a_proxy_that_has_the_change_puts_off_one_poll_for_those_that_await_it():
+    first, *others = members = proxies(5)
+    async with running(*members, slots=1) as world:
+        await sleep(1)
+        for proxy in others:
+            proxy.load_time = 10
+        world.want("b")
+        await sleep(0.3)
+        first.restart()
+        await sleep(1)
+        assert world.member(first).state is State.SYNCED
+        await sleep(1)
+        assert world.member(first).state is State.STALE
+
+
+@on_virtual_clock
 async def test_a_new_leader_does_not_repeat_the_old_ones_last_push():
     (proxy,) = proxies(1)
     async with running(proxy) as world:
