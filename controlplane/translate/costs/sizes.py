@@ -85,7 +85,8 @@ def size_of(parts: Iterable[Entity | UpstreamRef]) -> Size:
     meter = _Meter()
     for part in parts:
         meter.add(part)
-    meter.add_copies()
+    if meter.forwarding:
+        meter.add_copies()
     return Size(
         meter.entities,
         meter.entities + meter.extra + meter.bytes // _BYTES + meter.listed // _LISTED_BYTES,
@@ -107,7 +108,7 @@ class _Meter:
         self._plugins: dict[int, tuple[Size, int]] = {}
         self._kic_routes: set[Hashable] = set()
         self._services: dict[str, Service] = {}
-        self._forwarding: dict[tuple[int, int], list[Route]] = {}  # Those that share backends and mirrors.
+        self.forwarding: dict[tuple[int, int], list[Route]] = {}  # Those that share backends and mirrors.
 
     def add(self, part: Entity | UpstreamRef) -> None:
         self.entities += 1
@@ -174,11 +175,11 @@ class _Meter:
         self.entities += 1
         self.extra += _HEAVY_PLUGIN - 1
         self.bytes += _ITEM * len(route.handling.retry.codes) if route.handling.retry else 0
-        self._forwarding.setdefault((id(route.choices), id(route.mirrors)), []).append(route)
+        self.forwarding.setdefault((id(route.choices), id(route.mirrors)), []).append(route)
 
     def add_copies(self) -> None:
         copies = Counter[str]()
-        for routes in self._forwarding.values():
+        for routes in self.forwarding.values():
             mirrors = list(routes[0].mirrors)
             for choice in routes[0].choices:
                 own = choice.handling

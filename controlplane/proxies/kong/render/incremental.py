@@ -55,7 +55,7 @@ class KongRenderer:
         self._groups: dict[Group, list[Entry]] = {}
         self._outputs: dict[Unit, _Output] = {}
         self._readers: dict[Hashable, set[Unit]] = {}
-        self._stale: set[Unit] = set()
+        self._stale: dict[Unit, None] = {}  # In order, since what arrives together lies together in memory.
         self._changed: set[Hashable] = set()
         # The first position in each group from which ranks may have moved.
         self._unranked: dict[Group, int] = {}
@@ -102,7 +102,7 @@ class KongRenderer:
                 self._add_route(route)
             yield
         for token in (*self._changed, *self._unranked):
-            self._stale.update(self._readers.get(token, ()))
+            self._stale |= dict.fromkeys(self._readers.get(token, ()))
         for group, start in self._unranked.items():
             self._rank(self._groups.get(group, []), start)
         for unit in self._stale:
@@ -111,19 +111,19 @@ class KongRenderer:
         for unit in self._stale:
             yield from self._write(unit)
             yield
-        self._stale, self._changed, self._unranked = set(), set(), {}
+        self._stale, self._changed, self._unranked = {}, set(), {}
         yield from self._levels.settle(self._document.renumber)
 
     def _needs_fitting(self, route: Route) -> bool:
         return self._dialect.router != "expressions" and not route.kic
 
     def _touch(self, type_: type, name: str) -> None:
-        self._stale.add((type_, name))
+        self._stale[type_, name] = None
         self._changed.add((type_, name))
         if type_ is Plugin:
             self._changed.add(Plugin)
         elif type_ in (Listener, HttpsHost):
-            self._stale.add(_LISTENERS)
+            self._stale[_LISTENERS] = None
         elif type_ is Service:
             self._fitter.set_service(name, cast(Service | None, self._entities[Service].get(name)))
 
@@ -166,16 +166,16 @@ class KongRenderer:
                     del self._respelt[respelt]
         elif isinstance(entry.route, Route) and entry.route.grpc:
             self._grpc_routes += step
-            self._stale.add(_UNMATCHED_GRPC)
+            self._stale[_UNMATCHED_GRPC] = None
         if isinstance(entry.route, Route) and names_ports(self._dialect, entry.route.match):
             self._routes_by_port += step
             if self._routes_by_port == (step > 0):  # It is the first to come, or the last to go.
-                self._stale.add(_LISTENERS)
+                self._stale[_LISTENERS] = None
         host = entry.group.host
         if self._dialect.router == "traditional" and host.startswith("*") and not isinstance(entry, KicEntry):
             self._wildcards[host] += step
-            self._stale.add(_WILDCARD_ORDER)
-        self._stale.add((Route, entry.route.name))
+            self._stale[_WILDCARD_ORDER] = None
+        self._stale[Route, entry.route.name] = None
         self._unranked[entry.group] = min(position, self._unranked.get(entry.group, position))
 
     def _rank(self, rivals: list[Entry], start: int) -> None:

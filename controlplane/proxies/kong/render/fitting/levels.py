@@ -142,6 +142,7 @@ class Levels:
                 if found:
                     self._found[node.floor] = found
                 yield
+        self._changed.clear()  # An emptied dict takes as long to list as it did at its fullest.
 
     def _note(self, family: str, node: _Node, step: int) -> None:
         self._changed[family].append(node)
