@@ -86,3 +86,8 @@ async def test_so_does_a_stream(live):
         request = await paused(live, received())
         await live.change(deletes=guarded)
         assert await request != b"db:hi"
+
+        await live.change(stream)
+        request = await paused(live, received())
+        await live.change(guarded[1])
+        assert await request == b"db:hi"
