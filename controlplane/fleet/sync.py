@@ -169,7 +169,7 @@ class ProxySync(ProxyTask):
 
     async def _read(self, heard: LiveState | None = None) -> None:
         self._poll_within(POLL_IN_DOUBT if self._doubt else math.inf)
-        self._read_as_standby = not self._director.may_push()
+        self._read_as_standby, self._has_just_pushed = not self._director.may_push(), False
         identity, reported, state = await self._news.read(heard)
         workers = self._vitals.workers
         if self._doubt or identity != self.identity:
