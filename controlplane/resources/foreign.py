@@ -38,7 +38,7 @@ _MEANINGS = {
         "login", f"an authentication plugin such as basic-auth or jwt, {_PLUGIN}"
     ),
     "auth-tls-secret|auth-tls-verify-client|client-ca": Foreign(
-        "access", "client certificate validation on a Gateway, which needs Caddy"
+        "access", "client certificate validation on a Gateway"
     ),
     "(white|allow)-?list(-source-range)?|ip[_-](white|allow)list|inbound-cidrs": _ADDRESSES,
     "(black|deny|block)-?list(-source-range)?": _ADDRESSES,
