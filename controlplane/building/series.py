@@ -121,7 +121,9 @@ class ConfigSeries:
                 self._served[slot] = after
                 if isinstance(first := after[0], Upstream) and first.shortfall:
                     self.conflicts.note(slot, items[0], first.shortfall)
-            if before and after:
+            if before == after:
+                before = after = ()
+            elif before and after and len(before) + len(after) > 2:
                 before, after = tuple(set(before) - set(after)), tuple(set(after) - set(before))
             removed += before
             added += after

@@ -35,7 +35,7 @@ def translate_publish_service(view: View, service: Service) -> Outcome | None:
         return None
     ports = view.derive(published_ports, service.metadata.namespace, service.metadata.name) or ()
     listeners = {port.target: Listener(port.target, port.scheme) for port in ports if not port.udp}
-    return Outcome(service, version_of(service), (Placement(DEFAULT_FLEET, tuple(listeners.values())),))
+    return Outcome(version_of(service), service, (Placement(DEFAULT_FLEET, tuple(listeners.values())),))
 
 
 def _target_of(view: View, service: Service, port: ServicePort) -> int | None:

@@ -51,7 +51,8 @@ def resolve(view: View, ref: UpstreamRef) -> Upstream:
         share = Fraction(backend.weight or 1, len(ready) or 1)
         for address in ready:
             shares[address] = shares[address] + share if address in shares else share
-    weights = {**dict.fromkeys(draining, 0), **weights, **_whole_weights(shares)}
+    if draining or shares:
+        weights = {**dict.fromkeys(draining, 0), **weights, **_whole_weights(shares)}
     targets = tuple(Target(*address, weights[address]) for address in sorted(weights))
     endpoints = tuple(counts) if max(counts, default=0) > FEW_ENDPOINTS else ()
     return Upstream(ref.name, ref.origin, targets, ref.host_header, ref.balancing, endpoints, shortfall)

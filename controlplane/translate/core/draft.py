@@ -48,8 +48,8 @@ class OutcomeDraft:
 
     def outcome(self, resource: Resource, placements: Iterable[Placement], report: Report | None) -> Outcome:
         return Outcome(
-            resource,
             version_of(resource, self.versions),
+            resource,
             tuple(placements),
             tuple(dict.fromkeys(self.problems)),
             report,

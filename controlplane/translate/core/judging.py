@@ -215,7 +215,7 @@ def _translate(view: View, resource: Resource, translate: Translate) -> Steps[tu
             cause = str(error)
         except Exception as error:
             cause = describe_bug(error)
-    return Outcome(resource, version_of(resource), problems=(Problem(Effect.BROKEN, cause),)), NO_REGEXES
+    return Outcome(version_of(resource), resource, problems=(Problem(Effect.BROKEN, cause),)), NO_REGEXES
 
 
 def _unsupported_or_bug(unsupported: Unsupported, entity: Entity) -> str | None:

@@ -88,8 +88,8 @@ class Contender(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    version: str  # First, since it tells most outcomes apart and is quick to compare.
     resource: Resource
-    version: str
     # Programmed waits for each fleet named here, even for one that is given no entity.
     placements: tuple[Placement, ...] = ()
     problems: tuple[Problem, ...] = ()

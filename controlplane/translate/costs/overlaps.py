@@ -121,9 +121,9 @@ class Crowds:
         namespace = self._namespaces[key.namespace]
         before = namespace.outcomes.pop(key, None)
         for each, sign in ((before, -1), (outcome, 1)):
-            if each and (versions := _versions(each)):
-                namespace.routes += sign * len(_routes(versions[0]))
-                namespace.reach += sign * sum(it.reach for it in versions)
+            if each:
+                namespace.routes += sign * len(_routes(each.contenders[0] if each.contenders else each))
+                namespace.reach += sign * sum(it.reach for it in each.contenders)
         if outcome:
             namespace.outcomes[key] = outcome
         if namespace.tally or namespace.crowded or namespace.work or self._may_pass(namespace):
@@ -218,7 +218,7 @@ def _asked(outcome: Outcome | None) -> object:
     )
 
 
-def _routes(contender: Contender) -> _Routes:
+def _routes(contender: Contender | Outcome) -> _Routes:
     return [
         (each.fleet, it) for each in contender.placements for it in each.entities if isinstance(it, Route)
     ]

@@ -67,6 +67,10 @@ def treatment_of(
         handling = replace(handling, retry=_retry(can, rule.retry))
     if rule.session_persistence is not None:
         raise Invalid("sessionPersistence is not supported")
+    request, backend = rule.timeouts.request, rule.timeouts.backend_request
+    has_filters = rule.filters or any(each.filters for each in rule.backend_refs)
+    if not (has_filters or backends.parts or handling.redirect) and request is backend is None:
+        return Treatment(handling)
     shared = _shared_filters(rule) if backends.parts else _backend_filters(can, rule)
     later = [each for each in shared if repeats_a_filter(rule, each)]
     filters = (*rule.filters, *(each for each in shared if each not in later))
@@ -78,7 +82,6 @@ def treatment_of(
     parts = tuple(_part(can, each.reference, shared, matches) for each in backends.parts)
     if len(mirrors) + sum(len(each.mirrors) for each in parts) > _MOST_MIRRORS:
         raise Invalid(f"there are more than {_MOST_MIRRORS} RequestMirror filters")
-    request, backend = rule.timeouts.request, rule.timeouts.backend_request
     return Treatment(
         handling,
         extensions,

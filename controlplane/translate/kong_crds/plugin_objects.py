@@ -97,7 +97,7 @@ def translate_plugin(view: View, resource: PluginResource) -> Outcome | None:
         else:
             draft.close(f"{winner} is the global {resource.plugin} plugin: the oldest enabled one wins")
             placements = placements or [Placement(EVERY_FLEET)]
-    return Outcome(resource, part.version, tuple(placements), tuple(draft.problems), ProgrammedReport())
+    return Outcome(part.version, resource, tuple(placements), tuple(draft.problems), ProgrammedReport())
 
 
 def _as_global(plugin: Plugin) -> Plugin:

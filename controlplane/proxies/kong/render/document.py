@@ -15,31 +15,13 @@ from controlplane.proxies.kong.render.pieces import OPENING, Pieces, section_pie
 from controlplane.proxies.renderer import Rendered
 
 
-class _Edits:
-    """To one bucket. They wait for the next join."""
-
-    __slots__ = ("fragments", "priorities")
-
-    def __init__(self) -> None:
-        self.fragments: dict[str, bytes | None] = {}
-        self.priorities: dict[str, int] = {}
-
-    def edit(self, id_: str, fragment: bytes | None) -> None:
-        self.fragments[id_] = fragment
-        self.priorities.pop(id_, None)
-
-    def applied_to(self, bucket: Bucket) -> Bucket:
-        fragments = {id_: text for id_, text in (bucket.fragments() | self.fragments).items() if text}
-        for id_, priority in self.priorities.items():
-            fragments[id_] = b"%b:%d}" % (fragments[id_].rpartition(b":")[0], priority)
-        return Bucket.of(fragments)
-
-
 class Document:
     def __init__(self, dialect: Dialect, contents: Contents | None = None) -> None:
         self._dialect = dialect
         self._contents = contents or Contents()
-        self._edits: defaultdict[tuple[str, int], _Edits] = defaultdict(_Edits)
+        # They wait for the next join. The edits are by section and id, and None removes.
+        self._edits: defaultdict[str, dict[str, bytes | None]] = defaultdict(dict)
+        self._priorities: dict[str, int] = {}
         # The pieces of the last rendering, and the hash as it stood before each and after the last.
         self._pieces: list[bytes] = []
         self._hashes = [hashlib.md5(usedforsecurity=False)]
@@ -47,15 +29,17 @@ class Document:
         # Of a live Kong's beacon, once it is among the contents.
         self._beacon_kinds: BeaconKinds | None = None
 
-    def put(self, section: str, id_: str, fragment: bytes) -> None:
-        self._edits[section, bucket_number(id_)].edit(id_, fragment)
+    def put(self, section: str, id_: str, fragment: bytes | None) -> None:
+        self._edits[section][id_] = fragment
+        if section == "routes":
+            self._priorities.pop(id_, None)
 
     def remove(self, section: str, id_: str) -> None:
-        self._edits[section, bucket_number(id_)].edit(id_, None)
+        self.put(section, id_, None)
 
     def renumber(self, route_id: str, priority: int) -> None:
         """Replace a route's last field."""
-        self._edits["routes", bucket_number(route_id)].priorities[route_id] = priority
+        self._priorities[route_id] = priority
 
     def rendered(self, beacon_kinds: BeaconKinds = USUAL_KINDS) -> Rendered:
         if self._dialect.is_live and beacon_kinds != self._beacon_kinds:
@@ -88,8 +72,22 @@ class Document:
         return self._hashes[-1]
 
     def _apply_edits(self) -> None:
+        edits: defaultdict[tuple[str, int], dict[str, bytes | None]] = defaultdict(dict)
+        for id_ in self._priorities:
+            edits["routes", bucket_number(id_)] = {}
+        while self._edits:
+            section, fragments = self._edits.popitem()
+            for id_, fragment in fragments.items():
+                edits[section, bucket_number(id_)][id_] = fragment
         buckets = {}
-        while self._edits:  # One by one, so that a first build does not hold every fragment twice.
-            place, edits = self._edits.popitem()
-            buckets[place] = edits.applied_to(self._contents.bucket(*place))
-        self._contents = self._contents.with_buckets(buckets)
+        while edits:  # One by one, so that a first build does not hold every fragment twice.
+            place, edited = edits.popitem()
+            fragments = self._contents.bucket(*place).fragments() | edited
+            for id_ in fragments.keys() & self._priorities.keys() if place[0] == "routes" else ():
+                fragments[id_] = _renumbered(fragments[id_], self._priorities[id_])
+            buckets[place] = Bucket.of(fragments)
+        self._contents, self._priorities = self._contents.with_buckets(buckets), {}
+
+
+def _renumbered(route: bytes | None, priority: int) -> bytes | None:
+    return route and b"%b:%d}" % (route.rpartition(b":")[0], priority)

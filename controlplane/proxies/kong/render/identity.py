@@ -28,7 +28,8 @@ def tags_of(origin: Origin) -> list[str]:
     kind, namespace, name = origin.key
     named = (("name", name), ("namespace", namespace), ("kind", kind), ("uid", origin.uid))
     own = [f"k8s-{label}:{value}" for label, value in named if value]
-    return list(dict.fromkeys((*own, *_API_TAGS.get(kind, ()), *origin.tags)))
+    own += _API_TAGS.get(kind, ())
+    return list(dict.fromkeys((*own, *origin.tags))) if origin.tags else own
 
 
 def tagged_object(tags: Iterable[str]) -> Key | None:

@@ -59,6 +59,7 @@ class KongRenderer:
         self._changed: set[Hashable] = set()
         # The first position in each group from which ranks may have moved.
         self._unranked: dict[Group, int] = {}
+        self._is_prepared = False
         self._grpc_routes = 0
         self._routes_by_port = 0
         self._wildcards = Counter[str]()
@@ -70,6 +71,7 @@ class KongRenderer:
         self._levels = Levels(dialect, self._fitter.guards, self._clashes)
 
     def update(self, removed: Collection[Entity], added: Collection[Entity]) -> None:
+        self._is_prepared = False
         for entity in removed:
             if isinstance(entity, Route) and self._needs_fitting(entity):
                 self._fitter.remove(entity)
@@ -88,7 +90,7 @@ class KongRenderer:
                 self._touch(type(entity), entity.name)
 
     def render(self) -> Rendered:
-        for _ in self.prepare():
+        for _ in () if self._is_prepared else self.prepare():
             pass
         rendered = self._document.rendered(self._categories.beacon_kinds)
         return rendered._replace(warnings=self._clashes.warnings())
@@ -113,6 +115,7 @@ class KongRenderer:
             yield
         self._stale, self._changed, self._unranked = {}, set(), {}
         yield from self._levels.settle(self._document.renumber)
+        self._is_prepared = True
 
     def _needs_fitting(self, route: Route) -> bool:
         return self._dialect.router != "expressions" and not route.kic

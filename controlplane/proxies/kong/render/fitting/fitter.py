@@ -74,27 +74,29 @@ class Fitter:
 
     def settle(self) -> Iterator[tuple[set[Route], set[Route]]]:
         """Yields often: the routes to take out of the config, and those to put in."""
+        if not self._stale:
+            return
         changed, self._arrived_or_left = self._arrived_or_left, []
         if not all(map(self._stale.__contains__, self._counts)):
             for route, role in changed:
                 for other in self._meeting(route, [each for each in self._routes if each.threatens(role)]):
                     self._stale.setdefault(other, True)
                 yield set(), set()
-        stale, self._stale = self._stale, {}
+        stale, self._stale, roles = self._stale, {}, dict(changed)
         for route, was_rendered in stale.items():
             before = self._fits.pop(route, None) or Fit((route,) if was_rendered else ())
             is_present = route in self._counts
-            after = self.fit(route) if is_present else Fit(())
+            after = self.fit(route, roles.get(route)) if is_present else Fit(())
             if is_present and (after.clashes or after.routes != (route,)):
                 self._fits[route] = after
             self._clashes.replace(before.clashes, after.clashes)
             old, new = set(before.routes), set(after.routes)
             yield old - new, new - old
 
-    def fit(self, route: Route) -> Fit:
-        role = self._role(route)
-        rivals = self._meeting(route, [each for each in self._routes if role.threatens(each)])
-        return fit(self._dialect, route, [each for each in rivals if each != route], self.guards)
+    def fit(self, route: Route, role: _Role | None = None) -> Fit:
+        threatened = list(filter((role or self._role(route)).threatens, self._routes))
+        rivals = [each for each in self._meeting(route, threatened) if each != route] if threatened else []
+        return fit(self._dialect, route, rivals, self.guards)
 
     def _meeting(self, route: Route, roles: list[_Role]) -> Iterator[Route]:
         for role in roles:

@@ -153,6 +153,9 @@ class Levels:
 
     def _to_climb(self, family: str) -> list[_Node]:
         nodes, changed = self._families[family], self._changed[family]
+        if len(nodes) == 1 and len((alone := next(iter(nodes.values()))).families) == 1:
+            del self._changed[family]
+            return [alone]
         if len(changed) <= _MOST_TRACED < len(nodes):
             large = self._large[family] = self._large.get(family) or _LargeFamily(nodes.values())
             is_linked = large.linking or any(len(node.families) > 1 for node in changed)

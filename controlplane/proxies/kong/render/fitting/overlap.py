@@ -138,25 +138,30 @@ class _ByStart(Generic[T]):
 
     def __init__(self) -> None:
         self.values: dict[str, T] = {}
-        self._keys: list[str] = []
+        self._keys: list[str] | None = None  # Sorted. Most indexes are never searched, and never need it.
         self._lengths: tuple[int, ...] = ()  # Most hosts have one path.
 
     def at(self, key: str, make: Callable[[], T]) -> T:
         if key not in self.values:
             self.values[key] = make()
-            insort(self._keys, key)
+            if self._keys is not None:
+                insort(self._keys, key)
             if len(key) not in self._lengths:
                 self._lengths += (len(key),)
         return self.values[key]
 
     def drop(self, key: str) -> None:
-        del self.values[key], self._keys[bisect_left(self._keys, key)]
+        del self.values[key]
+        if self._keys is not None:
+            del self._keys[bisect_left(self._keys, key)]
 
     def related(self, key: str) -> Iterator[T]:
         """Those whose key starts with this one, or is the start of it."""
         for length in self._lengths:
             if length < len(key) and key[:length] in self.values:
                 yield self.values[key[:length]]
+        if self._keys is None:
+            self._keys = sorted(self.values)
         for position in range(bisect_left(self._keys, key), len(self._keys)):
             if not self._keys[position].startswith(key):
                 return
