@@ -1,5 +1,5 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2026-12-31T02:47:54Z"
+date: "2026-12-31T11:44:51Z"
 gatewayAPIChannel: standard
 gatewayAPIVersion: v1.6.3
 implementation:
