@@ -166,8 +166,7 @@ class View:
     def select(self, index: Index[R], value: Hashable) -> list[R]:
         """The objects filed under `value`, oldest first."""
         found = [self.get(index.model, key.namespace, key.name) for key in self.keys(index, value)]
-        present = list(filter(None, found))
-        return sorted(present, key=attrgetter("seniority")) if len(present) > 1 else present
+        return sorted(filter(None, found), key=attrgetter("seniority"))
 
     def every(self, model: type[R]) -> list[R]:
         """Every object of a kind, oldest first. For kinds that have few."""
@@ -264,8 +263,7 @@ class View:
 
     @property
     def stale(self) -> bool:
-        is_queued = self._stale_observed or self._stale_shared or self._stale_indexes
-        return bool(is_queued or self._unread or self._paused or self._deferred)
+        return any((*self._queues, self._unread, self._paused, self._deferred))
 
     def settle(self) -> Iterator[None]:
         """Bring every result up to date, yielding between computations so that a caller can share the CPU."""

@@ -161,8 +161,6 @@ def _path(dialect: Dialect, route: Route) -> Faults:
 
 
 def _is_text(path: str) -> bool:
-    if path.isascii() and "%" not in path:
-        return "\0" not in path
     try:
         return "\0" not in unquote_to_bytes(path).decode()
     except UnicodeError:
