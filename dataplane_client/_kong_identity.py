@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from dataplane_client.client import BeaconAddress, Identity, Listener, Router
+from dataplane_client.client import BeaconAddress, Capacity, Identity, Listener, Router
 from dataplane_client.errors import ProxyIncompatible
 
 OLDEST_RELEASE = (3, 4)
@@ -20,9 +20,18 @@ ENTERPRISE = (
 # Its versions have a fourth number, and some say so in words.
 _ENTERPRISE_VERSION = re.compile(r"^(\d+\.){3}\d|enterprise")
 _WITHOUT_QUERIES = re.compile(r"3\.4\.0\b")
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
 # Lua has one empty table, which Kong writes as `{}` or `[]`.
 _AsList = BeforeValidator(lambda items: list(items or ()))
+
+
+def _bytes(size: object) -> int:
+    found = re.fullmatch(r"([0-9]{1,15})([kmg]?)", str(size).strip().lower())
+    return int(found[1]) * _UNITS[found[2]] if found else 0
+
+
+_Size = Annotated[int, BeforeValidator(_bytes)]
 
 
 class _Listen(BaseModel):
@@ -40,6 +49,9 @@ class _Configuration(BaseModel):
     untrusted_lua: str = "sandbox"
     router_flavor: Router = "traditional_compatible"
     nginx_worker_processes: Annotated[int, Field(ge=0, lt=2**16)] | Literal["auto"] = 1
+    nginx_admin_client_max_body_size: _Size = 0
+    nginx_admin_client_body_buffer_size: _Size = 0
+    lmdb_map_size: _Size = 0
     proxy_listeners: Annotated[list[_Listen], _AsList] = Field(default_factory=list)
     stream_listeners: Annotated[list[_Listen], _AsList] = Field(default_factory=list)
 
@@ -49,7 +61,7 @@ class _Plugins(BaseModel):
 
 
 class _Pids(BaseModel):
-    workers: Annotated[list[Any], _AsList] = Field(default_factory=list)
+    workers: list[Any] | dict[str, Any] | None = None  # Kong writes a list with gaps as an object.
 
 
 class _Root(BaseModel):
@@ -95,6 +107,7 @@ def identity(reply: bytes, admin_host: str) -> Identity:
         beacon=_beacon_address(settings.proxy_listeners, release, admin_host),
         caveat=ENTERPRISE.format(version=root.version) if _ENTERPRISE_VERSION.search(root.version) else "",
         knows_queries=not _WITHOUT_QUERIES.match(root.version),
+        capacity=_capacity(root),
     )
 
 
@@ -111,10 +124,21 @@ def _shared(plugins: frozenset[str]) -> frozenset[str]:
     return plugins
 
 
+def _capacity(root: _Root) -> Capacity:
+    settings, workers = root.configuration, root.pids.workers or []
+    # Kong does not see a body that nginx has moved from its buffer to a file.
+    bodies = settings.nginx_admin_client_max_body_size, settings.nginx_admin_client_body_buffer_size
+    return Capacity(
+        min(filter(None, bodies), default=0),
+        settings.lmdb_map_size,
+        frozenset(map(str, workers.values() if isinstance(workers, dict) else workers)),
+    )
+
+
 def _workers(root: _Root) -> int:
     configured = root.configuration.nginx_worker_processes
     # A worker lists itself only once it has started, so a count of one proves nothing.
-    return max(len(root.pids.workers), 2) if configured == "auto" else configured
+    return max(len(root.pids.workers or ()), 2) if configured == "auto" else configured
 
 
 def _beacon_address(listeners: list[_Listen], release: tuple[int, int], host: str) -> BeaconAddress | None:

@@ -1,7 +1,7 @@
 """What the client of every kind of proxy offers. Its methods raise only `ProxyError`s."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 from dataplane_client.errors import FieldError
@@ -30,6 +30,14 @@ class BeaconAddress(NamedTuple):
     proxy_protocol: bool = False
 
 
+class Capacity(NamedTuple):
+    """What a proxy has to load a config with. A size is in bytes, and 0 where it states no limit."""
+
+    body: int = 0
+    store: int = 0
+    worker_ids: frozenset[str] = frozenset()
+
+
 @dataclass(frozen=True, slots=True)
 class Identity:
     """What a proxy says of itself. None stands for what its kind does not tell."""
@@ -48,6 +56,7 @@ class Identity:
     beacon: BeaconAddress | None = None
     caveat: str = ""  # What its operator should know before it is pushed to.
     knows_queries: bool = True  # False if none of its routers can match query parameters.
+    capacity: Capacity = field(default=Capacity(), compare=False)  # A worker can be replaced with no restart.
 
 
 class ProxyClient(Protocol):

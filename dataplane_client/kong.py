@@ -51,9 +51,9 @@ class KongClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def identify(self) -> Identity:
+    async def identify(self, *, afresh: bool = False) -> Identity:
         # No restart or reload leaves a connection open, so the answer holds until there is a new one.
-        if self._identity is None or self._identified_on != self._connections_opened():
+        if afresh or self._identity is None or self._identified_on != self._connections_opened():
             self._identity = None
             reply = await self._get("/")
             self._identity = _kong_identity.identity(reply.body, self._api.url.host or "")

@@ -173,7 +173,7 @@ class ProxySync(ProxyTask):
         identity, reported, state = await self._news.read(heard)
         workers = self._vitals.workers
         if self._doubt or identity != self.identity:
-            self._vitals = await DRIVERS[identity.proxy].vitals(self.client)
+            self._vitals = await DRIVERS[identity.proxy].vitals(self.client, afresh=bool(self._doubt))
         restarted = self._accept_identity(identity, state)
         now, doubt = self._loop.time(), self._doubt
         landed = doubt is not None and doubt.hash == reported

@@ -77,8 +77,8 @@ class Driver(Compiler, Protocol):
     def delta(self, dialect: Dialect, base: str, hash: str, diff: Diff) -> bytes | None:
         """For a live dialect. None if the proxy would not take one so large."""
 
-    async def vitals(self, client: ProxyClient) -> Vitals:
-        """Asked once of each proxy, and again after a push that got no reply."""
+    async def vitals(self, client: ProxyClient, *, afresh: bool) -> Vitals:
+        """From what the proxy last said of itself. After a push that got no reply it is asked `afresh`."""
 
     async def first_steps(
         self, client: ProxyClient, dialect: Dialect, held: Contents | None, wanted: Contents

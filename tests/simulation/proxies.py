@@ -8,7 +8,7 @@ import math
 import re
 from urllib.parse import urlsplit
 
-from dataplane_client.client import BeaconAddress, Identity
+from dataplane_client.client import BeaconAddress, Capacity, Identity
 from dataplane_client.errors import (
     BlamedEntity,
     ConfigRejected,
@@ -75,9 +75,9 @@ class Proxy:
         beacon = BeaconAddress(self.address, 8000)
         instance = f"{self.name}/{self._starts}"
         plugins = None if self.plugin == ABSENT else WITH_PLUGIN
-        return Identity(
-            "kong", "3.9.3", (3, 9), instance, self.router, plugins, serves_late=True, beacon=beacon
-        )
+        limit = self.body_limit if self.states_limit and self.body_limit < math.inf else 0
+        stated = {"beacon": beacon, "capacity": Capacity(limit, worker_ids=frozenset({str(self.worker)}))}
+        return Identity("kong", "3.9.3", (3, 9), instance, self.router, plugins, serves_late=True, **stated)
 
     @property
     def hash(self):
@@ -208,7 +208,9 @@ class Client:
         self._network, self._address = network, address
         self._identity = None
 
-    async def identify(self):
+    async def identify(self, afresh=False):
+        if afresh:
+            await self.read_hash()
         return self._identity
 
     async def read_hash(self):
@@ -240,10 +242,6 @@ class Client:
         section, _, name = urlsplit(path).path.strip("/").partition("/")
 
         async def read(proxy):
-            if not section:
-                limit = proxy.body_limit if proxy.states_limit else None
-                settings = {"nginx_admin_client_max_body_size": limit}
-                return {"configuration": settings, "pids": {"workers": [proxy.worker]}}
             entities = json.loads(proxy.loaded or b"{}").get(section, [])
             if name and not (entities := [each for each in entities if each.get("name") == name]):
                 raise ProxyIncompatible("not found")

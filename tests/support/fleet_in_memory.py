@@ -14,7 +14,7 @@ from controlplane.fleet.fleet import Fleet, FleetOptions, PushSlots
 from controlplane.model.fleets import DEFAULT_FLEET, FleetSpec
 from controlplane.resources.base import Key
 from controlplane.resources.core import EndpointSlice
-from dataplane_client.client import BeaconAddress, Identity
+from dataplane_client.client import BeaconAddress, Capacity, Identity
 from dataplane_client.errors import ProxyUnreachable
 
 TIMEOUT, PUSH_TIMEOUT, ROUND_TRIP = 5, 30, 0.001
@@ -62,12 +62,10 @@ class Proxy:
             self.hash = word
             asyncio.get_running_loop().call_later(self.lag, serve)
 
-    async def identify(self):
+    async def identify(self, afresh=False):
         beacon = None if self.has_no_beacon else BeaconAddress(self.host, 8000)
-        return Identity("kong", "3.9.3", (3, 9), self.instance, self.router, serves_late=True, beacon=beacon)
-
-    async def get(self, path):
-        return {"pids": {"workers": [self.worker]}}
+        stated = {"beacon": beacon, "capacity": Capacity(worker_ids=frozenset({str(self.worker)}))}
+        return Identity("kong", "3.9.3", (3, 9), self.instance, self.router, serves_late=True, **stated)
 
     async def read_hash(self):
         await self._travel(self.is_silent, TIMEOUT)

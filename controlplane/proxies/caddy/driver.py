@@ -45,7 +45,7 @@ class CaddyDriver:
     def delta(self, dialect: Dialect, base: str, hash: str, diff: Diff) -> bytes | None:
         return None
 
-    async def vitals(self, client: ProxyClient) -> Vitals:
+    async def vitals(self, client: ProxyClient, *, afresh: bool) -> Vitals:
         """Caddy is one process, and states no limit."""
         return Vitals()
 

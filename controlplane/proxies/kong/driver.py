@@ -65,8 +65,8 @@ class KongDriver:
         delta = live.encode_delta(base, hash, diff.upserts.items(), diff.deletes)
         return None if 0 < dialect.size_limits.body < len(delta) else delta
 
-    async def vitals(self, client: ProxyClient) -> Vitals:
-        return vitals_of(await cast(KongClient, client).get("/"))
+    async def vitals(self, client: ProxyClient, *, afresh: bool) -> Vitals:
+        return vitals_of((await cast(KongClient, client).identify(afresh=afresh)).capacity)
 
     async def first_steps(
         self, client: ProxyClient, dialect: Dialect, held: Contents | None, wanted: Contents
