@@ -56,6 +56,18 @@ async def test_a_cached_miss_gives_way_to_the_best_new_route_however_many_change
         assert await live.answers(host, "/a") == {404}
 
 
+async def test_a_cached_miss_goes_to_the_best_of_the_routes_added_since_in_any_order(live, start_echo):
+    await live.change(route("other", paths=["/a"]), *backend("beta", await start_echo("beta")))
+    for place in range(3):
+        host = f"shop-{place}"
+        assert await live.answers(host, "/a/b") == {404}
+        rivals = [route(host), route(f"{host}-short", hosts=[f"{host}.test"], paths=["/a"])]
+        rivals.insert(place, route(f"{host}-best", hosts=[f"{host}.test"], paths=["/a/b"], service="beta"))
+        for each in (*rivals, route(f"{host}-unrelated")):
+            await live.change(each)
+        assert await live.answers(host, "/a/b") == {"beta"}
+
+
 async def test_a_cached_match_that_outlives_a_change_keeps_the_hosts_port(live):
     await live.change(route("shop", preserve_host=True), route("other"))
     for _ in range(2 * ASKED_OF_EACH_WORKER):

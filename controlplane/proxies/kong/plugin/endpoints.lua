@@ -6,6 +6,7 @@ local Store = require("kong.plugins.fleetgate.store")
 local Support = require("kong.plugins.fleetgate.support")
 local cjson = require("cjson.safe")
 local errors = require("kong.db.errors")
+local yield = require("kong.tools.yield").yield
 
 local WORKERS_PATIENCE = 1
 local LONGEST_WAIT = 60
@@ -64,7 +65,9 @@ local function store_delta(body)
   elseif stored_hash ~= body.base then
     refuse("base", "Kong holds another config")
   end
+  yield() -- Requests that have come meanwhile need not wait for the whole delta.
   local entities = Delta.parse(body)
+  yield()
   if not Acks.wait_for(base, WORKERS_PATIENCE) then
     refuse("busy", "a worker does not serve the base yet")
   end

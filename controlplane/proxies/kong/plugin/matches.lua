@@ -2,11 +2,9 @@
 --
 -- A match still holds if its route is unchanged and none of the matchers added since takes the request.
 -- A request that missed can be taken only by a matcher added since.
--- So the latest matchers are kept in a small router, and an answer that predates some of them is tried on that alone.
+-- So the latest matchers are kept apart, and an answer that predates some of them is tried on those alone.
 
-local atc_router = require("resty.router.router")
-
-local MOST_RECENT = 200
+local Recent = require("kong.plugins.fleetgate.recent")
 
 local Matches = {}
 Matches.__index = Matches
@@ -18,12 +16,12 @@ Misses.__index = Misses
 function Misses:get(key)
   local matches, tried = self.matches, self.cache:get(key)
   tried = tried == true and 0 or tried -- Kong stored it, before any delta.
-  matches.has_missed = tried and tried >= matches.forgotten
-  return tried == matches.added
+  matches.has_missed = tried and matches.recent:narrow_to_after(tried)
+  return tried == matches.recent.added
 end
 
 function Misses:set(key)
-  self.cache:set(key, self.matches.added)
+  self.cache:set(key, self.matches.recent.added)
 end
 
 function Misses:flush_all()
@@ -39,23 +37,19 @@ local function installed_in(live)
   local self = setmetatable({
     owner = live,
     cache = live.cache,
-    -- Matchers are numbered as they are added. Those after `forgotten` are in `recent`.
-    added = 0,
-    forgotten = 0,
-    recent = { router = atc_router.new(live.router.schema), context = live.context },
-    ids = {}, -- By number.
-    numbers = {}, -- By id.
+    recent = Recent.new(live.router),
     checked_up_to = setmetatable({}, { __mode = "k" }), -- By match.
     retired = setmetatable({}, { __mode = "k" }), -- Routes as they were.
   }, Matches)
+  local narrowed = { router = self.recent, context = live.context }
   -- Kong calls this straight after a miss, with no yield between.
   function live.matching(_, request)
-    local doubted, has_missed, recent, host = self.doubted, self.has_missed, self.recent, request.host
+    local doubted, has_missed, host = self.doubted, self.has_missed, request.host
     self.doubted, self.has_missed = nil, nil
     -- A whole load edits the routes in place, which leaves `recent` behind.
     if (doubted or has_missed) and live.cache == self and not live.rebuilding then
-      recent.fields, recent.routes, recent.services = live.fields, live.routes, live.services
-      local rival, failure = match_anew(recent, request)
+      narrowed.fields, narrowed.routes, narrowed.services = live.fields, live.routes, live.services
+      local rival, failure = match_anew(narrowed, request)
       request.host = host -- Matching cuts its port off.
       if has_missed then
         return rival, failure
@@ -77,14 +71,14 @@ function Matches:get(key)
     return nil
   end
   local checked = self.checked_up_to[match] or 0
-  if checked == self.added then
+  if checked == self.recent.added then
     return match
   end
-  self.doubted = checked >= self.forgotten and match or nil
+  self.doubted = self.recent:narrow_to_after(checked) and match or nil
 end
 
 function Matches:set(key, match)
-  self.checked_up_to[match] = self.added
+  self.checked_up_to[match] = self.recent.added
   self.cache:set(key, match)
 end
 
@@ -92,41 +86,18 @@ function Matches:flush_all()
   self.cache:flush_all()
 end
 
-function Matches:drop(id)
-  self.recent.router:remove_matcher(id)
-  self.numbers[id] = nil
-end
-
-function Matches:forget_up_to(last)
-  for number = self.forgotten + 1, last do
-    local id = self.ids[number]
-    if id and self.numbers[id] == number then
-      self:drop(id)
-    end
-    self.ids[number], self.forgotten = nil, number
-  end
-end
-
 -- Call it before the router loses the matcher.
 function Matches.removing(live, id)
   local self, route = installed_in(live), live.routes[id]
   if route then
     self.retired[route.original_route or route] = true
-    self:drop(id)
+    self.recent:remove(id)
   end
 end
 
 -- `total` is how many matchers the delta has.
 function Matches.adding(live, id, matcher, total)
-  local self = installed_in(live)
-  self.added = self.added + 1
-  -- A counted repetition can make a regex too costly to compile twice.
-  if total > MOST_RECENT or matcher.expression:find("{", 1, true) then
-    return self:forget_up_to(self.added)
-  end
-  self:forget_up_to(self.added - MOST_RECENT)
-  assert(self.recent.router:add_matcher(matcher.priority, id, matcher.expression))
-  self.ids[self.added], self.numbers[id] = id, self.added
+  installed_in(live).recent:add(id, matcher, total)
 end
 
 return Matches

@@ -28,6 +28,7 @@ local EXPORTED = {
   ["kong.runloop.upstream_ssl"] = { "set_service_ssl" },
   ["kong.tools.stream_api"] = { "request" },
   ["kong.tools.table"] = { "table_contains" },
+  ["kong.tools.yield"] = { "yield" },
   ["ngx.ssl"] = { "parse_pem_cert", "server_port", "verify_client" },
   ["resty.kong.tls"] = {
     "disable_session_reuse", "get_full_client_certificate_chain", "get_request_ssl_pointer", "get_ssl_pointer",
