@@ -115,6 +115,21 @@ function Delta.parse(body)
   return entities
 end
 
+-- By section, the fields that refer to it. Kong has hundreds of fields, and they never change.
+local REFERRING = setmetatable({}, {
+  __index = function(known, section)
+    known[section] = {}
+    for referring, dao in pairs(kong.db.daos) do
+      for field, declared in dao.schema:each_field() do
+        if declared.reference == section then
+          table.insert(known[section], { section = referring, field = field })
+        end
+      end
+    end
+    return known[section]
+  end,
+})
+
 -- The store as it will be once the delta is in it.
 local Outcome = {}
 Outcome.__index = Outcome
@@ -168,12 +183,10 @@ function Outcome:check_deletion(section, id)
   if not Store.entity(section, id) then
     refuse("%s %s is not there to delete", section, id)
   end
-  for referring, dao in pairs(kong.db.daos) do
-    for field, declared in dao.schema:each_field() do
-      for _, referrer in ipairs(declared.reference == section and Store.referrers(referring, field, id) or {}) do
-        if not self:names(referring, referrer) then
-          refuse("%s %s still refers to %s %s", referring, referrer, section, id)
-        end
+  for _, referring in ipairs(REFERRING[section]) do
+    for _, referrer in ipairs(Store.referrers(referring.section, referring.field, id)) do
+      if not self:names(referring.section, referrer) then
+        refuse("%s %s still refers to %s %s", referring.section, referrer, section, id)
       end
     end
   end
