@@ -68,6 +68,17 @@ async def test_a_cached_miss_goes_to_the_best_of_the_routes_added_since_in_any_o
         assert await live.answers(host, "/a/b") == {"beta"}
 
 
+async def test_a_request_that_once_missed_follows_its_routes_long_after(live, start_echo):
+    await live.change(route("other", paths=["/a"]), *backend("beta", await start_echo("beta")))
+    assert await live.answers("shop", "/a") == {404}
+    await live.change(route("shop"))
+    for _ in range(3):
+        assert await live.answers("shop", "/a") == {"echo"}
+        await live.change(*(route(f"filler-{number}") for number in range(100)))
+    await live.change(route("better", hosts=["shop.test"], paths=["/a"], service="beta"))
+    assert await live.answers("shop", "/a") == {"beta"}
+
+
 async def test_a_cached_match_that_outlives_a_change_keeps_the_hosts_port(live):
     await live.change(route("shop", preserve_host=True), route("other"))
     for _ in range(2 * ASKED_OF_EACH_WORKER):

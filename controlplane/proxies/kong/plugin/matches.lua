@@ -14,7 +14,11 @@ local Misses = {}
 Misses.__index = Misses
 
 function Misses:get(key)
-  local matches, tried = self.matches, self.cache:get(key)
+  local matches = self.matches
+  if matches.doubted then
+    return false -- Kong keeps a request's old miss beside its match.
+  end
+  local tried = self.cache:get(key)
   tried = tried == true and 0 or tried -- Kong stored it, before any delta.
   matches.has_missed = tried and matches.recent:narrow_to_after(tried)
   return tried == matches.recent.added
