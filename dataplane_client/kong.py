@@ -55,7 +55,8 @@ class KongClient:
         # No restart or reload leaves a connection open, so the answer holds until there is a new one.
         if afresh or self._identity is None or self._identified_on != self._connections_opened():
             self._identity = None
-            reply = await self._get("/")
+            # A Kong that is loading a config can be slow to answer.
+            reply = await self._get("/", self._options.push_timeout if afresh else None)
             self._identity = _kong_identity.identity(reply.body, self._api.url.host or "")
             self._identified_on = self._connections_opened()
         return self._identity
