@@ -1,7 +1,9 @@
 """What a process costs, read from outside it."""
 
 import asyncio
+import contextlib
 import math
+import os
 import re
 import statistics
 import time
@@ -41,6 +43,26 @@ async def share_of_a_core(program, during):
     began, used = time.monotonic(), cpu_seconds(program)
     await during
     return 100 * (cpu_seconds(program) - used) / (time.monotonic() - began)
+
+
+@contextlib.contextmanager
+def on_cores_of_their_own(*programs):
+    """They get half of the cores, and all else that the benchmark runs gets the rest, as on another node."""
+    cores, chosen = sorted(os.sched_getaffinity(0)), {each.pid for each in programs}
+    half = len(cores) // 2
+    _confine(lambda pid: cores[half:] if pid in chosen else cores[:half] or cores)
+    try:
+        yield
+    finally:
+        _confine(lambda _: cores)
+
+
+def _confine(cores_of):
+    for each in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for thread in each.threads():
+                with contextlib.suppress(ProcessLookupError):
+                    os.sched_setaffinity(thread.id, cores_of(each.pid))
 
 
 def spread(samples):

@@ -25,6 +25,7 @@ class Changes:
     def __init__(self, site, kong):
         self._kube, self._kong, self._routes = site.kube, kong, site.routes
         self._new_routes = []
+        self.asks_first = False  # Kong tries a request that it has not seen on every route in turn.
 
     async def clean_up(self):
         for name in self._new_routes:
@@ -125,7 +126,9 @@ class Changes:
             self._kube.apply(estate.route(name, plugins=plugins)), is_served, estate.host(name)
         )
 
-    async def _timed(self, write, *question, **options):
+    async def _timed(self, write, is_served, *question, **options):
+        if self.asks_first:
+            await self._kong.until_served(lambda answer: not is_served(answer), *question, **options)
         began = time.monotonic()
         await write
-        return await self._kong.until_served(*question, **options) - began
+        return await self._kong.until_served(is_served, *question, **options) - began

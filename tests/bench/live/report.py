@@ -20,7 +20,8 @@ def lines(figures):
     for router in ROUTERS:
         suffix = f"-{router}"
         own = {name.removesuffix(suffix): each for name, each in figures.items() if name.endswith(suffix)}
-        for number, line in enumerate([*_changes(own), *_scale(own), *_churn(own.get("live-churn"))]):
+        churn = [*_churn(own.get("live-churn")), *_churn(own.get("live-churn-apart"), ", with Kong apart")]
+        for number, line in enumerate([*_changes(own), *_scale(own), *churn]):
             yield ("" if number else f"`{router}`", *line)
     if idle := figures.get("live-idle"):
         work = f"Fleetgate's CPU for {idle['proxies']:,} idle proxies"
@@ -70,19 +71,27 @@ def _losses(redeploy):
 def _scale(own):
     small, large = own.get("live-1000"), own.get("live-20000")
     for kind in PLAIN if small and large else ():
-        few, many = (each["live"][kind]["median"] for each in (small, large))
         work = f"{WORK[kind]} among {large['routes']:,} routes, against {small['routes']:,}"
-        ours = f"{duration(many)} against {duration(few)} ({many / few:.2f}x)"
-        yield (work, ours, "", "", "2x", many <= 2 * few)
+        ours, ratio = _growth(small["live"][kind], large["live"][kind])
+        yield (work, ours, "", "", "2x", ratio <= 2)
+        ours, _ = _growth(small["asked_first"][kind], large["asked_first"][kind])
+        yield ("The same, where Kong has seen the request before", ours, "", "", "", None)
 
 
-def _churn(row):
+def _growth(small, large):
+    few, many = small["median"], large["median"]
+    return f"{duration(many)} against {duration(few)} ({many / few:.2f}x)", many / few
+
+
+def _churn(row, where=""):
     if not row:
         return
     resting, churning = row["resting"]["p99"], row["churning"]["p99"]
-    work = f"Other routes' p99 during {row['seconds']} s of 20 changes a second"
+    work = f"Other routes' p99 during {row['seconds']} s of 20 changes a second{where}"
     ours = f"{duration(churning)} against {duration(resting)} at rest ({churning / resting:.2f}x)"
-    yield (work, ours, "", "", "2x", churning <= 2 * resting)
+    since_due = row["churning"]["p99_since_due"] / row["resting"]["p99_since_due"]
+    ours += f"; {since_due:.2f}x from when each was due"
+    yield (work, ours, "", "", "2x", max(churning / resting, since_due) <= 2)
     failed = f"{row['churning']['failed']:,} of {row['churning']['samples']:,}"
     pushes = f"{row['deltas']:,.0f} deltas and {row['whole_pushes']:,.0f} whole pushes"
     yield (f"Failed requests in that, over {pushes}", failed, "", "", "none", not row["churning"]["failed"])

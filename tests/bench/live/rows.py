@@ -10,7 +10,15 @@ from functools import partial
 from tests.bench import workload
 from tests.bench.live.changes import Changes
 from tests.bench.live.workers import AskedKong
-from tests.bench.meters import at_rest, cpu_seconds, mebibytes, share_of_a_core, spread, steadily
+from tests.bench.meters import (
+    at_rest,
+    cpu_seconds,
+    mebibytes,
+    on_cores_of_their_own,
+    share_of_a_core,
+    spread,
+    steadily,
+)
 from tests.bench.real_proxies import ROUTERS
 from tests.bench.site import PATIENCE
 from tests.support.sandbox.echo import Echo
@@ -37,16 +45,19 @@ async def changes(router, routes, estate, *, guarded=False, with_whole_loads=Fal
             async with _under_fleetgate(site, router, live=side == "live") as (kong, replica):
                 pushes = await _whole_pushes(replica)
                 figures[side] = await _one_by_one(site, kong, guarded, with_whole_loads and not guarded)
+                if not with_whole_loads:
+                    figures["asked_first"] = await _one_by_one(site, kong, guarded, False, asks_first=True)
                 figures[side]["whole_pushes"] = await _whole_pushes(replica) - pushes
     return figures
 
 
-async def _one_by_one(site, kong, guarded, with_redeploys):
+async def _one_by_one(site, kong, guarded, with_redeploys, *, asks_first=False):
     async def rest():
         await (asyncio.sleep(REST) if kong.live else at_rest(kong))
 
     figures = {}
     async with _changing(site, kong) as change:
+        change.asks_first = asks_first
         for kind in GUARDED if guarded else PLAIN:
             seconds, used = [], cpu_seconds(kong)
             for _ in range(site.scaled(SAMPLES) if kong.live else 1):
@@ -73,7 +84,7 @@ async def kic(router, estate, *, guarded=False):
         return {"routes": site.routes, "kic": figures | ({} if guarded else {"redeploy": results[-1]})}
 
 
-async def churn(router, estate):
+async def churn(router, estate, *, apart=False):
     """Requests go to routes of the first half, while those of the second change."""
 
     async def change(number):
@@ -90,9 +101,9 @@ async def churn(router, estate):
         half, seconds, resident = site.routes // 2, site.scaled(CHURN_SECONDS, least=10), []
         workers, pushes = kong.worker_processes(), await _whole_pushes(replica)
         hosts = [workload.host(number) for number in range(min(half, OTHER_ROUTES))]
-        async with _traffic(kong, hosts, site.scaled(REST_SECONDS)) as resting:
+        async with _traffic(kong, hosts, site.scaled(REST_SECONDS), apart) as resting:
             pass
-        async with _traffic(kong, hosts, seconds) as churning:
+        async with _traffic(kong, hosts, seconds, apart) as churning:
             changing = asyncio.create_task(steadily(change, CHANGES_A_SECOND, seconds))
             shares = await asyncio.gather(*(share_of_a_core(each, changing) for each in (kong, replica)))
         await site.settled(replica)
@@ -178,7 +189,7 @@ async def _changing(site, kong):
 
 
 @contextlib.asynccontextmanager
-async def _traffic(kong, hosts, seconds):
+async def _traffic(kong, hosts, seconds, apart):
     """Yields once requests have begun. The figures are filled in when they have ended."""
     arguments = json.dumps(
         {"address": kong.address, "port": kong.http_port, "hosts": hosts, "seconds": seconds}
@@ -187,11 +198,13 @@ async def _traffic(kong, hosts, seconds):
     async with Process(
         "traffic", [sys.executable, "-m", "tests.bench.live.traffic", arguments], cwd=REPOSITORY
     ) as run:
-        await run.until(lambda: "begun" in run.logs)
-        yield figures
-        assert await run.wait(seconds + PATIENCE) == 0, run.last_lines()
-        statuses, times = zip(*json.loads(run.logs.splitlines()[-1]), strict=True)
+        with on_cores_of_their_own(run, *kong.worker_processes()) if apart else contextlib.nullcontext():
+            await run.until(lambda: "begun" in run.logs)
+            yield figures
+            assert await run.wait(seconds + PATIENCE) == 0, run.last_lines()
+        statuses, times, since_due = zip(*json.loads(run.logs.splitlines()[-1]), strict=True)
         figures |= spread(times) | {"failed": len(statuses) - statuses.count(200)}
+        figures["p99_since_due"] = spread(since_due)["p99"]
 
 
 async def _whole_pushes(replica):
@@ -204,6 +217,7 @@ _BY_ROUTER = {
     "live-5000": lambda router: partial(changes, router, 5000, with_whole_loads=True),
     "live-plugins": lambda router: partial(changes, router, 5000, guarded=True, with_whole_loads=True),
     "live-churn": lambda router: partial(churn, router),
+    "live-churn-apart": lambda router: partial(churn, router, apart=True),
     "live-kic-5000": lambda router: partial(kic, router),
     "live-kic-plugins": lambda router: partial(kic, router, guarded=True),
     "live-20000": lambda router: partial(changes, router, 20_000),
