@@ -17,7 +17,7 @@ from controlplane.kube.discovery import collection_path
 from controlplane.kube.pacing import Backoff
 from controlplane.kube.store import Store
 from controlplane.kube.store_sink import key_of
-from controlplane.resources.base import OUR_ANNOTATIONS, Key, Resource
+from controlplane.resources.base import OUR_ANNOTATIONS, Key, Resource, read_metadata
 from controlplane.resources.key_pairs import with_last_good
 from controlplane.resources.kinds import BY_NAME, Kind, parse
 
@@ -26,6 +26,8 @@ log = structlog.get_logger()
 # Fetches are bounded by this and not by --apiserver-qps, under which 10,000 credentials would hold up
 # the first push for over a minute and a half.
 CONCURRENT_FETCHES = 8
+# Pydantic would give each stub a set of its own, which is a sixth of its memory.
+_STUB_FIELDS = {"metadata"}
 
 
 class Sighting(NamedTuple):
@@ -37,7 +39,10 @@ def sighting_of(kind: Kind, manifest: Manifest) -> Sighting:
     metadata = manifest["metadata"]
     labels = metadata.get("labels") or {}
     ours = {name: value for name, value in labels.items() if name.startswith(OUR_ANNOTATIONS)}
-    return Sighting(parse(kind, {"metadata": {**metadata, "labels": ours}}), metadata["resourceVersion"])
+    kept = read_metadata({**metadata, "labels": ours})
+    return Sighting(
+        kind.model.model_construct(_STUB_FIELDS, metadata=kept, data={}), metadata["resourceVersion"]
+    )
 
 
 class Contents:
@@ -142,7 +147,8 @@ class StubSink:
         self._listed = {}
 
     def stage(self, manifest: Manifest) -> None:
-        self._listed[key_of(self._kind, manifest)] = sighting_of(self._kind, manifest)
+        sighting = sighting_of(self._kind, manifest)
+        self._listed[sighting.stub.key] = sighting
 
     def commit_list(self) -> None:
         for key in self._keys - self._listed.keys():
@@ -153,8 +159,9 @@ class StubSink:
         self.begin_list()
 
     def update(self, manifest: Manifest) -> None:
-        self._keys.add(key_of(self._kind, manifest))
-        self._contents.see(sighting_of(self._kind, manifest))
+        sighting = sighting_of(self._kind, manifest)
+        self._keys.add(sighting.stub.key)
+        self._contents.see(sighting)
 
     def delete(self, manifest: Manifest) -> None:
         key = key_of(self._kind, manifest)
