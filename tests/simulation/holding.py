@@ -7,8 +7,11 @@ from dataclasses import replace
 
 from controlplane.release.state import Unreadable
 from controlplane.release.store import NotStored
+from controlplane.resources.base import Key
+from controlplane.resources.kinds import BY_NAME, parse
+from controlplane.translate.core.outcome import version_of
 from tests.simulation.api_server import key_of
-from tests.simulation.checks import NoConvergence, Violation
+from tests.simulation.checks import NoConvergence, Violation, claim_in
 from tests.simulation.documents import Document, Lagging
 from tests.simulation.world import TIME_TO_CONVERGE, World
 from tests.support.sandbox import manifests as m
@@ -102,9 +105,15 @@ class HoldingWorld(World):
             self.wait: 4,
         }
         landed = self.checks.landed
-        self.checks.landed = lambda key, *versions: (
-            landed(key, *versions) if self.must_serve or key.namespace == "sim" else None
-        )
+
+        def check_landing(key, before, after):
+            # Kinds are watched apart, so a restored route can be Programmed with the plugin that was held.
+            # The restored plugin then makes a new version of it, which may have to wait.
+            is_new_version = not claim_in(after) and self._is_programmed_with_another_plugin(before)
+            if key.namespace == "sim" or (self.must_serve and not is_new_version):
+                landed(key, before, after)
+
+        self.checks.landed = check_landing
 
     @property
     def leader(self):
@@ -118,6 +127,15 @@ class HoldingWorld(World):
         await super().set_up()
         await asyncio.sleep(SETTLING_TIME)
         self.must_serve = True
+        # Or that exception would hide every flap.
+        assert not self._is_programmed_with_another_plugin(self.server.objects[key_of(route(0))])
+
+    def _is_programmed_with_another_plugin(self, manifest):
+        plugin = self.server.objects.get(Key("KongPlugin", ESTATE, "auth"))
+        if not (plugin and manifest["kind"] == "HTTPRoute" and (claim := claim_in(manifest))):
+            return False
+        attached = version_of(parse(BY_NAME["KongPlugin"], plugin))
+        return version_of(parse(BY_NAME["HTTPRoute"], manifest), [attached]) not in claim[1]
 
     def apply(self, *manifests):
         for manifest in m.documents(manifests):
