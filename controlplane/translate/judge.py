@@ -2,9 +2,9 @@
 
 from typing import cast
 
-from controlplane.resources.base import Key, Resource
+from controlplane.resources.base import Key, OnDemand, Resource
 from controlplane.resources.core import Service
-from controlplane.translate.backends.certificates import translate_labelled_ca
+from controlplane.translate.backends.certificates import CA_LABEL, translate_labelled_ca
 from controlplane.translate.backends.published import translate_publish_service
 from controlplane.translate.backends.rotations import translate_secret
 from controlplane.translate.core.judging import Translate, judge_with
@@ -51,6 +51,12 @@ TRANSLATORS: dict[str, Translate] = {
     "TCPIngress": translate_stream_ingress,
     "UDPIngress": translate_stream_ingress,
 }
+
+
+def is_idle_stub(resource: Resource) -> bool:
+    """It has no outcome, and most Secrets are like it, so none is worth remembering a judgement of."""
+    is_stub = isinstance(resource, OnDemand) and not resource.loaded_version
+    return is_stub and CA_LABEL not in resource.metadata.labels
 
 
 def judge(view: View, key: Key) -> Steps[Outcome | None]:

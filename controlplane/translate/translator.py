@@ -17,7 +17,7 @@ from controlplane.translate.costs.outgrown import Outgrown
 from controlplane.translate.costs.overlaps import Crowds
 from controlplane.translate.costs.shares import Shares
 from controlplane.translate.costs.targets import Targets
-from controlplane.translate.judge import TRANSLATORS, judge
+from controlplane.translate.judge import TRANSLATORS, is_idle_stub, judge
 
 _Way = tuple[str, str | None]  # A user's kind, and a fleet that it is in.
 
@@ -47,7 +47,7 @@ class Translator:
             if key.kind not in TRANSLATORS and key != self.view.options.default_fleet.publish_service:
                 continue
             call = (judge, key)
-            if resource is None:
+            if resource is None or is_idle_stub(resource):
                 self.view.forget(call)
                 self._judged(call, None)
             else:
