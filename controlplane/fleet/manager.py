@@ -30,6 +30,7 @@ class FleetManager:
         self._tasks: dict[str, asyncio.Task[NoReturn]] = {}
         self._slices: dict[Key, dict[Key, EndpointSlice]] = {}  # By Service, for those of the fleets.
         self._changed_services: set[Key] = set()
+        self._heard: dict[tuple[str, str], tuple[Dialect | None, bool]] = {}  # With whether it is joining.
         self._wake = asyncio.Event()
         store.on_object.append(self._file_slice)
 
@@ -51,9 +52,16 @@ class FleetManager:
     def announce(self, member: Member) -> None:
         """It has joined, left or changed."""
         fleet = self.fleets.get(member.fleet)
+        is_present = fleet is not None and fleet.members.get(member.id) is member
         for notify in self.on_member:
-            notify(member, fleet is not None and fleet.members.get(member.id) is member)
-        self._wake.set()
+            notify(member, is_present)
+        # A push changes each member several times, and none of those is worth a pass over all the others.
+        before = self._heard.pop((member.fleet, member.id), None)
+        heard = member.dialect, member.state is State.JOINING
+        if is_present:
+            self._heard[member.fleet, member.id] = heard
+        if heard != before or not is_present:
+            self._wake.set()
 
     def catch_up(self) -> None:
         """Bring the members up to date with the slices that the store already has."""
@@ -81,7 +89,7 @@ class FleetManager:
 
     def _dialects_of(self, name: str) -> set[Dialect]:
         members = self.members(name)
-        # By identity first: this runs for each change of any member, and hashing a dialect is slow.
+        # By identity first: this runs for each member that joins, and hashing a dialect is slow.
         spoken = set({id(each.dialect): each.dialect for each in members if each.dialect}.values())
         if known := spoken or self.dialects.get(name):
             return known
