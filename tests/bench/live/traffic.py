@@ -4,6 +4,7 @@ import asyncio
 import gc
 import itertools
 import json
+import select
 import selectors
 import sys
 import time
@@ -14,6 +15,14 @@ CONNECTIONS = 50
 REQUESTS_A_SECOND = 101
 WARMING_ROUNDS = 10
 POD_PORT = 8080
+
+
+class PunctualSelector(selectors.EpollSelector):
+    """Epoll rounds a wait up to a millisecond, and a select over every connection would add to each time."""
+
+    def select(self, timeout=None):
+        select.select([self], [], [], timeout)
+        return super().select(0)
 
 
 class Pod(asyncio.Protocol):
@@ -55,5 +64,4 @@ async def main(address, port, hosts, seconds):
 
 
 if __name__ == "__main__":
-    # Unlike epoll, select does not round a wait up to a millisecond.
-    asyncio.SelectorEventLoop(selectors.SelectSelector()).run_until_complete(main(**json.loads(sys.argv[1])))
+    asyncio.SelectorEventLoop(PunctualSelector()).run_until_complete(main(**json.loads(sys.argv[1])))
