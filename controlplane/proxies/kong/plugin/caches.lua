@@ -19,15 +19,23 @@ function Caches.purge()
   kong.cache:purge()
 end
 
+function Caches.hold_none_of(changes)
+  for section in pairs(changes) do
+    if not NOT_IN_SHARED_CACHES[section] then
+      return false
+    end
+  end
+  return true
+end
+
 -- Plugins choose their own keys for credentials, groups and misses, so a whole cache goes. It refills from LMDB.
 function Caches.drop(changes)
   local upstreams = changes.upstreams or {}
-  local purges_core, purges_rest = nkeys(upstreams) > MOST_KEYS, false
+  local purges_core = nkeys(upstreams) > MOST_KEYS
   for section in pairs(changes) do
     purges_core = purges_core or IN_CORE_CACHE[section]
-    purges_rest = purges_rest or not NOT_IN_SHARED_CACHES[section]
   end
-  if purges_rest then
+  if not Caches.hold_none_of(changes) then
     kong.cache:purge()
   end
   if purges_core then

@@ -6,11 +6,12 @@ local Store = require("kong.plugins.fleetgate.store")
 local Support = require("kong.plugins.fleetgate.support")
 local cjson = require("cjson.safe")
 local errors = require("kong.db.errors")
-local yield = require("kong.tools.yield").yield
 
 local WORKERS_PATIENCE = 1
 local LONGEST_WAIT = 60
 local PAUSE_AT_REST, PAUSE_WHILE_LAGGING = 0.1, 0.005
+-- Requests need not wait for a whole delta. A bare yield would not free the core for another worker.
+local PAUSE_BETWEEN_STEPS = 0.001
 local STATUSES = { invalid = 400, protocol = 400, base = 409, size = 413, busy = 503 }
 
 local Endpoints = {}
@@ -65,9 +66,9 @@ local function store_delta(body)
   elseif stored_hash ~= body.base then
     refuse("base", "Kong holds another config")
   end
-  yield() -- Requests that have come meanwhile need not wait for the whole delta.
+  ngx.sleep(PAUSE_BETWEEN_STEPS)
   local entities = Delta.parse(body)
-  yield()
+  ngx.sleep(PAUSE_BETWEEN_STEPS)
   if not Acks.wait_for(base, WORKERS_PATIENCE) then
     refuse("busy", "a worker does not serve the base yet")
   end

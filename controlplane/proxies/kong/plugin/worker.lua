@@ -14,6 +14,7 @@ local runloop = require("kong.runloop.handler")
 
 local REBUILD_MUTEX = { name = "reconfigure", timeout = 60 } -- Kong holds it while it rebuilds for a whole load.
 local CHECK_EVERY = 0.5
+local EVEN_WORKERS_PAUSE, ODD_WORKERS_PAUSE = 0.001, 0.003
 -- How long a worker that no journal can help waits for Kong to announce a load, before it rebuilds unasked.
 local FIRST_PATIENCE, LONGEST_PATIENCE = 5, 300
 
@@ -37,14 +38,27 @@ local function acknowledge()
   Acks.record(is_started and loads_under_way == 0 and serving or nil)
 end
 
+-- Whether a whole load has landed.
+local function is_overtaken(journal)
+  return Store.version() ~= journal.version or loads_under_way > 0
+end
+
 local function apply(journal)
   local changes = journal.changes
+  -- Half of the workers go later, so that they do not take every core at once.
+  -- What Kong reads from the store has changed already, and the rest must not lag behind that.
+  if Caches.hold_none_of(changes) then
+    ngx.sleep(ngx.worker.id() % 2 == 0 and EVEN_WORKERS_PAUSE or ODD_WORKERS_PAUSE)
+    if is_overtaken(journal) then
+      return false
+    end
+  end
   Caches.drop(changes)
   local gone_upstreams = Upstreams.update(changes)
   local swap_plugins = Plugins.prepare(changes)
   local swap_routes = Routes.prepare(changes)
-  if Store.version() ~= journal.version or loads_under_way > 0 then
-    return false -- A whole load has landed, and some of it may have been read.
+  if is_overtaken(journal) then
+    return false -- Some of that load may have been read.
   end
   -- No request runs between these two.
   swap_routes()
