@@ -31,6 +31,7 @@ from controlplane.release.copies import RevisionCopies
 from controlplane.release.deletions.falls import FallWatch
 from controlplane.release.deletions.guard import DeletionGuard
 from controlplane.release.deletions.keeper import DeletionKeeper, PackedCopies, retire
+from controlplane.release.deletions.metrics import ROUTE_COUNTS
 from controlplane.release.deletions.service import DeletionService
 from controlplane.release.director import Gate, ReleaseDirector
 from controlplane.release.prometheus import breach
@@ -118,6 +119,7 @@ def assemble(settings: Settings, ports: Ports) -> Assembly:
         tasks["takeover"] = takeover.run
     deletions = _deletions(settings, ports, selector, scope, role, barrier, tasks)
     gates += filter(None, [deletions.guard])
+    ROUTE_COUNTS.follow(deletions)
     EXPIRY.follow(selector)
     director = ReleaseDirector(selector, gates, role, fleets, rejections)
     releases = _releases(settings, ports, selector, fleets, role, barrier)

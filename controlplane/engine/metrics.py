@@ -33,4 +33,4 @@ def translated(seconds: float, broken: int, rejected: int) -> None:
     KIC_COUNT.labels(success).inc()
     KIC_DURATION.labels(success).observe(seconds * 1000)
     KIC_BROKEN.set(broken)
-    PUSHES.withheld = rejected
+    PUSHES.record_withheld(rejected)

@@ -36,8 +36,11 @@ class PushMetrics(Collector):
         self._pushes: dict[tuple[str, str, str], _Pushes] = {}  # By LABELS.
         self._blamed: dict[str, int] = {}
         self._last_success: dict[str, float] = {}
-        # Objects that are withheld after a rejection. KIC would send them, and be refused, in every push.
-        self.withheld = 0
+        self._withheld = 0
+
+    def record_withheld(self, objects: int) -> None:
+        """After a rejection. KIC would send them, and be refused, in every push."""
+        self._withheld = objects
 
     def record(self, url: str, size: int, seconds: float, error: ProxyError | None) -> None:
         pushes = self._pushes.setdefault((url, "db-less", "false" if error else "true"), _Pushes())
@@ -73,7 +76,7 @@ class PushMetrics(Collector):
             duration.add_metric(labels, buckets, pushes.milliseconds)
             size.add_metric(labels, pushes.last_size)
         yield from (count, duration, size)
-        rejected = {url: max(blamed, self.withheld) for url, blamed in self._blamed.items()}
+        rejected = {url: max(blamed, self._withheld) for url, blamed in self._blamed.items()}
         for name, meaning, values in (
             ("broken_resource_count", "Objects that a proxy has rejected, until they are mended.", rejected),
             ("last_successful", "Unix time of the last accepted push.", self._last_success),

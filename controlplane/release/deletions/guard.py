@@ -73,6 +73,11 @@ class DeletionGuard:
         if held or self.holdings.held:
             self.holdings.replace(held)
 
+    def update_hold(self, hold: Hold | None) -> None:
+        """The same objects are held, but the leader's counts may have changed."""
+        if self.hold:
+            self.hold = hold
+
     def may_lack_routes_of(self, record: DeletionRecord) -> bool:
         is_known = self.holdings.is_applied and not self.is_building
         return not is_known or bool(Counter(record.routes) - self.losses.totals)

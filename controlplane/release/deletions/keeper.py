@@ -118,8 +118,8 @@ class DeletionKeeper:
             if record.held_digest != self._held_digest or (guard.holdings.held and not record.hold):
                 guard.adopt(record.hold, await self._load(record, only_held=True) if record.hold else {})
                 self._held_digest = record.held_digest
-            elif guard.hold:
-                guard.hold = record.hold
+            else:
+                guard.update_hold(record.hold)
             guard.stand_still("")
             if takes_office and record.slot and guard.may_lack_routes_of(record):
                 served = await self._load_served(record)

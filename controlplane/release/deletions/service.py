@@ -1,13 +1,8 @@
-"""The report and the guard as one part of a replica, and their metrics."""
+"""The report and the guard as one part of a replica."""
 
-import weakref
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import structlog
-from prometheus_client import REGISTRY
-from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from controlplane.release.deletions.falls import Announce, FallWatch
 from controlplane.release.deletions.guard import DeletionGuard
@@ -25,7 +20,6 @@ class DeletionService:
     keeper: DeletionKeeper | None = None
 
     def __post_init__(self) -> None:
-        _ROUTES.service = weakref.ref(self)
         if self.guard:
             self.guard.on_resume.append(self.falls.expect)
             self.guard.on_recall.append(self.falls.recall)
@@ -60,30 +54,3 @@ class DeletionService:
         if was_held:
             log.warning("A held deletion was let through", caller=caller)
         return was_held
-
-
-class _Routes(Collector):
-    def __init__(self) -> None:
-        self.service: weakref.ref[DeletionService] | None = None
-
-    def collect(self) -> Iterator[Metric]:
-        if not (service := self.service and self.service()):
-            return
-        served, lost, held = (
-            GaugeMetricFamily(f"fleetgate_{name}", text, labels=["fleet"])
-            for name, text in (
-                ("routes", "Routes that the fleet serves."),
-                ("routes_lost", "Routes that it has lost in a sharp fall, while that is reported."),
-                ("routes_held", "Routes that it would have lost but for the deletion that is held."),
-            )
-        )
-        for fleet in service.falls.fleets():
-            served.add_metric([fleet], service.falls.routes.get(fleet, 0))
-            lost.add_metric([fleet], service.falls.lost(fleet))
-            held.add_metric([fleet], service.held(fleet))
-        yield from (served, lost, held)
-        yield GaugeMetricFamily("fleetgate_deletion_held", "1 while a deletion is held.", service.is_holding)
-
-
-_ROUTES = _Routes()
-REGISTRY.register(_ROUTES)

@@ -110,12 +110,12 @@ def _read(
 
 
 def _backend_filters(can: Capabilities, rule: FilteredRule) -> tuple[Filter, ...]:
-    """Kong runs its plugins before it picks a backend, so they must hold for whichever it picks."""
+    """A proxy that applies filters before it picks a backend needs them to hold for whichever it picks."""
     distinct = {backend.filters for backend in rule.backend_refs if backend.weight}
     if len(distinct) > 1:
         if can.chooses_backends:  # None of them is valid, so their filters have nothing to act on.
             return _shared_filters(rule)
-        cause = "Kong cannot apply filters that differ between the backendRefs of one rule"
+        cause = f"{can.title} cannot apply filters that differ between the backendRefs of one rule"
         raise Invalid(can.with_remedy(cause))
     filters = next(iter(distinct), ())
     for repeated in (each for each in filters if repeats_a_filter(rule, each)):

@@ -51,7 +51,10 @@ def translate_stream_ingress(view: View, ingress: StreamIngress) -> Steps[Outcom
         protocol = "udp" if udp else _tcp_protocol(view, rule, asked, bool(hosts))
         listen = (rule.port, protocol.removesuffix("_passthrough"))
         if view.dialect.listens is not None and listen not in view.dialect.listens:
-            draft.broken(f"rules[{index}]: Kong does not listen for {listen[1].upper()} on port {rule.port}")
+            proxy = view.capabilities.title
+            draft.broken(
+                f"rules[{index}]: {proxy} does not listen for {listen[1].upper()} on port {rule.port}"
+            )
             continue
         service = None if plugins is None or guards.problems else _add_backend(view, draft, ingress, rule)
         draft.entities += [
