@@ -89,6 +89,12 @@ def routes_in(body, namespace=ESTATE):
     return found
 
 
+def _is_pending(manifest):
+    parents = manifest.get("status", {}).get("parents", [])
+    conditions = (each for parent in parents for each in parent["conditions"])
+    return any((each["type"], each["reason"]) == ("Programmed", "Pending") for each in conditions)
+
+
 class HoldingWorld(World):
     """No push may lack a route of the estate, unless an operator has let it go."""
 
@@ -109,7 +115,7 @@ class HoldingWorld(World):
         def check_landing(key, before, after):
             # Kinds are watched apart, so a restored route can be Programmed with the plugin that was held.
             # The restored plugin then makes a new version of it, which may have to wait.
-            is_new_version = not claim_in(after) and self._is_programmed_with_another_plugin(before)
+            is_new_version = _is_pending(after) and self._is_programmed_with_another_plugin(before)
             if key.namespace == "sim" or (self.must_serve and not is_new_version):
                 landed(key, before, after)
 
@@ -128,7 +134,11 @@ class HoldingWorld(World):
         await asyncio.sleep(SETTLING_TIME)
         self.must_serve = True
         # Or that exception would hide every flap.
-        assert not self._is_programmed_with_another_plugin(self.server.objects[key_of(route(0))])
+        assert self._no_status_names_another_plugin()
+
+    def _no_status_names_another_plugin(self):
+        routes = (self.server.objects[key_of(route(number))] for number in range(SIZE))
+        return not any(map(self._is_programmed_with_another_plugin, routes))
 
     def _is_programmed_with_another_plugin(self, manifest):
         plugin = self.server.objects.get(Key("KongPlugin", ESTATE, "auth"))
@@ -221,6 +231,7 @@ class HoldingWorld(World):
         while self.leader.engine.deletions.is_holding:
             await self.resume()
             await asyncio.sleep(1)
+        await self.until(self._no_status_names_another_plugin, "statuses that name the restored plugin")
 
     def _check_push(self, address, body):
         routes = routes_in(body)
