@@ -1,4 +1,4 @@
-"""Secrets and ConfigMaps that nothing uses are most of a cluster's, and translation keeps nothing for them."""
+"""Most Secrets and ConfigMaps are used by nothing, and translation keeps nothing for those."""
 
 import pytest
 
