@@ -1,4 +1,4 @@
-"""Each makes one API write, and returns the seconds from sending it until every worker serves it."""
+"""Most make one API write, and return the seconds from sending it until every worker serves it."""
 
 import asyncio
 import itertools
@@ -17,6 +17,7 @@ from tests.support.sandbox.echo import Echo
 REQUESTS_A_SECOND = 100
 OLD_POD_STOPS_AFTER = 0.5
 WATCHED_AFTER = 0.5
+WRITES_FOR_AN_APP = 8
 
 _numbers = itertools.count(1)
 
@@ -77,6 +78,21 @@ class Changes:
         wanted = ssl.PEM_cert_to_DER_cert(identity.cert_pem)
         write = self._kube.patch("Secret", estate.CERTIFICATE, {"data": data})
         return await self._timed(write, lambda it: it.certificate == wanted, host, tls=True)
+
+    async def passing_app(self, number):
+        """Make a route with its own backend and plugin, and delete them once every worker has used them."""
+        name = f"passing-{number}"
+        config = {"add": {"headers": [f"X-Mark:{name}"]}}
+        added = await self._kube.apply(
+            m.backend(name, f"10.9.{number // 250}.{number % 250 + 1}"),
+            objects.plugin(name, "response-transformer", config),
+            estate.route(name, name, plugins=name),
+        )
+        await self._kong.until_served(
+            lambda it: it.status == 200 and it.headers.get("X-Mark") == name, estate.host(name)
+        )
+        for each in reversed(added):
+            await self._kube.delete(each["kind"], name)
 
     async def redeploys(self, count):
         """Replace the lone app's pod so many times, under requests."""

@@ -21,7 +21,9 @@ def lines(figures):
         suffix = f"-{router}"
         own = {name.removesuffix(suffix): each for name, each in figures.items() if name.endswith(suffix)}
         churn = [*_churn(own.get("live-churn")), *_churn(own.get("live-churn-apart"), ", with Kong apart")]
-        for number, line in enumerate([*_changes(own), *_scale(own), *churn]):
+        for number, line in enumerate(
+            [*_changes(own), *_scale(own), *churn, *_turnover(own.get("live-turnover"))]
+        ):
             yield ("" if number else f"`{router}`", *line)
     if idle := figures.get("live-idle"):
         work = f"Fleetgate's CPU for {idle['proxies']:,} idle proxies"
@@ -95,14 +97,19 @@ def _churn(row, where=""):
     failed = f"{row['churning']['failed']:,} of {row['churning']['samples']:,}"
     pushes = f"{row['deltas']:,.0f} deltas and {row['whole_pushes']:,.0f} whole pushes"
     yield (f"Failed requests in that, over {pushes}", failed, "", "", "none", not row["churning"]["failed"])
+    yield _memory(row, "Kong's workers in each fifth of it")
+
+
+def _turnover(row):
+    if row:
+        work = f"Kong's workers in each fifth of {row['seconds']} s, as {row['apps']:,} apps come and go"
+        yield _memory(
+            row, f"{work} beside {row['routes']:,} routes, with {row['whole_pushes']:,.0f} whole pushes"
+        )
+
+
+def _memory(row, work):
     fifths = row["mib_by_fifth"]
     ours = ", ".join(f"{each:,.0f}" for each in fifths) + " MiB"
     is_level = fifths[4] <= (1 + LEVEL_WITHIN) * fifths[2]
-    yield (
-        "Kong's workers in each fifth of it",
-        ours,
-        "",
-        "",
-        f"last within {LEVEL_WITHIN:.0%} of third",
-        is_level,
-    )
+    return work, ours, "", "", f"last within {LEVEL_WITHIN:.0%} of third", is_level

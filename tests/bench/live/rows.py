@@ -8,7 +8,7 @@ import sys
 from functools import partial
 
 from tests.bench import workload
-from tests.bench.live.changes import Changes
+from tests.bench.live.changes import WRITES_FOR_AN_APP, Changes
 from tests.bench.live.workers import AskedKong
 from tests.bench.meters import (
     at_rest,
@@ -70,16 +70,19 @@ async def _one_by_one(site, kong, guarded, with_redeploys, *, asks_first=False):
 
 
 async def kic(router, estate, *, guarded=False):
-    """The changes are written together, since KIC takes as long for several as for one."""
+    """A new route is made alone: beside other changes, it waits behind their push. Those others share one."""
     async with (
         estate.of(5000, guarded=guarded, spoils=True) as site,
         _under_kic(site, router) as kong,
         _changing(site, kong) as change,
     ):
-        kinds = GUARDED if guarded else PLAIN
+        route = "guarded_route" if guarded else "route"
+        figures = {route: spread([await getattr(change, route)()])}
+        await _until_kic_is_done(kong)
+        kinds = [kind for kind in (GUARDED if guarded else PLAIN) if kind != route]
         redeploys = [] if guarded else [change.redeploys(1)]
         results = await asyncio.gather(*(getattr(change, kind)() for kind in kinds), *redeploys)
-        figures = {kind: spread([seconds]) for kind, seconds in zip(kinds, results, strict=False)}
+        figures |= {kind: spread([seconds]) for kind, seconds in zip(kinds, results, strict=False)}
         figures["peak_mib"] = sum(map(mebibytes, kong.worker_processes()))
         return {"routes": site.routes, "kic": figures | ({} if guarded else {"redeploy": results[-1]})}
 
@@ -107,7 +110,6 @@ async def churn(router, estate, *, apart=False):
             changing = asyncio.create_task(steadily(change, CHANGES_A_SECOND, seconds))
             shares = await asyncio.gather(*(share_of_a_core(each, changing) for each in (kong, replica)))
         await site.settled(replica)
-        fifth = len(resident) // 5
         return {
             "routes": site.routes,
             "seconds": seconds,
@@ -116,9 +118,39 @@ async def churn(router, estate, *, apart=False):
             "deltas": await replica.metric("fleetgate_deltas_total", outcome="accepted"),
             "whole_pushes": await _whole_pushes(replica) - pushes,
             "cpu": dict(zip(("kong", "fleetgate"), shares, strict=True)),
-            "mib_by_fifth": [statistics.median(resident[n * fifth : (n + 1) * fifth]) for n in range(5)],
+            "mib_by_fifth": _by_fifth(resident),
             "resident_mib": resident,
         }
+
+
+async def turnover(router, estate):
+    """Apps come and go, so that whatever outlived its entity would add up."""
+
+    async def come_and_go(number):
+        resident.append(sum(mebibytes(each, "VmRSS") for each in workers))
+        await change.passing_app(number)
+
+    async with (
+        estate.of(1000, guarded=True) as site,
+        _under_fleetgate(site, router, live=True) as (kong, replica),
+        _changing(site, kong) as change,
+    ):
+        seconds, resident = site.scaled(CHURN_SECONDS, least=10), []
+        workers, pushes = kong.worker_processes(), await _whole_pushes(replica)
+        await steadily(come_and_go, CHANGES_A_SECOND / WRITES_FOR_AN_APP, seconds)
+        return {
+            "routes": site.routes,
+            "seconds": seconds,
+            "apps": len(resident),
+            "whole_pushes": await _whole_pushes(replica) - pushes,
+            "mib_by_fifth": _by_fifth(resident),
+            "resident_mib": resident,
+        }
+
+
+def _by_fifth(samples):
+    fifth = len(samples) // 5
+    return [statistics.median(samples[n * fifth : (n + 1) * fifth]) for n in range(5)]
 
 
 async def idle(estate):
@@ -165,10 +197,7 @@ async def _under_kic(site, router):
             try:
                 for number in (*range(0, site.routes, 100), site.routes - 1):
                     await kong.until_served(lambda answer: answer.status != 404, workload.host(number))
-                held = None
-                while held != (held := await kong.config_hash()):
-                    await asyncio.sleep(KIC_IS_DONE_AFTER)
-                    await at_rest(kong)
+                await _until_kic_is_done(kong)
                 yield kong
             except Exception as error:
                 error.add_note(controller.last_lines(20))
@@ -176,6 +205,13 @@ async def _under_kic(site, router):
             finally:
                 await controller.kill()
                 await site.kube.delete("Lease", None)  # Else the next controller would wait for it to expire.
+
+
+async def _until_kic_is_done(kong):
+    held = None
+    while held != (held := await kong.config_hash()):
+        await asyncio.sleep(KIC_IS_DONE_AFTER)
+        await at_rest(kong)
 
 
 @contextlib.asynccontextmanager
@@ -214,6 +250,7 @@ async def _whole_pushes(replica):
 # In the order of the routes that they need.
 _BY_ROUTER = {
     "live-1000": lambda router: partial(changes, router, 1000),
+    "live-turnover": lambda router: partial(turnover, router),
     "live-5000": lambda router: partial(changes, router, 5000, with_whole_loads=True),
     "live-plugins": lambda router: partial(changes, router, 5000, guarded=True, with_whole_loads=True),
     "live-churn": lambda router: partial(churn, router),
