@@ -105,20 +105,24 @@ class ReleaseService:
     async def pin(self, target: Snapshot, caller: str) -> None:
         pin = Pin(by=caller, time=round(time.time()))
         record = ReleaseState(format=FORMAT, base=target.id, pin=pin, cause=f"Rolled back by {caller}")
-        await self.release_store.commit(self.release_store.stored, record, target)
+        await self.release_store.amend(lambda _: record, target)
         log.warning(
             "Rolled back: changes are held until `fleetgate resume`", revision=target.id, caller=caller
         )
 
     async def resume(self, caller: str) -> bool:
         """Lift the pin, and try again what was undone. Returns whether anything was held back."""
-        before, is_unreadable = self.release_store.stored, bool(self.revision_selector.unreadable)
-        if not (before.pin or before.undone or is_unreadable):
+
+        def resumed(before: ReleaseState) -> ReleaseState:
+            after = ReleaseState(format=FORMAT, cause=f"Resumed by {caller}")
+            if self.options.steps and not self.revision_selector.unreadable:
+                return after.model_copy(update={"base": before.base, "rollout": before.rollout})
+            return after
+
+        stored = self.release_store.stored
+        if not (stored.pin or stored.undone or self.revision_selector.unreadable):
             return False
-        after = ReleaseState(format=FORMAT, cause=f"Resumed by {caller}")
-        if self.options.steps and not is_unreadable:
-            after = after.model_copy(update={"base": before.base, "rollout": before.rollout})
-        await self.release_store.commit(before, after)
+        await self.release_store.amend(resumed)
         log.info("Resumed", caller=caller)
         return True
 

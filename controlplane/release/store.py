@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from typing import NoReturn
 
 import structlog
@@ -77,23 +78,33 @@ class ReleaseStore:
     ) -> None:
         """Replace the record if it is still `before`. `snapshot` is of a revision new in `after`."""
         async with self._lock:
-            try:
-                if snapshot:
-                    self._require(before)
-                    await self._copies.save(snapshot)
-                self._require(before)
-                self._version = await self._document.write(state.encode(after), self._version)
-            except (ApiError, ApiUnreachable) as error:
-                self._wake.set()
-                raise NotStored(f"{self._document.key} could not be written: {error}") from None
+            await self._write(before, after, snapshot)
+
+    async def amend(
+        self, change: Callable[[ReleaseState], ReleaseState], snapshot: Snapshot | None = None
+    ) -> None:
+        """For an operator's decision, which must not fail because a rollout's step was being stored."""
+        async with self._lock:
+            await self._write(self.stored, change(self.stored), snapshot)
+
+    async def _write(self, before: ReleaseState, after: ReleaseState, snapshot: Snapshot | None) -> None:
+        try:
             if snapshot:
-                self._snapshots[snapshot.id] = snapshot
-                self._saved.add(snapshot.id)
-            await self._adopt(after)
-            if set(before.revisions) - set(after.revisions) and self._role.may_write():
-                # What this leaves behind, the next one removes.
-                with contextlib.suppress(ApiError, ApiUnreachable):
-                    await self._copies.keep_only(after.revisions)
+                self._require(before)
+                await self._copies.save(snapshot)
+            self._require(before)
+            self._version = await self._document.write(state.encode(after), self._version)
+        except (ApiError, ApiUnreachable) as error:
+            self._wake.set()
+            raise NotStored(f"{self._document.key} could not be written: {error}") from None
+        if snapshot:
+            self._snapshots[snapshot.id] = snapshot
+            self._saved.add(snapshot.id)
+        await self._adopt(after)
+        if set(before.revisions) - set(after.revisions) and self._role.may_write():
+            # What this leaves behind, the next one removes.
+            with contextlib.suppress(ApiError, ApiUnreachable):
+                await self._copies.keep_only(after.revisions)
 
     def _require(self, before: ReleaseState) -> None:
         if not self._role.may_write():

@@ -75,6 +75,45 @@ async def test_a_change_goes_out_in_steps_while_endpoints_and_later_changes_do_n
     await world.until(lambda: len(world.serving("marker-late-a")) == 1, "the next rollout")
 
 
+def during_the_next_write(world, decide):
+    """A task that makes the decision while the record's next write is under way."""
+    write, begun = world.release_state.write, asyncio.Event()
+
+    async def announced_write(*arguments):
+        begun.set()
+        return await write(*arguments)
+
+    async def decide_then():
+        await begun.wait()
+        return await decide()
+
+    world.release_state.write = announced_write
+    return asyncio.create_task(decide_then())
+
+
+@story(STAGED)
+async def test_a_rollback_wins_over_a_step_that_is_being_stored(world):
+    releases = world.leader.releases
+    good = releases.cluster.copy()
+    pinning = during_the_next_write(world, lambda: releases.pin(good, "ann"))
+    world.route("shop", "b")
+    await pinning
+    await world.until_programmed("shop", "Pinned")
+    assert (world.release_state.record.base, world.release_state.record.rollout) == (good.id, None)
+    await world.until(lambda: len(world.serving("marker-shop-a")) == 4, "the pinned revision")
+
+
+@story(STAGED)
+async def test_a_resume_keeps_a_step_that_is_being_stored(world):
+    await world.do_harm()
+    await world.until_programmed("harm", "RolloutUndone")
+    resuming = during_the_next_write(world, lambda: world.leader.releases.resume("ann"))
+    world.route("blog", "a")
+    assert await resuming
+    assert world.release_state.record.rollout
+    assert not world.release_state.record.undone
+
+
 @story(STAGED)
 async def test_harm_stops_at_one_proxy_through_a_restart_and_holds_up_no_other_change(world):
     await world.do_harm()
