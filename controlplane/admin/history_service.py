@@ -83,10 +83,11 @@ class HistoryService:
         async with self._changing:
             await self._require_lead()
             target = self._find(request.revision)
+            checked_base = None if request.force else releases.release_store.stored.base
             check, reply = await self._check(target)
             if request.force or not (check.losses or check.strands_routes):
                 with _storing():
-                    await releases.pin(target, _caller(request.claimed_caller))
+                    await releases.pin(target, _caller(request.claimed_caller), checked_base)
                 reply.pinned = True
             elif not (check.losses or request.reads_no_backend):
                 raise Refusal(StatusCode.FAILED_PRECONDITION, _stranding(target, check))

@@ -102,10 +102,17 @@ class ReleaseService:
             return self.cluster.copy()
         return self.revision_selector.snapshots.get(id) or self.history.find(id)
 
-    async def pin(self, target: Snapshot, caller: str) -> None:
+    async def pin(self, target: Snapshot, caller: str, checked_base: str | None = None) -> None:
+        """With `checked_base`, only while that is the record's base: leaving another may lose more."""
+
+        def pinned(before: ReleaseState) -> ReleaseState:
+            if checked_base not in (None, before.base):
+                raise NotStored("another revision has come to be served meanwhile")
+            return record
+
         pin = Pin(by=caller, time=round(time.time()))
         record = ReleaseState(format=FORMAT, base=target.id, pin=pin, cause=f"Rolled back by {caller}")
-        await self.release_store.amend(lambda _: record, target)
+        await self.release_store.amend(pinned, target)
         log.warning(
             "Rolled back: changes are held until `fleetgate resume`", revision=target.id, caller=caller
         )
@@ -114,6 +121,8 @@ class ReleaseService:
         """Lift the pin, and try again what was undone. Returns whether anything was held back."""
 
         def resumed(before: ReleaseState) -> ReleaseState:
+            if any(each not in stored.undone for each in before.undone):
+                raise NotStored("another rollout has been undone meanwhile")
             after = ReleaseState(format=FORMAT, cause=f"Resumed by {caller}")
             if self.options.steps and not self.revision_selector.unreadable:
                 return after.model_copy(update={"base": before.base, "rollout": before.rollout})

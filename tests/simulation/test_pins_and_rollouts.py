@@ -11,6 +11,7 @@ from controlplane.release import rollout
 from controlplane.release.options import RolloutOptions
 from controlplane.release.prometheus import NoAnswer
 from controlplane.release.selector import RevisionSelector
+from controlplane.release.store import NotStored
 from tests.simulation.checks import Violation
 from tests.simulation.held_back import HARM, STAGED, HeldBackWorld, WrongRevision
 from tests.simulation.proxies import LIVE, MIXED
@@ -75,13 +76,14 @@ async def test_a_change_goes_out_in_steps_while_endpoints_and_later_changes_do_n
     await world.until(lambda: len(world.serving("marker-late-a")) == 1, "the next rollout")
 
 
-def during_the_next_write(world, decide):
-    """A task that makes the decision while the record's next write is under way."""
+def during_the_next_write(world, decide, containing=""):
+    """A task that makes the decision while the record's next write with that text is under way."""
     write, begun = world.release_state.write, asyncio.Event()
 
-    async def announced_write(*arguments):
-        begun.set()
-        return await write(*arguments)
+    async def announced_write(text, version):
+        if containing in text:
+            begun.set()
+        return await write(text, version)
 
     async def decide_then():
         await begun.wait()
@@ -95,7 +97,7 @@ def during_the_next_write(world, decide):
 async def test_a_rollback_wins_over_a_step_that_is_being_stored(world):
     releases = world.leader.releases
     good = releases.cluster.copy()
-    pinning = during_the_next_write(world, lambda: releases.pin(good, "ann"))
+    pinning = during_the_next_write(world, lambda: releases.pin(good, "ann", good.id))
     world.route("shop", "b")
     await pinning
     await world.until_programmed("shop", "Pinned")
@@ -112,6 +114,33 @@ async def test_a_resume_keeps_a_step_that_is_being_stored(world):
     assert await resuming
     assert world.release_state.record.rollout
     assert not world.release_state.record.undone
+
+
+@story(STAGED)
+async def test_a_rollback_that_was_checked_against_the_old_base_is_refused(world):
+    releases = world.leader.releases
+    good = releases.cluster.copy()
+    world.route("shop", "b")
+    await world.until(lambda: world.release_state.record.rollout, "a rollout")
+    completion = f'"base":"{world.release_state.record.rollout.revision}"'
+    with pytest.raises(NotStored, match="another revision"):
+        async with asyncio.timeout(600):
+            await during_the_next_write(world, lambda: releases.pin(good, "ann", good.id), completion)
+    await world.until_programmed("shop")
+
+
+@story(STAGED)
+async def test_a_resume_does_not_let_through_what_is_being_undone(world):
+    await world.do_harm()
+    await world.until_programmed("harm", "RolloutUndone")
+    world.route("blog", "a")
+    await world.until(lambda: world.serving("marker-blog-a"), "the first step")
+    resuming = during_the_next_write(world, lambda: world.leader.releases.resume("ann"), "restarted")
+    world.serving("marker-blog-a")[0].restart()
+    with pytest.raises(NotStored, match="another rollout"):
+        async with asyncio.timeout(600):
+            await resuming
+    await world.until_programmed("blog", "RolloutUndone")
 
 
 @story(STAGED)
