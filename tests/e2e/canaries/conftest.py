@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import random
 from collections import Counter
+from functools import partial
 
 import httpx
 import pytest
@@ -67,7 +68,11 @@ class Stage:
         return await eventually(find)
 
     async def request(self, path="/", headers=None, **options):
-        return await self.proxy.request(path, **{"host": self.host, "headers": headers} | options)
+        send = partial(self.proxy.request, path, **{"host": self.host, "headers": headers} | options)
+        # As it reloads, Caddy may close a connection before it takes up the request, which is sent again.
+        with contextlib.suppress(*(httpx.RemoteProtocolError, httpx.ReadError) if self.is_caddy else ()):
+            return await send()
+        return await send()
 
     async def replies(self, path="/", headers=None, count=5, **options):
         return [await self.request(path, headers, **options) for _ in range(count)]
@@ -102,13 +107,10 @@ class Stage:
         """Sends these in turn, each as the arguments of `request`. None may fail."""
         statuses, is_over = Counter(), asyncio.Event()
         pauses = random.Random(0)
-        # As it reloads, Caddy may close a connection whose request it has not read yet.
-        unread = (httpx.RemoteProtocolError, httpx.ReadError) if self.is_caddy else ()
 
         async def send():
             for options in itertools.cycle(requests or [{}]):
-                with contextlib.suppress(*unread):
-                    statuses[(await self.request(**options)).status_code] += 1
+                statuses[(await self.request(**options)).status_code] += 1
                 if is_over.is_set():
                     return
                 # In step with the test's own requests, these would take every other turn of a round robin.
