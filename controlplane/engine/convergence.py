@@ -10,6 +10,9 @@ from controlplane.status.sources import StatusSources
 from controlplane.status.tracker import StatusTracker
 from controlplane.util.tasks import exhaust
 
+# A review looks at every member, and during a push one of them changes at each turn of the loop.
+REST_FOR_A_HUNDRED_MEMBERS = 0.003
+
 
 class ConvergenceWatch:
     def __init__(self, sources: StatusSources, status: StatusTracker, role: Role) -> None:
@@ -36,6 +39,8 @@ class ConvergenceWatch:
             if floors != reviewed:
                 reviewed = floors
                 await exhaust(self._status.review_waiting())
+            hundreds = sum(len(sources.members(name)) for name in sources.fleet_names()) // 100
+            await asyncio.sleep(hundreds * REST_FOR_A_HUNDRED_MEMBERS)
 
     def follow_addresses(self) -> None:
         sources, before = self._sources, self._addresses
