@@ -54,6 +54,7 @@ ASK_AGAIN_AFTER, MIN_ASK_INTERVAL = 0.1, 0.005
 STEP_PATIENCE = 30.0
 # A step that is ahead also serves what the last was for, which saves a load. But status waits meanwhile.
 MOST_STEPS_IN_A_ROW = 3
+MOST_POLLS_PUT_OFF = 2
 FIRST_CONTACT_PATIENCE, RECONNECTION_PATIENCE = 1.0, 5.0
 DIES = "it dies each time that it loads the config"
 
@@ -72,7 +73,8 @@ class ProxySync(ProxyTask):
         self._doubt: Doubt | None = None
         self._asking: asyncio.Timeout | None = None
         self._unconfirmed_pushes = 0
-        self._is_forced = self._read_as_standby = self._has_just_pushed = False
+        self._is_forced = self._read_as_standby = False
+        self._polls_to_spare = 0
         self._repair: str | None = None
         self._failures = Failures()
         self._deaths, self._vitals = Deaths(), Vitals()
@@ -162,14 +164,14 @@ class ProxySync(ProxyTask):
 
     def _let_pushes_go_first(self) -> None:
         """The first poll after a push needs a handshake, which would delay the proxies that await theirs."""
-        if self._has_just_pushed and self._poll_at > -math.inf and self._is_due(self._poll_at):
-            self._has_just_pushed = False
-            if self._slots.is_full:
+        if self._polls_to_spare and self._poll_at > -math.inf and self._is_due(self._poll_at):
+            self._polls_to_spare -= 1
+            if self._slots.is_full or self._surroundings.first_contacts.is_full:
                 self._poll_within()
 
     async def _read(self, heard: LiveState | None = None) -> None:
         self._poll_within(POLL_IN_DOUBT if self._doubt else math.inf)
-        self._read_as_standby, self._has_just_pushed = not self._director.may_push(), False
+        self._read_as_standby, self._polls_to_spare = not self._director.may_push(), 0
         identity, reported, state = await self._news.read(heard)
         workers = self._vitals.workers
         if self._doubt or identity != self.identity:
@@ -475,7 +477,7 @@ class ProxySync(ProxyTask):
         self._deltas.loaded_whole(len((step.config if step else config).payload), is_step=step is not None)
         self._pace.record(started, now)
         self._slots.record(now - started)
-        self._has_just_pushed = True
+        self._polls_to_spare = MOST_POLLS_PUT_OFF
         patience = max(MIN_PATIENCE, PATIENCE_IN_LOAD_TIMES * self._pace.load_time)
         patience *= 2 ** min(self._unconfirmed_pushes, MAX_PATIENCE_DOUBLINGS)
         self._unconfirmed_pushes += 1

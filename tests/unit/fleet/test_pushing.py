@@ -178,7 +178,7 @@ async def test_leadership_lost_while_waiting_for_a_slot_stops_the_push():
 
 
 @on_virtual_clock
-async def test_a_proxy_that_has_the_change_puts_off_one_poll_for_those_that_await_it():
+async def test_a_proxy_that_has_the_change_puts_off_two_polls_for_those_that_await_it():
     first, *others = members = proxies(5)
     async with running(*members, slots=1) as world:
         await sleep(1)
@@ -187,10 +187,27 @@ async def test_a_proxy_that_has_the_change_puts_off_one_poll_for_those_that_awai
         world.want("b")
         await sleep(0.3)
         first.restart()
-        await sleep(1)
+        await sleep(2)
         assert world.member(first).state is State.SYNCED
         await sleep(1)
         assert world.member(first).state is State.STALE
+
+
+@on_virtual_clock
+async def test_a_proxy_that_has_the_change_puts_off_two_polls_for_those_that_await_a_first_contact():
+    first, *others = proxies(200)
+    async with running(first) as world:
+        for proxy in others:
+            proxy.is_silent = True
+        world.proxies += others
+        world.publish()
+        world.want("b")
+        await sleep(0.3)
+        first.restart()
+        await sleep(2)
+        assert first.hash is None
+        await sleep(1)
+        assert first.hash == "b"
 
 
 @on_virtual_clock
