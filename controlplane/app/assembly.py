@@ -30,9 +30,9 @@ from controlplane.release.certificates import EXPIRY
 from controlplane.release.copies import RevisionCopies
 from controlplane.release.deletions.falls import FallWatch
 from controlplane.release.deletions.guard import DeletionGuard
-from controlplane.release.deletions.keeper import DeletionKeeper, PackedCopies, retire
 from controlplane.release.deletions.metrics import ROUTE_COUNTS
 from controlplane.release.deletions.service import DeletionService
+from controlplane.release.deletions.store import DeletionStore, PackedCopies, retire
 from controlplane.release.director import Gate, ReleaseDirector
 from controlplane.release.prometheus import breach
 from controlplane.release.query_judge import Ask
@@ -208,9 +208,9 @@ def _deletions(
         return DeletionService(falls)
     flags = wiring.serving_flags(settings)
     guard = DeletionGuard(selector.newest, scope, role, share, flags)
-    keeper = DeletionKeeper(document, copies, guard, selector.newest, role, barrier)
-    tasks["deletions"] = keeper.run
-    return DeletionService(falls, guard, keeper)
+    deletion_store = DeletionStore(document, copies, guard, selector.newest, role, barrier)
+    tasks["deletions"] = deletion_store.run
+    return DeletionService(falls, guard, deletion_store)
 
 
 def _writers(settings: Settings, ports: Ports, engine: Engine, convergence: ConvergenceWatch) -> Tasks:

@@ -6,7 +6,7 @@ import structlog
 
 from controlplane.release.deletions.falls import Announce, FallWatch
 from controlplane.release.deletions.guard import DeletionGuard
-from controlplane.release.deletions.keeper import DeletionKeeper
+from controlplane.release.deletions.store import DeletionStore
 from controlplane.resources.base import Key
 
 log = structlog.get_logger()
@@ -17,7 +17,7 @@ class DeletionService:
     falls: FallWatch
     # Both are None without --hold-deletions.
     guard: DeletionGuard | None = None
-    keeper: DeletionKeeper | None = None
+    store: DeletionStore | None = None
 
     def __post_init__(self) -> None:
         if self.guard:
@@ -42,14 +42,14 @@ class DeletionService:
 
     def notices(self) -> list[str]:
         """The guard's own are among those of the gates."""
-        unsaved = self.keeper and self.keeper.unsaved
+        unsaved = self.store and self.store.unsaved
         return self.falls.notices() + [f"A hold would not survive a restart, since {unsaved}."] * bool(
             unsaved
         )
 
     async def resume(self, caller: str) -> bool:
         """Let go of what is held, and end the report. Returns whether anything was held."""
-        was_held = bool(self.keeper and await self.keeper.resume())
+        was_held = bool(self.store and await self.store.resume())
         self.falls.accept()
         if was_held:
             log.warning("A held deletion was let through", caller=caller)

@@ -39,7 +39,7 @@ class PackedCopies(Protocol):
     async def get(self, id: str) -> bytes: ...
 
 
-class DeletionKeeper:
+class DeletionStore:
     def __init__(
         self,
         document: StateDocument,
