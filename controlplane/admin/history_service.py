@@ -113,8 +113,10 @@ class HistoryService:
             await self._require_lead()
             with _storing():
                 caller = _caller(request.claimed_caller)
+                was_held_back = await self._releases.resume(caller)
+                # Last, so that a resume which is refused has let no deletion through.
                 was_held = await self._replica.engine.deletions.resume(caller)
-                return pb.ResumeResponse(resumed=await self._releases.resume(caller) or was_held)
+                return pb.ResumeResponse(resumed=was_held_back or was_held)
 
     async def _check(self, target: Snapshot) -> tuple[RollbackCheck, pb.RollbackResponse]:
         releases = self._releases
