@@ -32,6 +32,7 @@ class Capabilities:
     shares_routes: bool = False  # Whether a route can take only a share of its requests. See `Route.share`.
     chooses_backends: bool = False  # Whether a route can have several services. See `Route.choices`.
     retries: bool = False  # Whether it takes a rule's `retry`. By status, it is one of the features.
+    has_sticky_sessions: bool = False
     remedy: str = ""  # What would give it the features that it lacks.
     regex_engine: Engine
     matches_text_by_regex: bool = False  # Whether it is given a regex for a literal path or header too.

@@ -60,6 +60,7 @@ class KongLowering:
             has_full_router=has_full_router,
             chooses_backends=dialect.is_live,
             retries=dialect.is_live,
+            has_sticky_sessions=(dialect.version or ()) >= (3, 11),
             remedy="" if dialect.is_live else REMEDY,
             regex_engine="pcre" if dialect.router == "traditional" else "rust",
             # PCRE holds a literal in no more room than its text.

@@ -17,7 +17,6 @@ from controlplane.translate.core.view import Index, View
 
 MAX_ANCESTORS = 16  # The CRD's limit.
 _ALGORITHMS = ("round-robin", "consistent-hashing", "least-connections", "latency", "sticky-sessions")
-_STICKY_SINCE = (3, 11)
 
 
 def balancing_of(view: View, draft: OutcomeDraft, service: Service) -> str | None:
@@ -76,8 +75,8 @@ def _fields(view: View, spec: UpstreamPolicySpec) -> dict[str, Any]:
     if spec.slots is not None and not 10 <= spec.slots <= 65536:
         raise Invalid("slots must be from 10 to 65536")
     sticky = spec.sticky_sessions
-    if (sticky or spec.algorithm == "sticky-sessions") and (view.dialect.version or ()) < _STICKY_SINCE:
-        raise Invalid("sticky sessions need Kong {}.{} or later".format(*_STICKY_SINCE))
+    if (sticky or spec.algorithm == "sticky-sessions") and not view.capabilities.has_sticky_sessions:
+        raise Invalid("sticky sessions need Kong 3.11 or later")
     if spec.hash_on_fallback and (not spec.hash_on or spec.hash_on.cookie):
         raise Invalid("hashOnFallback needs a hashOn that is not a cookie")
     if spec.hash_on_fallback and spec.hash_on_fallback == spec.hash_on:
