@@ -1,5 +1,4 @@
 import asyncio
-import contextlib
 from collections import Counter
 
 import aiohttp
@@ -29,19 +28,20 @@ async def test_a_load_resets_no_connection_and_fails_no_request_that_was_taken_u
     """It takes `tcp_migrate_req`, which the sandbox sets."""
     unchanged = [route("t.test"), *backend("a", a)]
     await serve(caddy, unchanged)
-    statuses, done, hits = Counter(), asyncio.Event(), a.hits
+    statuses, unanswered, done, hits = Counter(), [], asyncio.Event(), a.hits
 
     async def keep_asking(*, reuse_connections):
         async with aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(force_close=not reuse_connections)
         ) as session:
             while not done.is_set():
-                # Go's server, once it is shutting down, closes a connection whose request it has just read.
-                with contextlib.suppress(aiohttp.ServerDisconnectedError):
+                try:
                     url = f"http://{caddy.address}:8000/"
                     async with session.get(url, headers={"Host": "t.test"}) as response:
                         await response.read()
                         statuses[response.status] += 1
+                except aiohttp.ServerDisconnectedError as error:
+                    unanswered.append(error)
 
     async with asyncio.TaskGroup() as tasks, CaddyClient(caddy.admin_url) as client:
         for reuse in (False, True):
@@ -52,3 +52,5 @@ async def test_a_load_resets_no_connection_and_fails_no_request_that_was_taken_u
             await eventually(lambda enough=enough: statuses.total() >= enough)
         done.set()
     assert statuses == {200: a.hits - hits}
+    # Go's server closes a connection whose request it reads just as it begins to shut down.
+    assert len(unanswered) <= 3
