@@ -72,8 +72,12 @@ class Api:
         content_type: str = "",
         accept: str = JSON,
         timeout: float = REQUEST_TIMEOUT,
+        is_bulky: bool = False,
     ) -> Manifest:
         headers = {"Accept": accept}
+        if is_bulky:
+            # A connection's TLS buffers never shrink, and in time every pooled one would have had its turn.
+            headers["Connection"] = "close"
         if body is not None:
             headers["Content-Type"] = content_type or (MERGE_PATCH if method == "PATCH" else JSON)
         async with self._call(

@@ -42,7 +42,7 @@ class ConfigMapDocument:
     async def read(self) -> Stored:
         # A list, since KIC's role may not get.
         selector = {"fieldSelector": f"metadata.name={self.key.name}"}
-        reply = await self._api.request("GET", self._collection, params=selector)
+        reply = await self._api.request("GET", self._collection, params=selector, is_bulky=True)
         found = answers.items_of(reply, answers.ConfigMap)
         return self._stored(found[0] if found else None)
 
@@ -52,8 +52,8 @@ class ConfigMapDocument:
             ("PUT", f"{self._collection}/{self.key.name}") if version else ("POST", self._collection)
         )
         body = {"metadata": metadata, "data": {self._data_key: text}}
-        written = answers.expect(answers.Object, await self._api.request(method, path, body=body))
-        return str(written["metadata"]["resourceVersion"])
+        reply = await self._api.request(method, path, body=body, is_bulky=True)
+        return str(answers.expect(answers.Object, reply)["metadata"]["resourceVersion"])
 
     async def watch(
         self, on_stored: Callable[[Stored], None], on_gap: Callable[[str | None], None] = lambda _: None

@@ -52,11 +52,11 @@ class ConfigMapCopies:
             part = b64encode(packed[start : start + PART_BYTES]).decode()
             body = {"metadata": {"name": name, "labels": labels}, "binaryData": {PART_KEY: part}}
             try:
-                await self._api.request("POST", self._collection, body=body)
+                await self._api.request("POST", self._collection, body=body, is_bulky=True)
             except ApiError as error:
                 if error.status != 409:
                     raise
-                await self._api.request("PUT", f"{self._collection}/{name}", body=body)
+                await self._api.request("PUT", f"{self._collection}/{name}", body=body, is_bulky=True)
 
     async def get(self, id: str) -> bytes:
         found = await self._list(labelSelector=f"{OWNER_LABEL}={self._owner},{REVISION_LABEL}={id}")
@@ -74,5 +74,5 @@ class ConfigMapCopies:
             await self._api.request("DELETE", f"{self._collection}/{each['metadata']['name']}")
 
     async def _list(self, **selectors: str) -> list[dict[str, Any]]:
-        reply = await self._api.request("GET", self._collection, params=selectors)
+        reply = await self._api.request("GET", self._collection, params=selectors, is_bulky=True)
         return answers.items_of(reply, answers.ConfigMap)

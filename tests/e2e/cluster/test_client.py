@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 
 import looptime
+import psutil
 import pytest
 
 from controlplane.kube.client import (
@@ -12,7 +13,10 @@ from controlplane.kube.client import (
     RateLimiter,
     connect,
 )
+from controlplane.kube.state_document import ConfigMapDocument
+from controlplane.resources.base import Key
 from tests.support.sandbox import network
+from tests.support.sandbox.waiting import eventually
 
 
 async def refusal(**options):
@@ -27,6 +31,20 @@ async def test_an_ambient_kubeconfig_is_never_used(cluster, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(cluster.controller_kubeconfig))
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     assert "pass --kubeconfig" in await refusal()
+
+
+async def test_a_connection_that_carried_a_record_is_not_kept(cluster, kube):
+    def connections():
+        return {each.laddr for each in psutil.Process().net_connections()}
+
+    others, text = connections(), "x" * 500_000
+    async with connect(KubeOptions(str(cluster.controller_kubeconfig))) as api:
+        assert connections() - others
+        document = ConfigMapDocument(api, Key("ConfigMap", kube.namespace, "record"), "text")
+        version = await document.write(text, "")
+        await eventually(lambda: connections() <= others, 5)
+        assert await document.read() == (text, version)
+        await eventually(lambda: connections() <= others, 5)
 
 
 async def test_an_unreachable_cluster_is_named(cluster):
