@@ -120,10 +120,11 @@ class Kong(Proxy):
         self._open_admin("https" if admin_tls else "http", pki.client_context(client))
 
     def alter_module(self, name, alteration):
-        """Before a live Kong starts, has it run some Lua on one of its own modules, as `module`."""
+        """Before Kong starts, has it run some Lua on one of its own modules, as `module`."""
         file = self.folder / "lua" / f"{name.replace('.', '/')}.lua"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(ALTERED_MODULE.format(folder=self.folder, alteration=alteration))
+        self.env["KONG_LUA_PACKAGE_PATH"] = f"{self.folder}/lua/?.lua;;"
 
     async def start(self):
         shutil.rmtree(self.prefix, ignore_errors=True)  # Else Kong returns with its last config.
